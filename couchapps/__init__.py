@@ -1,0 +1,1 @@
+"""CouchDB design documents, shipped as reqmgr.couchapps."""

@@ -1,0 +1,1 @@
+"""Example settings and requests, shipped as reqmgr.etc."""

@@ -1,0 +1,1 @@
+"""Renderings of a request. None of them is ever read back as the truth."""

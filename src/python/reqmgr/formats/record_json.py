@@ -1,0 +1,41 @@
+"""A record as the versioned JSON that stores and backups keep."""
+
+from typing import Any
+
+import orjson
+
+from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
+
+
+def dump_record(record: Record) -> bytes:
+    return orjson.dumps(
+        {
+            "format": FORMAT,
+            "name": record.name,
+            "request_type": record.request_type,
+            "cloned_from": record.cloned_from,
+            "configs": {key: [tuple(module) for module in modules] for key, modules in record.configs.items()},
+            "inherited": record.inherited,
+            "layers": record.layers,
+        }
+    )
+
+
+def load_record(stored: bytes) -> Record:
+    data = orjson.loads(stored)
+    if data["format"] > FORMAT:
+        message = f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
+        raise Unavailable(Problem("", "newer-format", message))
+    return Record(
+        name=data["name"],
+        request_type=data["request_type"],
+        cloned_from=data["cloned_from"],
+        configs={key: tuple(OutputModule(*module) for module in modules) for key, modules in data["configs"].items()},
+        inherited=tuple(map(_layer, data["inherited"])),
+        layers=tuple(map(_layer, data["layers"])),
+    )
+
+
+def _layer(data: dict[str, Any]) -> Layer:
+    return Layer(**{**data, "kind": LayerKind(data["kind"])})

@@ -1,0 +1,85 @@
+"""What a request can be found by, and the line that stands for it in a list."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from reqmgr.model.record import Record
+from reqmgr.model.spec import Spec
+from reqmgr.model.status import CANCELLED
+
+# Search keys that callers may use, and the parameter that each one indexes, at the top level and inside links.
+_INDEXED = {
+    "team": "Team",
+    "campaign": "Campaign",
+    "prep_id": "PrepID",
+    "release": "CMSSWVersion",
+    "inputdataset": "InputDataset",
+    "mc_pileup": "MCPileup",
+    "data_pileup": "DataPileup",
+}
+FILTERS = ("name", "status", "request_type", "requestor", "outputdataset", "parent", "family", *_INDEXED)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    name: str
+    revision: int
+    generation: int
+    status: str
+    request_type: str
+    priority: int
+    created: float
+    updated: float
+    requestor: str
+    campaign: str
+    team: str | None
+    parent: str | None
+    root: str
+    text: str  # Lower case, for searching.
+
+
+def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
+    """What a request holds from its assignment until it is rejected or aborted."""
+    if spec.status in CANCELLED or not record.was_assigned:
+        return {}
+    if spec.recovery:
+        return {"owns": spec.output_datasets, "recovers": [f"{spec.recovery.collection} {spec.top.name}"]}
+    return {"owns": spec.output_datasets}
+
+
+def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
+    homes = [spec.settings, *(link.settings for link in spec.links.values())]
+    keys: dict[str, Iterable[str | None]] = {
+        "name": [record.name],
+        "status": [spec.status],
+        "request_type": ["Resubmission" if spec.recovery else spec.request_type],
+        "requestor": [record.layers[0].who],
+        "outputdataset": spec.output_datasets,
+        "parent": [record.parent],
+        "family": [record.root],
+        "cloned_from": [record.cloned_from],
+        **{key: [home[name].value for home in homes if name in home] for key, name in _INDEXED.items()},
+        **claims(record, spec),
+    }
+    return {key: found for key, values in keys.items() if (found := [v for v in dict.fromkeys(values) if v])}
+
+
+def summarise(record: Record, spec: Spec, keys: dict[str, list[str]]) -> Summary:
+    searched = ("name", "campaign", "prep_id", "release", "inputdataset", "outputdataset")
+    comments = str(spec.value("Comments") or "")[:500]
+    return Summary(
+        name=record.name,
+        revision=spec.revision,
+        generation=spec.generation,
+        status=spec.status,
+        request_type=keys["request_type"][0],
+        priority=spec.value("RequestPriority"),
+        created=record.layers[0].when,
+        updated=record.layers[-1].when,
+        requestor=record.layers[0].who,
+        campaign=spec.value("Campaign", ""),
+        team=spec.value("Team"),
+        parent=record.parent,
+        root=record.root,
+        text=" ".join([*(value for key in searched for value in keys.get(key, ())), comments]).lower(),
+    )

@@ -1,0 +1,1 @@
+"""What a request is: parameters, layers, statuses, problems and the compiled spec."""

@@ -1,0 +1,76 @@
+"""What we tell a caller who cannot have what they asked for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One error or warning. `field` is a path such as `Task2.Memory`, or empty for the call as a whole."""
+
+    field: str
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class Refusal(Exception):
+    """A call that changed nothing, with every reason why."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("; ".join(map(str, problems)))
+        self.problems = problems
+
+
+class Invalid(Refusal):
+    """Bad input, or an illegal transition."""
+
+
+class Unauthenticated(Refusal):
+    """No credentials, or ones that are not known."""
+
+
+class Forbidden(Refusal):
+    """The caller may not do this."""
+
+
+class NotFound(Refusal):
+    """The thing addressed does not exist."""
+
+
+class Clash(Refusal):
+    """Something else already holds what this call needs."""
+
+
+class Stale(Refusal):
+    """The caller's revision is no longer the current one."""
+
+
+class TooLarge(Refusal):
+    """Input past a stated limit."""
+
+
+class Unavailable(Refusal):
+    """The store or a catalogue cannot be reached."""
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """Raise if there are any problems."""
+    if found := tuple(dict.fromkeys(problems)):
+        raise Invalid(*found)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A clause to append to a message about an unknown name, or nothing if no known one is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name[:200].strip().casefold(), by_folded, n=1)
+    return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""
+
+
+def quoted(value: object) -> str:
+    """A caller's value, short enough for a message."""
+    text = {True: "true", False: "false"}[value] if isinstance(value, bool) else repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

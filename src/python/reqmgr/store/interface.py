@@ -1,0 +1,110 @@
+"""What the service asks of a store.
+
+An acknowledged write survives a crash and is seen by the very next read or query. A store that cannot be reached
+raises `Unavailable`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from reqmgr.formats.search import Summary
+
+SortKey = Literal["created", "updated", "name", "priority", "status"]
+
+
+class Conflict(Exception):
+    """What was read has changed since. Nothing was written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A request's record, and the renderings that are written with it so that reads need not compile."""
+
+    summary: Summary
+    record: bytes
+    document: bytes
+    keys: Mapping[str, Sequence[str]]
+    replaces: int | None  # The revision that was read, or None if the request must not exist yet.
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The reply to a call that carried an Idempotency-Key."""
+
+    key: str
+    fingerprint: str
+    reply: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """Requests that have, for every search key, one of the values. With no filter, all of them."""
+
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    text: str = ""  # A part of `Summary.text`, in any letter case.
+    sort: SortKey = "created"  # Ties go by name.
+    descending: bool = False
+    offset: int = 0
+    limit: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    name: str
+    deleted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """Anything kept beside the requests: a configuration, a campaign, a token, a lease."""
+
+    kind: str
+    key: str
+    version: int  # Counts from 1.
+    body: bytes  # JSON, up to 48 MB.
+
+
+class Store(Protocol):
+    def revision(self, name: str) -> int | None: ...
+
+    def record(self, name: str) -> bytes | None: ...
+
+    def request_documents(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """In the order asked, without those that do not exist, and never all in memory at once."""
+
+    def summaries(self, names: Sequence[str]) -> list[Summary]:
+        """In the order asked, without those that do not exist."""
+
+    def find(self, query: Query) -> list[str]: ...
+
+    def count_by_status(self, query: Query) -> dict[str, int]:
+        """Of all that match, whatever the query's offset and limit."""
+
+    def commit(self, rows: Sequence[Row], receipt: Receipt | None = None) -> None:
+        """Write all of it or none. `Conflict` if a row's `replaces` is out of date or the receipt's key is taken."""
+
+    def delete(self, name: str, revision: int) -> None: ...
+
+    def receipt(self, key: str) -> Receipt | None: ...
+
+    def changes(self, since: str, limit: int) -> tuple[list[Change], str]:
+        """Requests written after the cursor, each once, and the next cursor.
+
+        "0" is the beginning and "now" the end. A cursor that this store did not give is `Invalid`.
+        """
+
+    def document(self, kind: str, key: str) -> Document | None: ...
+
+    def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
+        """By kind, then key."""
+
+    def put_document(self, document: Document, replaces: int | None) -> None:
+        """`Conflict` unless `replaces` is the stored version, or None where there is none."""
+
+    def delete_document(self, kind: str, key: str, version: int) -> None: ...
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless a write could succeed now."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""HTTP: the API, the CouchDB-shaped routes, identity and the pages."""
