@@ -25,7 +25,9 @@ def dump_record(record: Record) -> bytes:
 def load_record(stored: bytes) -> Record:
     data = orjson.loads(stored)
     if data["format"] > FORMAT:
-        message = f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
+        message = (
+            f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
+        )
         raise Unavailable(Problem("", "newer-format", message))
     return Record(
         name=data["name"],

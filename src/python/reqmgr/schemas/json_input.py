@@ -34,7 +34,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise Invalid(Problem(key.encode(errors="replace").decode()[:100], "duplicate", f"{quoted(key)} is given twice"))
+        raise Invalid(
+            Problem(key.encode(errors="replace").decode()[:100], "duplicate", f"{quoted(key)} is given twice")
+        )
     return members
 
 

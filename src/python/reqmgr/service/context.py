@@ -1,7 +1,9 @@
 """What every use case works with: the store, the settings, and requests compiled lately."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
@@ -12,6 +14,8 @@ from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
 from reqmgr.settings import Settings
 from reqmgr.store.interface import Store
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,21 @@ class Service:
     # Sized in bytes of record. A compiled request takes some ten times that.
     _recent: LRUCache[str, tuple[Request, int]] = field(default_factory=lambda: LRUCache(2**21, lambda held: held[1]))
     _recent_lock: threading.Lock = field(default_factory=threading.Lock)
+    _parts: dict[Callable[["Service"], Any], Any] = field(default_factory=dict)
+    _parts_lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def part(self, make: Callable[["Service"], T]) -> T:
+        """State that one use case keeps for the life of the service, made on first use and closed with it."""
+        if make not in self._parts:
+            with self._parts_lock:
+                if make not in self._parts:
+                    self._parts[make] = make(self)
+        return cast(T, self._parts[make])
+
+    def close(self) -> None:
+        for part in (*reversed(self._parts.values()), self.store):
+            if hasattr(part, "close"):
+                part.close()
 
     def find(self, name: str) -> Request | None:
         with self._recent_lock:

@@ -129,5 +129,7 @@ def _reply(outcome: Outcome) -> dict[str, Any]:
         about = {"request": plan.name} if len(outcome.plans) > 1 else {}
         before = plan.stored or plan.origin
         warnings += ({**about, "field": w.field, "code": w.code, "message": w.message} for w in plan.warnings)
-        changed += ({**about, **change._asdict()} for change in changes(before.spec if before else None, plan.after.spec))
+        changed += (
+            {**about, **change._asdict()} for change in changes(before.spec if before else None, plan.after.spec)
+        )
     return {"result": outcome.result, "warnings": warnings, "changes": changed, **outcome.beside}

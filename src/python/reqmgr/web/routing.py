@@ -58,7 +58,9 @@ class Call:
     def allow_query(self, *known: str) -> None:
         unknown = [name for name in self.query if name not in known][:20]
         if unknown:
-            raise Invalid(*(Problem(n, "unknown", f"not a query parameter here{suggestion(n, known)}") for n in unknown))
+            raise Invalid(
+                *(Problem(n, "unknown", f"not a query parameter here{suggestion(n, known)}") for n in unknown)
+            )
 
     def write(self, *other_query: str) -> Write:
         """The options that every write takes. Unknown ones are refused, so a misspelt dry_run writes nothing."""
@@ -126,3 +128,9 @@ class Routes(list[Route]):
             return handler
 
         return register
+
+    def write(
+        self, method: str, *paths: str, query: tuple[str, ...] = (), body: Mapping[str, Any] | None = None
+    ) -> Callable[[H], H]:
+        """A route that writes requests. The service asks for a higher role where the target status needs one."""
+        return self.add(method, *paths, role=Role.PPD, writer_only=True, query=("dry_run", *query), body=body)

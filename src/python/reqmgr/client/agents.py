@@ -1,0 +1,7 @@
+"""The calls that agents make."""
+
+from reqmgr.client.transport import Transport
+
+
+class AgentCalls(Transport):
+    pass

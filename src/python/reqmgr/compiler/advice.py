@@ -1,0 +1,54 @@
+"""Warnings about what a layer does to the jobs."""
+
+from collections.abc import Iterator
+
+from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS
+from reqmgr.model.problems import Problem
+from reqmgr.model.record import Record
+from reqmgr.model.spec import Spec, Task, TaskType
+
+
+def advice(record: Record, before: Spec | None, after: Spec) -> Iterator[Problem]:
+    """`record` ends in the new layer. `before` is the same request, or a new one's parent or source."""
+    is_new_to_caller = before is None or before.name != after.name or record.layers[-1].status == "assigned"
+    for task in after.tasks.values():
+        if task.memory_mb is None:
+            continue
+        old = before.tasks.get(task.name) if before else None
+        if is_new_to_caller or old is None or _job(old) != _job(task):
+            yield from _oversized(task)
+        if old:
+            yield from _changed(record, old, task)
+    if after.value("MinMergeSize") > after.value("MaxMergeSize") and record.layers[-1].says_anything:
+        yield Problem("MinMergeSize", "inconsistent", "it is above MaxMergeSize, so merges wait for MaxWaitTime")
+
+
+def _job(task: Task) -> tuple[float, float]:
+    """Hours and GB of output, or zeros where the input files decide."""
+    events = task.splitting.get("events_per_job", 0)
+    return events * (task.time_per_event_s or 0) / 3600, events * (task.size_per_event_kb or 0) / 1e6
+
+
+def _oversized(task: Task) -> Iterator[Problem]:
+    hours, gigabytes = _job(task)
+    if hours > LONGEST_JOB_HOURS:
+        message = f"a job of {task.name} would take {hours:.1f} hours, above {LONGEST_JOB_HOURS}; split it finer"
+        yield Problem("TimePerEvent", "long-job", message)
+    if gigabytes > LARGEST_DISK_GB:
+        message = f"a job of {task.name} would write {gigabytes:.1f} GB, above {LARGEST_DISK_GB}; split it finer"
+        yield Problem("SizePerEvent", "large-job", message)
+
+
+def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:
+    layer, memory = record.layers[-1], task.settings["Memory"]
+    had = old.memory_mb or old.memory_limit_mb
+    if memory.layer is layer and memory.value < had:
+        yield Problem(memory.said_as, "lower-memory", f"it lowers {task.name} from {had:g} to {memory.value:g} MB")
+    if task.cores != old.cores and memory.layer is not layer:
+        change = f"{task.name} goes from {old.cores} to {task.cores} cores, and keeps {memory.value:g} MB"
+        yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")
+    is_acquired = any(earlier.status == "acquired" for earlier in record.layers)
+    if task.type is TaskType.PRODUCTION and is_acquired and task.time_per_event_s != old.time_per_event_s:
+        size = task.splitting["events_per_job"]
+        message = f"{task.name} has been acquired, so its jobs stay at {size} events and only their estimates change"
+        yield Problem("TimePerEvent", "size-fixed", message)

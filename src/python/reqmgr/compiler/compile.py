@@ -1,0 +1,65 @@
+"""compile(record): the one way from what was said to what the jobs get."""
+
+from reqmgr.compiler.builders import build_shape
+from reqmgr.compiler.outputs import link_outputs, with_physics_group
+from reqmgr.compiler.resolve import Resolver, resolve
+from reqmgr.compiler.shape import Founding
+from reqmgr.compiler.tasks import TaskMaker
+from reqmgr.model.record import LayerKind, Record
+from reqmgr.model.spec import Link, Recovery, Setting, Spec
+
+_CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING)
+
+
+def compile_record(record: Record) -> Spec:
+    layers = (*record.inherited, *record.layers)
+    founding = Founding.of(layers)
+    shape = build_shape(record.request_type, founding, record.configs)
+    resolver = resolve(shape, (layer for layer in layers if layer.kind is not LayerKind.STATISTICS))
+    request = resolver.request
+    request["MergedLFNBase"] = with_physics_group(record.request_type, request)
+    request.setdefault("Campaign", _default_campaign(founding))
+    links = {
+        name: Link(
+            link.key, name, link.input_link, link.input_module, link_outputs(resolver, link), resolver.slots[name]
+        )
+        for name, link in shape.links.items()
+    }
+    soft_timeout = request["SoftTimeout"]
+    if not resolver.assigned and soft_timeout.replaced is None:
+        soft_timeout = request["UnassignedSoftTimeout"]
+    return Spec(
+        name=record.name,
+        request_type=record.request_type,
+        status=record.status,
+        revision=record.revision,
+        generation=1 + sum(layer.says_anything and layer.kind in _CHANGES for layer in record.layers),
+        assigned=resolver.assigned,
+        soft_timeout_s=soft_timeout.value,
+        hard_timeout_s=soft_timeout.value + request["GracePeriod"].value,
+        recovery=_recovery(resolver),
+        tasks=TaskMaker(resolver, links).tree(record.name),
+        links=links,
+        settings=request,
+    )
+
+
+def _default_campaign(founding: Founding) -> Setting:
+    """The era at creation. A new one at assignment does not move the request to another campaign."""
+    era = founding.values["AcquisitionEra"]
+    return Setting(next(iter(era.values())) if isinstance(era, dict) else era, formula="AcquisitionEra at creation")
+
+
+def _recovery(resolver: Resolver) -> Recovery | None:
+    if not resolver.cuts:
+        return None
+    request = resolver.request
+    parent = request["OriginalRequestName"].value
+    return Recovery(
+        parent=parent,
+        task_path=request["InitialTaskPath"].value,
+        collection=request["CollectionName"].value if "CollectionName" in request else parent,
+        server=request["ACDCServer"].value,
+        database=request["ACDCDatabase"].value,
+        depth=len(resolver.cuts),
+    )

@@ -1,0 +1,166 @@
+"""Warnings for what a caller said that no job will get, or not exactly."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from reqmgr.model.links import wire_path
+from reqmgr.model.parameter import STEP_CHAIN, TASK_CHAIN, Reach
+from reqmgr.model.parameters import HARDWARE, JOB_SIZES, NAME_PARTS, PARAMETERS
+from reqmgr.model.problems import Problem
+from reqmgr.model.record import Layer
+from reqmgr.model.spec import WORKERS, Setting, Settings, Spec, Task, TaskType
+from reqmgr.model.splitting import EDITABLE, job_size
+
+# Given the spec and the link that a field was said in (None at the top level): whether any task uses it.
+Use = Callable[[Spec, str | None], bool]
+
+
+def _has(kind: TaskType) -> Use:
+    return lambda spec, _: any(task.type is kind for task in spec.tasks.values())
+
+
+def _first(test: Callable[[Task], Any]) -> Use:
+    return lambda spec, link: link in (None, spec.top.name) and bool(test(spec.top))
+
+
+def _masks(spec: Spec, link: str | None) -> bool:
+    task = spec.tasks.get(link or spec.top.name)
+    return bool(task and task.lumi_mask and not task.generation)
+
+
+def _names_outputs(spec: Spec, link: str | None) -> bool:
+    if spec.request_type == STEP_CHAIN:
+        return link == spec.top.name or (link is None and "PrimaryDataset" not in spec.top.settings)
+    return spec.request_type == TASK_CHAIN
+
+
+_USED_ONLY: dict[str, tuple[Use, str]] = {
+    **dict.fromkeys(
+        ("FirstEvent", "FirstLumi", "Seeding", "FilterEfficiency", "RequestNumEvents", "LheInputFiles"),
+        (_first(lambda task: task.generation), "it counts only in a first task that has no InputDataset"),
+    ),
+    **dict.fromkeys(
+        ("DQMConfigCacheID", "DQMUploadUrl", "DQMUploadProxy", "DQMHarvestUnit", "EnableHarvesting"),
+        (_has(TaskType.HARVESTING), "there is no harvest task; that takes EnableHarvesting and a DQM or DQMIO output"),
+    ),
+    **dict.fromkeys(
+        ("InputTask", "InputStep", "InputFromOutputModule"),
+        (lambda spec, link: link != spec.top.name, "the first link reads InputDataset, or generates its events"),
+    ),
+    **dict.fromkeys(
+        ("RunWhitelist", "RunBlacklist", "BlockWhitelist", "BlockBlacklist", "InputDataset"),
+        (_first(lambda task: task.dataset), "it counts only in a first task that reads a dataset"),
+    ),
+    "PeriodicHarvestInterval": (
+        lambda spec, _: any(task.splitting.get("periodic_harvest_interval") for task in spec.tasks.values()),
+        "it counts only where merged outputs are harvested",
+    ),
+    "IncludeParents": (
+        _first(lambda task: task.splitting.get("include_parents")),
+        "it counts only in a first task that processes a dataset",
+    ),
+    "RobustMerge": (_has(TaskType.MERGE), "there is no merge task"),
+    "LumiList": (_masks, "it counts only for a task that reads files; in a StepChain, in the first step"),
+    "PrimaryDataset": (_names_outputs, "the first task's, or else the input's, names the outputs"),
+    "ConfigCacheID": (
+        lambda spec, link: bool(link) or (spec.top.type in WORKERS and not spec.links[spec.top.name].key),
+        "each link's own ConfigCacheID counts, and DQMConfigCacheID for harvesting",
+    ),
+}
+
+
+def unreached(spec: Spec, layer: Layer) -> Iterator[Problem]:
+    link_names = {link.key: link.name for link in spec.links.values()}
+    reached = _reached_paths(spec, layer)
+    for key, values in {"": layer.values, **layer.links}.items():
+        for field, value in values.items():
+            parameter, path = PARAMETERS[field], wire_path(key, field)
+            if why := _why_unused(spec, layer, field, value, link_names[key] if key else None, path in reached):
+                is_idle_default = parameter.group != "Resources" and (value == parameter.default or not value)
+                if not is_idle_default:
+                    yield Problem(path, "no-effect", f"it reaches no task: {why}")
+    for task in spec.tasks.values():
+        if task.type in WORKERS:
+            yield from _inexact(task, layer)
+
+
+def _reached_paths(spec: Spec, layer: Layer) -> set[str]:
+    """A map counts as reached if any of its entries is, since it may name links that were cut off."""
+    found: list[tuple[str, Setting]] = []
+    for task in spec.tasks.values():
+        if task.type in WORKERS:
+            unused = set(JOB_SIZES) - set(EDITABLE[task.algorithm].values())
+            found += (item for item in task.settings.items() if item[0] not in unused)
+            for step in task.steps[1:]:
+                found += (i for i in spec.links[step.link].settings.items() if PARAMETERS[i[0]].group != "Splitting")
+        else:
+            found += _applicable(task)
+    if spec.top.type not in WORKERS:
+        found += (i for i in spec.links[spec.top.link].settings.items() if i[0] in _TAKEN_FROM_LINK)
+    paths = {setting.said_as: field for field, setting in found if setting.layer is layer}
+    return {*paths, *(path.partition(".")[0] for path in paths if path.partition(".")[0] in PARAMETERS)}
+
+
+_TAKEN_FROM_LINK = (*NAME_PARTS, "CMSSWVersion", "ScramArch", "GlobalTag", "PrepID", "Campaign")
+
+
+def _applicable(task: Task) -> Iterator[tuple[str, Setting]]:
+    settings: Settings = task.settings
+    own = ("Memory", "TimePerEvent", "SizePerEvent", *HARDWARE, *EDITABLE[task.algorithm].values())
+    return ((name, settings[name]) for name in own if name in settings)
+
+
+def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | None, reached: bool) -> str:
+    parameter = PARAMETERS[field]
+    if parameter.reach is Reach.NOTHING:
+        return "" if field == "HardTimeout" and value == spec.hard_timeout_s else parameter.help
+    if field in _USED_ONLY:
+        is_used, why = _USED_ONLY[field]
+        return "" if is_used(spec, link) else why
+    if field == "ScaleWithCores":
+        return "" if reached else "no task's cores changed without its Memory and TimePerEvent being given too"
+    if field == "IgnoredOutputModules":
+        known = {output.module for each in spec.links.values() for output in each.outputs}
+        return ", ".join(f"no task has an output module {name}" for name in value if name not in known)
+    if (
+        reached
+        or parameter.reach in (Reach.REQUEST, Reach.RECORD)
+        or field in ("Campaign", "PrepID", "TransientOutputModules")
+    ):
+        return ""
+    if field in NAME_PARTS and spec.recovery:
+        return ""
+    if link and spec.request_type == STEP_CHAIN and field == "Memory":
+        return "a StepChain runs as one job, so the top-level Memory counts"
+    if spec.request_type == STEP_CHAIN and parameter.group == "Splitting" and link != spec.top.name:
+        return f"a StepChain runs as one job, so Step1.{field} counts"
+    if (link and link not in spec.tasks) or isinstance(value, dict):
+        return "it is for tasks that this resubmission does not run"
+    task = spec.tasks[link] if link else spec.top
+    if parameter.group == "Splitting":
+        return (
+            f"{task.name} is split by {task.algorithm}, which takes {' and '.join(EDITABLE[task.algorithm].values())}"
+        )
+    if parameter.reach is Reach.MERGES:
+        return "there is no merge task"
+    if parameter.reach is Reach.HARVESTS:
+        return "no merged output is harvested; a DQMHarvest takes Memory"
+    if any(task.type in WORKERS for task in spec.tasks.values()) and any(
+        field in said for said in layer.links.values()
+    ):
+        return "every link has its own, which counts instead"
+    by_name = f'; to set it all the same, name the task: {{"{task.name}": ...}}' * (
+        parameter.by_task and not parameter.instruction
+    )
+    return f"a single value goes to production, processing and skim tasks, and there are none{by_name}"
+
+
+def _inexact(task: Task, layer: Layer) -> Iterator[Problem]:
+    algorithm = task.settings.get("SplittingAlgo")
+    if algorithm and algorithm.layer is layer and algorithm.value != task.algorithm:
+        yield Problem(algorithm.said_as, "no-effect", f"{task.name} generates its events, so it is always EventBased")
+    job, lumi = task.settings.get("EventsPerJob"), task.settings.get("EventsPerLumi")
+    if job and job.layer is layer and job.inputs and job.inputs[0][0] == "EventsPerJob":
+        yield Problem(job.said_as, "adjusted", f"{task.name} gets {job_size(task)} a job: {job.formula}")
+    if lumi and lumi.layer is None and lumi.replaced and lumi.replaced.layer is layer:
+        yield Problem(lumi.replaced.said_as, "adjusted", f"{task.name} gets {lumi.value}: a lumi must fit in a job")

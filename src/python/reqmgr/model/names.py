@@ -1,0 +1,46 @@
+"""The forms that CMS's names take."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    pattern: str
+    expected: str
+
+    def matches(self, text: str) -> bool:
+        return re.fullmatch(self.pattern, text) is not None
+
+
+_WORD = "[a-zA-Z0-9_-]"
+_DATASET = rf"/{_WORD}{{1,99}}/[a-zA-Z0-9._-]{{1,199}}/[A-Z0-9-]{{1,99}}"
+_URL_PATH = r"(/[a-zA-Z0-9._~%/-]{0,300})?"
+_URL_HOST = r"https?://([a-zA-Z0-9.-]{1,200}|\[[0-9a-fA-F:]{2,45}\])"
+
+DATASET = Form(_DATASET, "a dataset name such as /Primary/Era-Processing-v1/TIER")
+BLOCK = Form(rf"{_DATASET}#[a-zA-Z0-9._-]{{1,99}}", "a block name: a dataset, # and an id")
+PRIMARY_DATASET = Form(rf"[a-zA-Z]{_WORD}{{0,98}}", "a letter, then up to 98 letters, digits, _ or -")
+TASK = Form(rf"[a-zA-Z]{_WORD}{{0,49}}", "a letter, then up to 49 letters, digits, _ or -")
+MODULE = Form(r"[a-zA-Z][a-zA-Z0-9_]{0,99}", "an output module's name: a letter, then letters, digits or _")
+ERA = Form(r"[a-zA-Z][a-zA-Z0-9_]{0,194}", "a letter, then letters, digits or _")
+PROCESSING_STRING = Form(r"[a-zA-Z0-9_]{1,100}", "up to 100 letters, digits or _")
+FILTER_NAME = Form(r"[a-zA-Z0-9_]{0,100}", "up to 100 letters, digits or _")
+TIER = Form(r"[A-Z0-9-]{1,99}", "a data tier: capitals, digits or -")
+CAMPAIGN = Form(rf"{_WORD}{{1,80}}", "up to 80 letters, digits, _ or -")
+PHYSICS_GROUP = Form(rf"{_WORD}{{1,30}}", "up to 30 letters, digits, _ or -")
+SITE = Form(r"T[0-3]_[A-Z]{2}(_[A-Za-z0-9]{1,60}){1,9}", "a site name such as T2_CH_CERN")
+REQUEST_STRING = Form(r"[a-zA-Z0-9._-]{1,100}", "up to 100 letters, digits, ., _ or -, with no spaces")
+REQUEST = Form(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,199}", "a request name: letters, digits, ., _ or -")
+IDENTIFIER = Form(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,249}", "letters, digits, ., _ or -, with no spaces")
+TASK_PATH = Form(r"(/[a-zA-Z0-9._-]{1,400}){0,200}/?[a-zA-Z0-9._-]{1,400}/?", "/REQUEST/Task/..., or a task's name")
+RELEASE = Form(r"CMSSW(_[0-9]{1,3}){3}(_[a-zA-Z0-9_.-]{1,80})?", "a release such as CMSSW_13_2_6")
+ARCHITECTURE = Form(r"[a-z]{1,20}[0-9]{1,4}_[a-z0-9]{1,20}_[a-z]{1,20}[0-9]{1,5}", "a name such as el9_amd64_gcc12")
+LFN_BASE = Form(r"/[a-z]{1,40}/[a-z0-9]{1,40}(/[a-z0-9_-]{1,40})?", "a path such as /store/data or /store/backfill/1")
+URL = Form(rf"{_URL_HOST}(:[0-9]{{1,5}})?{_URL_PATH}", "an http or https address")
+COUCH_URL = Form(rf"{_URL_HOST}(:[0-9]{{1,5}}|/couchdb){_URL_PATH}", "an http or https address with a port or /couchdb")
+CUDA_VERSION = Form(r"[0-9]{1,5}\.[0-9]{1,5}(\.[0-9]{1,5})?", 'a version as text, such as "12.0"')
+LINE = Form(r"[^\x00-\x1f\x7f]{1,1000}", "one line of up to 1000 characters")
+LONG_LINE = Form(r"[^\x00-\x1f\x7f]{1,9999}", "one line of under 10000 characters")
+
+LONGEST_PROCESSED_NAME = 199

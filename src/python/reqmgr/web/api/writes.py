@@ -1,0 +1,38 @@
+"""Creating and changing requests."""
+
+from reqmgr.model.parameter import REQUEST_TYPES
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
+from reqmgr.schemas.request import as_object
+from reqmgr.service import requests
+from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply
+
+routes = Routes()
+
+
+@routes.write("POST", f"{DATA}/request", body={"oneOf": [creation_schema(each) for each in REQUEST_TYPES]})
+def create(call: Call) -> Reply:
+    """Create a request, or resubmit a task of one."""
+    return json_reply(requests.create(call.service, call.write(), call.json()))
+
+
+@routes.write("POST", f"{DATA}/request/clone/{{name}}", body=clone_schema())
+def clone(call: Call) -> Reply:
+    """Make a fresh request from this one's values in force, with the changes in the body."""
+    return json_reply(requests.clone(call.service, call.write(), call.path["name"], call.json()))
+
+
+@routes.write("PUT", f"{DATA}/request/{{name}}", f"{DATA}/request", body=update_schema())
+def update(call: Call) -> Reply:
+    """Change a request's status, assign it, or override its values. Without a name in the path, RequestName counts."""
+    body = as_object(call.json())
+    name = call.path.get("name") or body.get("RequestName")
+    if not isinstance(name, str):
+        raise Invalid(Problem("RequestName", "required", "name the request in the path or in the body"))
+    return json_reply(requests.update(call.service, call.write(), name, body))
+
+
+@routes.write("POST", f"{DATA}/cancel/{{name}}")
+def cancel(call: Call) -> Reply:
+    """Reject or abort a request and its resubmissions, whichever each one's status allows."""
+    return json_reply(requests.cancel(call.service, call.write(), call.path["name"]))

@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.server import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by many tests, so each looks only at the requests that it made."""
+    with Server(tmp_path_factory.mktemp("server"), "--dev-user", "ops") as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    return server.client

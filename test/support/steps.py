@@ -1,0 +1,35 @@
+"""Short ways to bring a request to where a test starts, through a client."""
+
+import pytest
+
+from reqmgr.client import Refused
+from reqmgr.model.status import route
+from support.examples import PLACEMENT
+
+
+def approved(client, body):
+    name = client.create(body).name
+    client.approve(name)
+    return name
+
+
+def assigned(client, body, **fields):
+    name = approved(client, body)
+    client.assign(name, PLACEMENT | fields)
+    return name
+
+
+def advance(client, name, status):
+    for step in route(client.document(name)["RequestStatus"], status):
+        client.update(name, {"RequestStatus": step, **(PLACEMENT if step == "assigned" else {})})
+
+
+def tasks(client, name):
+    return {task["name"]: task for task in client.spec(name)["tasks"]}
+
+
+def refusal(call, *arguments, **options):
+    """The status, and each problem's code by its field."""
+    with pytest.raises(Refused) as caught:
+        call(*arguments, **options)
+    return caught.value.status, {problem.field: problem.code for problem in caught.value.problems}
