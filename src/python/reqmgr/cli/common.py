@@ -8,10 +8,7 @@ from typing import IO, Any
 
 import click
 import orjson
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from reqmgr.client import Client, Refused, Unreachable, Written
 from reqmgr.model.problems import Invalid, Problem, Refusal, TooLarge
@@ -19,6 +16,7 @@ from reqmgr.schemas.json_input import parse_json
 
 REFUSED, UNREACHABLE = 1, 3  # click exits with 2 on bad usage.
 LARGEST_FILE_MB = 32
+_WIDEST_COLUMN = 100
 
 Command = Callable[..., None]
 
@@ -40,13 +38,12 @@ def print_json(data: Any) -> None:
     click.echo(orjson.dumps(data, option=orjson.OPT_INDENT_2))
 
 
-def print_table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(shown(cell)) for cell in row))
-    console().print(table)
+def print_table(headings: Iterable[str], rows: Iterable[Iterable[Any]], *, stderr: bool = False) -> None:
+    """Nothing is folded or cut, since people copy names from it."""
+    cells = [list(headings), *([shown(cell).replace("\n", " ") for cell in row] for row in rows)]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]), err=stderr)
 
 
 def shown(value: Any) -> str:
@@ -69,17 +66,20 @@ def print_written(written: Written, headline: str, *, as_json: bool, dry_run: bo
     if as_json:
         print_json(written.reply)
         return
-    changes = written.changes
-    if changes:
-        about_many = "request" in changes[0]
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        columns = ("request",) * about_many + ("task", "field", "before", "after")
-        for column in columns:
-            table.add_column(column.capitalize(), overflow="fold")
-        for change in changes:
-            table.add_row(*(Text(shown(change[column])[:300]) for column in columns))
-        console(stderr=not dry_run).print(table)
-    print_problems("warning", written.warnings)
+    # A dry run is asked for its tables. After a real write they are commentary.
+    if changes := written.changes:
+        rows = ([shown(cell)[:300] for cell in change.values()] for change in changes)
+        print_table(map(str.capitalize, changes[0]), rows, stderr=not dry_run)
+    if dry_run and (jobs := written.reply.get("jobs")):
+        click.echo()
+        columns = ("task", "memory_mb", "cores", "gpus", "events", "wall_time_minutes", "disk_kb")
+        headings = ("One job of", "Memory MB", "Cores", "GPUs", "Events", "Wall minutes", "Disk kB")
+        print_table(headings, ([job[column] for column in columns] for job in jobs))
+    for each in written.reply.get("skipped", ()):
+        click.echo(printable(f"skipped: {each['request']}: {each['reason']}"), err=True)
+    for each in written.reply.get("warnings", ()):
+        label = f"warning: {each['request']}" if "request" in each else "warning"
+        print_problems(label, [Problem(each["field"], each["code"], each["message"])])
     click.echo("Dry run: nothing was stored." if dry_run else printable(headline))
 
 

@@ -98,9 +98,10 @@ class RequestCalls(Transport):
         reply = self.call("GET", "changes", query={"since": since, "wait": wait})
         return reply["result"], reply["cursor"]
 
-    def upload_configs(self, documents: Sequence[Fields]) -> list[dict[str, Any]]:
+    def upload_configs(self, documents: Sequence[Fields], *, dry_run: bool = False) -> list[dict[str, Any]]:
         """A row for each: its `id`, and `error` if that id was taken."""
-        return list(self.send("POST", "/couchdb/reqmgr_config_cache/_bulk_docs", {"docs": list(documents)}).json())
+        query = {"dry_run": "true"} if dry_run else None
+        return list(self.send("POST", "/couchdb/reqmgr_config_cache/_bulk_docs", {"docs": documents}, query).json())
 
     def campaign(self, name: str) -> dict[str, Any]:
         return dict(self.read(f"campaignconfig/{segment(name)}")[0])

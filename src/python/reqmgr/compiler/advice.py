@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from reqmgr.compiler.job_size import filter_efficiency
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec, Task, TaskType
+
+_FEWEST_IN_A_LUMI = 20  # Below this, bookkeeping for each lumi outweighs its events.
 
 
 def advice(record: Record, before: Spec | None, after: Spec) -> Iterator[Problem]:
@@ -37,6 +40,12 @@ def _oversized(task: Task) -> Iterator[Problem]:
     if gigabytes > LARGEST_DISK_GB:
         message = f"a job of {task.name} would write {gigabytes:.1f} GB, above {LARGEST_DISK_GB}; split it finer"
         yield Problem("SizePerEvent", "large-job", message)
+    if (
+        task.generation
+        and (kept := task.splitting["events_per_lumi"] * filter_efficiency(task.settings)) < _FEWEST_IN_A_LUMI
+    ):
+        message = f"a lumi of {task.name} would keep {kept:g} events, under {_FEWEST_IN_A_LUMI}; raise EventsPerLumi"
+        yield Problem("EventsPerLumi", "small-lumi", message)
 
 
 def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:

@@ -1,5 +1,6 @@
 """The spec as agents pull it. `spec_schema` describes the same shape."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -33,6 +34,12 @@ def spec_json(spec: Spec) -> dict[str, Any]:
         "lumi_masks": {task.link: task.lumi_mask for task in spec.tasks.values() if task.lumi_mask},
         "tasks": [_task(spec, task) for task in spec.tasks.values()],
     }
+
+
+def job_rows(spec: Spec) -> Iterator[dict[str, Any]]:
+    """What one job will ask for, of each task whose resources are set."""
+    priority = spec.value("RequestPriority")
+    return ({"task": t.name, **_fields(job_needs(t, priority))} for t in spec.tasks.values() if t.memory_mb)
 
 
 def _task(spec: Spec, task: Task) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The splitting algorithms, by the names that agents use for them and their parameters."""
 
+from reqmgr.model.record import Values
 from reqmgr.model.spec import WORKERS, Task, TaskType
 
 _MERGE = {
@@ -36,13 +37,17 @@ def size_parameter(algorithm: str) -> tuple[str, str]:
     return next(iter(EDITABLE[algorithm].items()))
 
 
-def job_size(task: Task) -> str:
-    """A worker's job size in words, such as `400 events`; empty for other tasks."""
-    if task.type not in WORKERS:
+def size_in_words(algorithm: str, splitting: Values) -> str:
+    """A worker's job size, such as `400 events`; empty for other tasks."""
+    if algorithm not in WORKER_ALGORITHMS:
         return ""
-    name, _ = size_parameter(task.algorithm)
-    size, unit = task.splitting[name], name.split("_")[-3]
+    name, _ = size_parameter(algorithm)
+    size, unit = splitting[name], name.split("_")[-3]
     return f"{size} {unit[:-1] if size == 1 else unit}"
+
+
+def job_size(task: Task) -> str:
+    return size_in_words(task.algorithm, task.splitting)
 
 
 def algorithms_for(task: Task) -> tuple[str, ...]:

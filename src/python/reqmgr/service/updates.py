@@ -33,6 +33,10 @@ def target_status(body: dict[str, Any]) -> str | None:
         raise Invalid(Problem("RequestStatus", "invalid", str(error))) from None
 
 
+def read_update(body: dict[str, Any], request_type: str) -> Said:
+    return read_request({key: value for key, value in body.items() if key not in _NOT_PARAMETERS}, request_type)
+
+
 def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     """Add what `body` says to the request as `plan` leaves it. No status changes anywhere else."""
     record, spec = plan.after.record, plan.after.spec
@@ -41,7 +45,7 @@ def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
         role_for_status(status) if status else Role.PPD,
         f"moving a request to {status}" if status else "editing a request",
     )
-    said = read_request({k: v for k, v in body.items() if k not in _NOT_PARAMETERS}, record.request_type)
+    said = read_update(body, record.request_type)
     if status and status not in TRANSITIONS[spec.status]:
         allowed = " or ".join(TRANSITIONS[spec.status]) or "nothing"
         message = f"{record.name} is {spec.status}, and can move to {allowed}, not to {status}"

@@ -14,6 +14,7 @@ from reqmgr.compiler.diff import changes
 from reqmgr.formats.document import flat_document
 from reqmgr.formats.record_json import dump_record
 from reqmgr.formats.search import search_keys, summarise
+from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import Clash, Problem, Stale
 from reqmgr.model.record import Layer, LayerKind
@@ -69,6 +70,7 @@ class Outcome:
     result: list[Any]
     plans: Sequence[Plan]
     beside: dict[str, Any] = field(default_factory=dict)  # More members of the reply.
+    about_many: bool = False  # Name the request in each warning and change, even if there is only one.
 
 
 def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> dict[str, Any]:
@@ -126,10 +128,13 @@ def _reply(outcome: Outcome) -> dict[str, Any]:
     warnings: list[dict[str, Any]] = []
     changed: list[dict[str, Any]] = []
     for plan in outcome.plans:
-        about = {"request": plan.name} if len(outcome.plans) > 1 else {}
+        about = {"request": plan.name} if outcome.about_many or len(outcome.plans) > 1 else {}
         before = plan.stored or plan.origin
         warnings += ({**about, "field": w.field, "code": w.code, "message": w.message} for w in plan.warnings)
         changed += (
             {**about, **change._asdict()} for change in changes(before.spec if before else None, plan.after.spec)
         )
-    return {"result": outcome.result, "warnings": warnings, "changes": changed, **outcome.beside}
+    reply = {"result": outcome.result, "warnings": warnings, "changes": changed, **outcome.beside}
+    if len(outcome.plans) == 1 and not outcome.about_many:
+        reply["jobs"] = list(job_rows(outcome.plans[0].after.spec))
+    return reply

@@ -4,10 +4,21 @@ from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
 from reqmgr.schemas.request import as_object
-from reqmgr.service import requests
+from reqmgr.service import bulk, requests, submission
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply
 
 routes = Routes()
+
+_OBJECT, _FLAG = {"type": "object"}, {"type": "boolean"}
+_SUBMISSION = {
+    "type": "object",
+    "properties": dict.fromkeys(submission.SECTIONS, _OBJECT) | {"approve": _FLAG, "cancelSource": _FLAG},
+}
+_BULK = {
+    "type": "object",
+    "properties": {"names": {"type": "array", "items": {"type": "string"}}, "query": _OBJECT, "set": update_schema()},
+    "required": ["set"],
+}
 
 
 @routes.write("POST", f"{DATA}/request", body={"oneOf": [creation_schema(each) for each in REQUEST_TYPES]})
@@ -36,3 +47,15 @@ def update(call: Call) -> Reply:
 def cancel(call: Call) -> Reply:
     """Reject or abort a request and its resubmissions, whichever each one's status allows."""
     return json_reply(requests.cancel(call.service, call.write(), call.path["name"]))
+
+
+@routes.write("POST", f"{DATA}/submit", body=_SUBMISSION)
+def submit(call: Call) -> Reply:
+    """Create or clone a request, change its splitting, approve and assign it: all of it, or none."""
+    return json_reply(submission.submit(call.service, call.write(), call.json()))
+
+
+@routes.write("POST", f"{DATA}/bulk", body=_BULK)
+def update_many(call: Call) -> Reply:
+    """Apply one update to the requests named, or to those that a query finds. Each has its own result."""
+    return json_reply(bulk.bulk_update(call.service, call.write(), call.json()))
