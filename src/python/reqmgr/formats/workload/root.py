@@ -1,0 +1,107 @@
+"""The root of the tree: what holds for the request as a whole."""
+
+from typing import Any
+
+from reqmgr.formats.document import WORKLOAD_DATABASE, parent_dataset, top_level_fields
+from reqmgr.formats.splitting import LFN_COUNTER_STEP
+from reqmgr.formats.workload.section import Section, WorkloadSection
+from reqmgr.formats.workload.start_policy import start_policy
+from reqmgr.formats.workload.steps import overrides_section
+from reqmgr.formats.workload.tasks import link_value, tasks_section
+from reqmgr.model.links import link_number
+from reqmgr.model.parameter import DQM_HARVEST, RERECO, STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
+from reqmgr.model.record import Record
+from reqmgr.model.spec import Link, Spec
+
+_ACTIVITY_UNTIL_ASSIGNED = {RERECO: "reprocessing", DQM_HARVEST: "harvesting", STORE_RESULTS: "StoreResults"}
+_BLOCK_EVENTS_UNTIL_ASSIGNED = 250_000_000
+
+
+def workload_tree(record: Record, spec: Spec, server_url: str) -> Section:
+    founder = (*record.inherited, *record.layers)[0]
+    return WorkloadSection(
+        objectType="WMWorkload",
+        requestType=spec.request_type,
+        dbsUrl=spec.value("DbsUrl"),
+        initialJobCount=LFN_COUNTER_STEP * spec.recovery.depth if spec.recovery else 0,
+        sandbox=None,
+        overrides=overrides_section(spec),
+        owner=Section(
+            name=founder.who,
+            dn=founder.dn,
+            group=spec.value("Group"),
+            vogroup=spec.value("VoGroup"),
+            vorole=spec.value("VoRole"),
+        ),
+        persistency=Section(specUrl=f"{server_url}/couchdb/{WORKLOAD_DATABASE}/{spec.name}/spec"),
+        policies=Section(start=start_policy(spec), end=Section(policyName="SingleShot")),
+        properties=Section(_properties(spec), **_assignment(spec), **_parentage(spec)),
+        request=Section(priority=spec.value("RequestPriority"), status=None),
+        tasks=tasks_section(spec),
+    )
+
+
+def _properties(spec: Spec) -> dict[str, Any]:
+    shown = top_level_fields(spec)
+    return {
+        "acquisitionEra": shown["AcquisitionEra"],
+        "processingString": shown["ProcessingString"],
+        "processingVersion": shown["ProcessingVersion"],
+        "campaign": shown["Campaign"],
+        "prepID": shown["PrepID"],
+        "lumiList": shown["LumiList"],
+        "mergedLFNBase": shown["MergedLFNBase"],
+        "unmergedLFNBase": shown["UnmergedLFNBase"],
+        "validStatus": shown["ValidStatus"],
+        "blockCloseMaxWaitTime": spec.value("BlockCloseMaxWaitTime"),
+        "blockCloseMaxFiles": spec.value("BlockCloseMaxFiles"),
+        "blockCloseMaxSize": spec.value("BlockCloseMaxSize"),
+    }
+
+
+def _assignment(spec: Spec) -> dict[str, Any]:
+    """Until a request is assigned, ReqMgr2 has other defaults for these. What someone has said counts at once."""
+    generates = link_value(spec, next(iter(spec.links)), "InputDataset") is None
+    members = {
+        "dashboardActivity": _ACTIVITY_UNTIL_ASSIGNED.get(
+            spec.request_type, "production" if generates else "processing"
+        ),
+        "blockCloseMaxEvents": _BLOCK_EVENTS_UNTIL_ASSIGNED,
+    }
+    for name, parameter in (
+        ("dashboardActivity", "Dashboard"),
+        ("blockCloseMaxEvents", "BlockCloseMaxEvents"),
+        ("allowOpportunistic", "AllowOpportunistic"),
+    ):
+        if spec.assigned or spec.settings[parameter].replaced:
+            members[name] = spec.value(parameter)
+    return members
+
+
+def _parentage(spec: Spec) -> dict[str, Any]:
+    if spec.request_type == TASK_CHAIN:
+        return {"taskParentageMapping": {name: _lineage(spec, link, "Task") for name, link in spec.links.items()}}
+    if spec.request_type != STEP_CHAIN:
+        return {}
+    runs = {name: f"cmsRun{link_number(link.key)}" for name, link in spec.links.items()}
+    return {
+        "stepMapping": {name: (link.key, runs[name]) for name, link in spec.links.items()},
+        "stepParentageMapping": {
+            name: {
+                **_lineage(spec, link, "Step"),
+                "StepCmsRun": runs[name],
+                "ParentStepCmsRun": runs.get(link.input_link or ""),
+            }
+            for name, link in spec.links.items()
+        },
+    }
+
+
+def _lineage(spec: Spec, link: Link, kind: str) -> dict[str, Any]:
+    return {
+        f"{kind}Number": link.key,
+        f"Parent{kind}Name": link.input_link,
+        f"Parent{kind}Number": spec.links[link.input_link].key if link.input_link else None,
+        "ParentDataset": parent_dataset(spec, link),
+        "OutputDatasetMap": {output.module: output.dataset for output in link.outputs if output.is_merged},
+    }

@@ -1,0 +1,55 @@
+"""How the work queue cuts a request's input into the slices that it hands to agents."""
+
+from typing import Any
+
+from reqmgr.formats.workload.section import Section
+from reqmgr.model.parameter import DQM_HARVEST, RERECO, STORE_RESULTS, TASK_CHAIN
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
+
+_ALL_RUNS = 999_999
+_SLICE_TYPES = {
+    "events_per_job": "NumberOfEvents",
+    "lumis_per_job": "NumberOfLumis",
+    "files_per_job": "NumberOfFiles",
+    "two_files_per_job": "NumberOfFiles",
+}
+
+
+def start_policy(spec: Spec) -> Section:
+    policy = Section(policyName=_policy_name(spec), **_slice(spec, spec.top))
+    if spec.recovery or spec.request_type != STORE_RESULTS:
+        policy["SplittingAlgo"] = spec.top.algorithm
+    if (timeout := spec.value("OpenRunningTimeout")) or spec.request_type not in (DQM_HARVEST, STORE_RESULTS):
+        policy["OpenRunningTimeout"] = timeout
+    if spec.request_type == TASK_CHAIN:
+        policy["blowupFactor"] = _blowup_factor(spec)
+    return policy
+
+
+def _policy_name(spec: Spec) -> str:
+    if spec.recovery:
+        return "ResubmitBlock"
+    if spec.top.dataset is None:
+        return "MonteCarlo"
+    fixed = {RERECO: "Block", DQM_HARVEST: "Dataset", STORE_RESULTS: "DatasetBlock"}
+    return fixed.get(spec.request_type, "Dataset" if spec.top.dataset.name.endswith("/MINIAODSIM") else "Block")
+
+
+def _slice(spec: Spec, top: Task) -> dict[str, Any]:
+    if top.type is TaskType.HARVESTING:
+        at_once = top.splitting["dqmHarvestUnit"] == "multiRun" and not spec.recovery
+        return {"SliceType": "NumberOfRuns", "SliceSize": _ALL_RUNS if at_once else 1}
+    if top.type is TaskType.MERGE:
+        return {"SliceType": "NumberOfFiles", "SliceSize": 1}
+    unit = next(name for name in _SLICE_TYPES if name in top.splitting)
+    members = {"SliceType": _SLICE_TYPES[unit], "SliceSize": top.splitting[unit]}
+    if top.algorithm == "EventBased":
+        per_lumi = top.splitting.get("events_per_lumi", top.splitting[unit])
+        members |= {"SubSliceType": "NumberOfEventsPerLumi", "SubSliceSize": per_lumi}
+    return members
+
+
+def _blowup_factor(spec: Spec) -> float:
+    """The whole tree's time for an event against the top task's. The queue keeps large ones from small sites."""
+    times = [task.time_per_event_s or 0 for task in spec.tasks.values() if task.type in WORKERS]
+    return sum(times) / times[0] if spec.top.type in WORKERS else 1
