@@ -1,7 +1,10 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.in_process import running_service
 from support.server import Server
+
+pytest_plugins = ["support.couch"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,3 +22,9 @@ def server(tmp_path_factory):
 @pytest.fixture
 def client(server):
     return server.client
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    with running_service(tmp_path_factory.mktemp("service")) as running:
+        yield running

@@ -18,8 +18,6 @@ from reqmgr.client import Client
 def explain(client: Client, name: str, task: str | None, field: str | None, as_json: bool) -> None:
     """Say where values came from: who set them and when, what they replaced, or their formula."""
     rows = client.explain(name, task, field)
-    if rows and all(row["field"] == "Memory" for row in rows):
-        rows += [row for row in client.explain(name, field="MemoryLimit") if row["task"] in {r["task"] for r in rows}]
     if as_json:
         print_json(rows)
         return

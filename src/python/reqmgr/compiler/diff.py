@@ -29,7 +29,7 @@ def changes(before: Spec | None, after: Spec) -> Iterator[Change]:
             facts = task_facts(task) if task.memory_mb else {}
             yield from (Change(task.name, name, None, facts[name]) for name in _RESOURCES if facts.get(name))
         return
-    if before.status != after.status:
+    if before.status != after.status and before.name == after.name:
         yield Change(None, "RequestStatus", before.status, after.status)
     for name in _REQUEST_WIDE:
         if (old := before.value(name)) != (new := after.value(name)):

@@ -148,7 +148,8 @@ def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | No
     if any(task.type in WORKERS for task in spec.tasks.values()) and any(
         field in said for said in layer.links.values()
     ):
-        return "every link has its own, which counts instead"
+        is_what_they_have = all(said.get(field, value) == value for said in layer.links.values())
+        return "" if is_what_they_have else "every link has its own, which counts instead"
     by_name = f'; to set it all the same, name the task: {{"{task.name}": ...}}' * (
         parameter.by_task and not parameter.instruction
     )

@@ -86,7 +86,7 @@ def parameter_fields(spec: Spec) -> Document:
 def top_level_fields(spec: Spec) -> Document:
     fields = {}
     for name, setting in spec.settings.items():
-        if name not in PARAMETERS or _is_dormant(name, setting, spec):
+        if name not in PARAMETERS or PARAMETERS[name].reach is Reach.NOTHING or _is_dormant(name, setting, spec):
             continue
         fields[name] = setting.value
         if isinstance(setting.value, dict) and PARAMETERS[name].by_task:

@@ -14,8 +14,12 @@ from reqmgr.model.splitting import EDITABLE
 _RESOURCES = ("Memory", "MemoryLimit", "Multicore", "TimePerEvent", "SizePerEvent", *JOB_SIZES, "WallTime", "Disk")
 _ALIASES = {
     **{key: name for editable in EDITABLE.values() for key, name in editable.items()},
-    "maxPSS": "MemoryLimit", "watchdog": "MemoryLimit", "cores": "Multicore", "priority": "RequestPriority",
+    "maxPSS": "MemoryLimit",
+    "watchdog": "MemoryLimit",
+    "cores": "Multicore",
+    "priority": "RequestPriority",
 }
+_FOLLOWERS = {"Memory": ("MemoryLimit",)}
 _REQUEST_WIDE = (Reach.REQUEST, Reach.RECORD)
 
 Found = tuple[str | None, str, Setting]
@@ -32,7 +36,11 @@ def explanation(spec: Spec, task: str | None = None, field: str | None = None) -
             raise NotFound(Problem("task", "unknown-task", f"no task is named {quoted(task)}{suggestion(task, known)}"))
     if field:
         name = _field_named(field, every)
-        found = [each for each in every if each[1] == name and (task is None or each[0] in (task, None))]
+        wanted = (name, *_FOLLOWERS.get(name or "", ()))
+        found = [each for each in every if each[1] in wanted and (not task or each[0] in (task, None))]
+        if not task:
+            having_it = {each[0] for each in found if each[1] == name}
+            found = [each for each in found if each[0] in having_it]
         if not found:
             hint = suggestion(field, (each[1] for each in every)) if name is None else ""
             raise NotFound(Problem("field", "unknown", f"{task or spec.name} has no value for {quoted(field)}{hint}"))

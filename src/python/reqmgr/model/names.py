@@ -21,7 +21,9 @@ _URL_HOST = r"https?://([a-zA-Z0-9.-]{1,200}|\[[0-9a-fA-F:]{2,45}\])"
 DATASET = Form(_DATASET, "a dataset name such as /Primary/Era-Processing-v1/TIER")
 BLOCK = Form(rf"{_DATASET}#[a-zA-Z0-9._-]{{1,99}}", "a block name: a dataset, # and an id")
 PRIMARY_DATASET = Form(rf"[a-zA-Z]{_WORD}{{0,98}}", "a letter, then up to 98 letters, digits, _ or -")
-TASK = Form(rf"[a-zA-Z]{_WORD}{{0,49}}", "a letter, then up to 49 letters, digits, _ or -")
+# These two become attributes of the objects that WMCore's agents load, so they must not hide that code's own.
+TASK = Form(rf"(?!tasklist$)[a-zA-Z]{_WORD}{{0,49}}", "a letter, then up to 49 letters, digits, _ or - (not tasklist)")
+SETTING = Form(rf"[a-zA-Z]({_WORD}{{0,98}}[a-zA-Z0-9])?", "keys of letters and digits, with _ or - only inside")
 MODULE = Form(r"[a-zA-Z][a-zA-Z0-9_]{0,99}", "an output module's name: a letter, then letters, digits or _")
 ERA = Form(r"[a-zA-Z][a-zA-Z0-9_]{0,194}", "a letter, then letters, digits or _")
 PROCESSING_STRING = Form(r"[a-zA-Z0-9_]{1,100}", "up to 100 letters, digits or _")

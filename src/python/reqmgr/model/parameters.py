@@ -207,7 +207,8 @@ add("Dashboard", Kind.TEXT, "The activity under which jobs are monitored.", defa
 add = _group("Limits", _ASSIGNED, unit="s")
 add("SoftTimeout", Kind.WHOLE, "A job is asked to stop after this long.", default=129_600)
 add("GracePeriod", Kind.WHOLE, "It is killed this much later.", default=300)
-add("HardTimeout", Kind.WHOLE, "It is always SoftTimeout + GracePeriod.", reach=Reach.NOTHING)
+add("HardTimeout", Kind.WHOLE, "It is always SoftTimeout + GracePeriod.",
+    reach=Reach.NOTHING, stages=frozenset(Stage))
 
 add = _group("Data placement", _ASSIGNED)
 add("CustodialSites", Kind.NAMES, "Sites that archive the outputs.", default=[], form=names.SITE)

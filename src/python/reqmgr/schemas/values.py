@@ -132,6 +132,13 @@ def _memory(value: Any, parameter: Parameter) -> float | str:
     return _number(value, parameter)
 
 
+def _object(value: Any, _: Parameter) -> dict[str, Any]:
+    said = _maybe_json(value, "an object")
+    if not isinstance(said, dict):
+        expected("an object", value)
+    return {formed(key, names.SETTING): member for key, member in said.items()}
+
+
 def _priority(value: Any, parameter: Parameter) -> int:
     return math.floor(_number(value, parameter))
 
@@ -148,7 +155,7 @@ _READERS: dict[Kind, Callable[[Any, Parameter], Any]] = {
     Kind.RUNS: lambda value, _: list(dict.fromkeys(map(whole, items(value)))),
     Kind.LUMI_MASK: lambda value, _: lumi_mask(value),
     Kind.GPU: _gpu,
-    Kind.OBJECT: lambda value, _: value if isinstance(value, dict) else expected("an object", value),
+    Kind.OBJECT: _object,
     Kind.NOTE: lambda value, _: value,
 }
 # Where blank text is a value of its own. Elsewhere it is how a form says "not given".

@@ -22,7 +22,9 @@ _STATUS: dict[type[Refusal], int] = {
 
 
 def refusal_reply(refusal: Refusal) -> Reply:
-    reply = problem_reply(_STATUS[type(refusal)], *refusal.problems)
+    reply = problem_reply(
+        next(status for kind, status in _STATUS.items() if isinstance(refusal, kind)), *refusal.problems
+    )
     if isinstance(refusal, problems.Unauthenticated):
         reply.headers["WWW-Authenticate"] = "Bearer"
     return reply

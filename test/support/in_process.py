@@ -1,0 +1,43 @@
+"""The service layer on a real SQLite store, without HTTP, for tests that make thousands of calls."""
+
+from contextlib import closing, contextmanager
+
+from reqmgr.model.caller import Caller, Role
+from reqmgr.model.status import route
+from reqmgr.service.configs import save_configs
+from reqmgr.service.requests import plan_new_request
+from reqmgr.service.resubmission import plan_resubmission
+from reqmgr.service.startup import open_service
+from reqmgr.service.updates import plan_update
+from reqmgr.service.writes import Plan, Write
+from reqmgr.settings import Settings
+from support.examples import CONFIGS, PLACEMENT
+
+WRITE = Write(Caller("ops", "/CN=ops", Role.ADMIN))
+
+
+@contextmanager
+def running_service(data_dir, **settings):
+    with closing(open_service(Settings(data_dir=data_dir, **settings))) as service:
+        save_configs(service, WRITE, CONFIGS)
+        yield service
+
+
+def created(service, body):
+    return plan_new_request(service, WRITE, body)
+
+
+def updated(service, plan, body):
+    """Its warnings are those of this step alone."""
+    return plan_update(service, WRITE, Plan.unchanged(plan.after), body)
+
+
+def advanced(service, plan, status):
+    for step in route(plan.after.spec.status, status):
+        plan = updated(service, plan, {"RequestStatus": step, **(PLACEMENT if step == "assigned" else {})})
+    return plan
+
+
+def resubmitted(service, plan, task, fields):
+    body = {"RequestType": "Resubmission", "RequestString": "again", "OriginalRequestName": plan.name}
+    return plan_resubmission(service, WRITE, body | {"InitialTaskPath": task} | fields, plan.after)
