@@ -1,12 +1,12 @@
 """Free-form documents that other services keep here: campaigns, agents' settings, transfers, locks and releases."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import orjson
 from jsonschema import Draft202012Validator
 
+from reqmgr.formats.couch_rows import couch_revision
 from reqmgr.model.caller import Role
 from reqmgr.model.names import Form
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, quoted, refuse
@@ -123,5 +123,4 @@ def _id_of(document: Document) -> str:
 
 
 def _done(document: Document) -> Outcome:
-    revision = f"{document.version}-{hashlib.sha256(document.body).hexdigest()[:32]}"
-    return Outcome([{"ok": True, "id": _id_of(document), "rev": revision}], ())
+    return Outcome([{"ok": True, "id": _id_of(document), "rev": couch_revision(document.version, document.body)}], ())

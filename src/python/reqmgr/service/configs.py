@@ -1,7 +1,5 @@
 """The configuration cache, as far as requests need it: which output modules a configuration has."""
 
-import hashlib
-import uuid
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
@@ -10,51 +8,11 @@ import orjson
 import requests
 
 from reqmgr.compiler.shape import Configs
-from reqmgr.model import names
-from reqmgr.model.caller import Role
-from reqmgr.model.problems import Invalid, NotFound, Problem, Unavailable, quoted
+from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import OutputModule
+from reqmgr.service.config_cache import CONFIGS
+from reqmgr.service.config_cache import save_configs as save_configs
 from reqmgr.service.context import Service
-from reqmgr.service.writes import Write
-from reqmgr.store.interface import Conflict, Document
-
-CONFIGS = "config"
-
-
-def save_configs(service: Service, write: Write, documents: Any) -> list[dict[str, Any]]:
-    """As CouchDB's `_bulk_docs`: a row for each document, and a conflict in one does not stop the others."""
-    write.caller.require(Role.PPD, "uploading a configuration")
-    if not isinstance(documents, list) or not all(isinstance(document, dict) for document in documents):
-        raise Invalid(Problem("docs", "invalid", "expected a list of JSON objects"))
-    for position, document in enumerate(documents):
-        if "_id" in document and not (isinstance(document["_id"], str) and names.IDENTIFIER.matches(document["_id"])):
-            message = f"expected {names.IDENTIFIER.expected}, got {quoted(document['_id'])}"
-            raise Invalid(Problem(f"docs[{position}]._id", "invalid", message))
-    return [_save(service, write, document) for document in documents]
-
-
-def _save(service: Service, write: Write, document: dict[str, Any]) -> dict[str, Any]:
-    key = document.get("_id") or uuid.uuid4().hex
-    conflict = {"id": key, "error": "conflict", "reason": "Document update conflict."}
-    stored = service.store.document(CONFIGS, key)
-    if document.get("_rev") != (orjson.loads(stored.body)["_rev"] if stored else None):
-        return conflict
-    version = stored.version + 1 if stored else 1
-    revision = f"{version}-{hashlib.sha256(orjson.dumps(document)).hexdigest()[:32]}"
-    body = orjson.dumps({**document, "_id": key, "_rev": revision})
-    try:
-        if not write.dry_run:
-            service.store.put_document(Document(CONFIGS, key, version, body), stored.version if stored else None)
-    except Conflict:
-        return conflict
-    return {"ok": True, "id": key, "rev": revision}
-
-
-def config_document(service: Service, config_id: str) -> bytes:
-    stored = service.store.document(CONFIGS, config_id)
-    if stored is None:
-        raise NotFound(Problem("", "not-found", f"the configuration cache has no document {quoted(config_id)}"))
-    return stored.body
 
 
 def output_modules(service: Service, config_ids: Iterable[str]) -> Configs:

@@ -1,0 +1,39 @@
+"""A new request of each type to fill in: every field that creation takes, at its default."""
+
+from typing import Any
+
+from reqmgr.model.links import LINK_PREFIX
+from reqmgr.model.parameter import RESUBMISSION, STEP_CHAIN, TASK_CHAIN, Parameter, Reach, Stage
+from reqmgr.model.parameters import PARAMETERS, defaults
+from reqmgr.schemas.published import RESUBMISSION_REQUIRES
+
+
+def request_template(request_type: str) -> dict[str, Any]:
+    """A required field is `REPLACE-` and its name."""
+    template: dict[str, Any] = {"RequestType": request_type}
+    if request_type == RESUBMISSION:
+        # Null inherits the parent's value.
+        optional = (name for name, each in PARAMETERS.items() if each.group in ("Resubmission", "Resources"))
+        return template | dict.fromkeys(optional) | {name: f"REPLACE-{name}" for name in RESUBMISSION_REQUIRES}
+    declared = defaults(request_type)
+    for name, parameter in PARAMETERS.items():
+        if request_type in parameter.required_in:
+            template[name] = f"REPLACE-{name}"
+        elif request_type in parameter.types and _counts_at_creation(parameter):
+            template[name] = declared.get(name)
+    if request_type in (TASK_CHAIN, STEP_CHAIN):
+        prefix = LINK_PREFIX[request_type]
+        template |= {request_type: 1, f"{prefix}1": _link(prefix)}
+    return template
+
+
+def _counts_at_creation(parameter: Parameter) -> bool:
+    return Stage.CREATION in parameter.stages and parameter.reach is not Reach.NOTHING and not parameter.instruction
+
+
+def _link(prefix: str) -> dict[str, Any]:
+    return {
+        name: f"REPLACE-{name}" if prefix in parameter.required_in_links else None
+        for name, parameter in PARAMETERS.items()
+        if prefix in parameter.in_links
+    }
