@@ -1,31 +1,90 @@
-"""Who is calling."""
+"""Who is calling. The first kind of credentials that a call carries decides."""
 
-import hmac
-import secrets
+import base64
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from reqmgr.model.caller import Caller, Role
+from reqmgr.model.problems import Forbidden, Invalid, Problem, Unauthenticated
 from reqmgr.service.context import Service
+from reqmgr.service.sessions import ReplicaPass, is_replica_pass, session_caller
+from reqmgr.service.tokens import ROLES, AdminToken, token_for
+from reqmgr.web.frontend import frontend_caller
+from reqmgr.web.signin import UNKNOWN_TOKEN, session_secret
 
-SESSION_COOKIE = "reqmgr_session"
+CLIENT_SUBJECT = "reqmgr.client_subject"  # In the WSGI environment, where no header can put it.
+RELAY_HEADER = "reqmgr-relay"
 
 
 class Identities:
     def __init__(self, service: Service) -> None:
-        self._dev_user = service.settings.dev_user
-        path = service.settings.data_dir / "admin-token"
-        if not path.exists():
-            path.touch(mode=0o600)
-            path.write_text(secrets.token_urlsafe(32))
-        self.admin_token = path.read_text().strip()
+        settings = service.settings
+        self._service = service
+        self._dev_caller = settings.dev_user and Caller(settings.dev_user, f"/CN={settings.dev_user}", Role.ADMIN)
+        self._certificate_roles = {dn: ROLES[role.lower()] for dn, role in settings.certificate_roles.items()}
+        self._frontend_key = settings.frontend_key_file.read_bytes() if settings.frontend_key_file else None
+        if self._frontend_key is not None and not self._frontend_key.strip():
+            raise Invalid(Problem("frontend_key_file", "invalid", "the file is empty, so anyone could sign headers"))
+        self.admin_token = service.part(AdminToken).secret
 
-    def identify(self, headers: Mapping[str, str], environ: Mapping[str, Any]) -> Caller | None:
-        if self._dev_user:
-            return Caller(self._dev_user, f"/CN={self._dev_user}", Role.ADMIN)
-        token = headers.get("authorization", "").removeprefix("Bearer ")
-        return (
-            Caller("admin", "/CN=admin", Role.ADMIN)
-            if hmac.compare_digest(token.encode(), self.admin_token.encode())
-            else None
-        )
+    def identify(self, headers: Mapping[str, str], environ: Mapping[str, Any], required: bool = False) -> Caller | None:
+        """Where a caller is `required`, bad credentials are refused with the reason. Elsewhere they count as none."""
+        try:
+            return self._dev_caller or self._caller(headers, environ)
+        except (Unauthenticated, Forbidden):
+            if required:
+                raise
+            return None
+
+    def vouch(self, caller: Caller) -> dict[str, str]:
+        """The header with which a replica passes on who called it. A certificate could not be passed on."""
+        said = {"login": caller.login, "dn": caller.dn, "role": caller.role.name.lower()}
+        return {RELAY_HEADER: f"{self._service.part(ReplicaPass).secret()} {urlencode(said)}"}
+
+    def _caller(self, headers: Mapping[str, str], environ: Mapping[str, Any]) -> Caller | None:
+        if relayed := headers.get(RELAY_HEADER):
+            return self._by_replica(relayed)
+        # Before tokens, because the front end passes on the bearer tokens that it has checked itself.
+        if self._frontend_key and (caller := frontend_caller(self._frontend_key, headers)):
+            return caller
+        if authorization := headers.get("authorization"):
+            return self._by_token(authorization)
+        if (session := session_secret(headers)) and (caller := session_caller(self._service, session)):
+            return caller
+        subject = environ.get(CLIENT_SUBJECT)
+        return self._by_certificate(subject) if subject else None
+
+    def _by_replica(self, relayed: str) -> Caller:
+        secret, _, encoded = relayed.partition(" ")
+        said = dict(parse_qsl(encoded)) if is_replica_pass(self._service, secret) else {}
+        if said.keys() != {"login", "dn", "role"} or said["role"] not in ROLES:
+            message = "this call does not come from a replica that shares this server's store"
+            raise Forbidden(Problem(RELAY_HEADER, "unknown-replica", message))
+        return Caller(said["login"], said["dn"], ROLES[said["role"]])
+
+    def _by_token(self, authorization: str) -> Caller:
+        token = token_for(self._service, _secret_in(authorization))
+        if token is None:
+            raise Unauthenticated(Problem("Authorization", "unknown-token", UNKNOWN_TOKEN))
+        return token.caller
+
+    def _by_certificate(self, subject: str) -> Caller:
+        role = self._certificate_roles.get(subject, self._certificate_roles.get("*"))
+        if role is None:
+            message = f"the certificate {subject} has no role; list it in the setting certificate_roles"
+            raise Forbidden(Problem("", "unknown-certificate", message))
+        return Caller(subject.rpartition("/CN=")[2], subject, role)
+
+
+def _secret_in(authorization: str) -> str:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    if scheme.lower() == "basic":
+        try:
+            return base64.b64decode(credentials).decode().partition(":")[2].strip()
+        except ValueError:
+            pass
+    message = "expected `Bearer TOKEN`, or Basic with a token as the password"
+    raise Unauthenticated(Problem("Authorization", "malformed", message))

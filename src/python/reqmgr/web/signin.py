@@ -1,0 +1,52 @@
+"""Signing a browser in and out. The pages own the routes and draw the form."""
+
+import re
+from collections.abc import Mapping
+
+from reqmgr.model.problems import Problem, Unauthenticated
+from reqmgr.service import sessions
+from reqmgr.service.context import Service
+from reqmgr.service.tokens import AdminToken, token_for
+from reqmgr.web.routing import Call, Reply
+
+SESSION_COOKIE = "reqmgr_session"
+HOME, SIGN_IN = "/reqmgr2/", "/reqmgr2/signin"
+UNKNOWN_TOKEN = "this token is not known here: it is mistyped, has expired or was revoked"
+
+_COOKIE = re.compile(rf"(?:^|;)\s*{SESSION_COOKIE}=([^;\s]+)")
+_OUR_PAGE = re.compile(r"/reqmgr2/[!-\[\]-~]{0,2000}")  # Printable ASCII but the backslash.
+
+
+def admin_link(service: Service) -> str:
+    """Signs a browser in as admin, for the first hour of this process."""
+    return f"{service.settings.url}{SIGN_IN}?token={service.part(AdminToken).link_secret}"
+
+
+def sign_in(call: Call, secret: str, then: str = HOME) -> Reply:
+    """Open a session and go on to `then`, if that is one of our pages."""
+    token = token_for(call.service, secret.strip())
+    if token is None:
+        raise Unauthenticated(Problem("token", "unknown-token", UNKNOWN_TOKEN))
+    sessions.close_session(call.service, session_secret(call.headers))
+    session = sessions.open_session(call.service, token)
+    return _redirect(call, then if _OUR_PAGE.fullmatch(then) else HOME, session, sessions.SESSION_LIFE_S)
+
+
+def sign_out(call: Call) -> Reply:
+    """End the session in the store too, so that a copy of the cookie is worth nothing."""
+    sessions.close_session(call.service, session_secret(call.headers))
+    return _redirect(call, SIGN_IN, "", 0)
+
+
+def session_secret(headers: Mapping[str, str]) -> str:
+    match = _COOKIE.search(headers.get("cookie", ""))
+    return match[1] if match else ""
+
+
+def _redirect(call: Call, location: str, session: str, life_s: int) -> Reply:
+    # Lax, so that a link to a request in a mail opens signed in. The guard refuses writes from other sites.
+    cookie = f"{SESSION_COOKIE}={session}; Path=/; Max-Age={life_s}; HttpOnly; SameSite=Lax"
+    if call.service.settings.url.startswith("https:"):
+        cookie += "; Secure"
+    headers = {"Location": location, "Set-Cookie": cookie, "Cache-Control": "no-store"}
+    return Reply(b"", 303, "text/plain", headers)

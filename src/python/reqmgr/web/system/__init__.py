@@ -1,0 +1,1 @@
+"""Health checks, metrics and the description of the API."""
