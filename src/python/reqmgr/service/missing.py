@@ -1,0 +1,169 @@
+"""Which work a request has lost, which of it its resubmissions have made good, and what is left for them to run."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
+
+from reqmgr.model.attempt import Work
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
+from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
+from reqmgr.recovery.acdc import Document, work_in
+from reqmgr.recovery.verdicts import Verdict
+from reqmgr.recovery.work import Coverage, is_named
+from reqmgr.service import acdc
+from reqmgr.service.attempts import attempts_of
+from reqmgr.service.context import Request, Service
+from reqmgr.store.interface import Query
+
+_COMPLETED = frozenset({"completed", "closed-out", "announced", "normal-archived"})
+
+
+def lost_verdicts(spec: Spec) -> tuple[Verdict, ...]:
+    """Once a request has ended, no agent is going to retry anything."""
+    may_still_run = spec.status in LIVE or spec.status in AWAITING_ASSIGNMENT
+    return (Verdict.FAILED,) if may_still_run else (Verdict.FAILED, Verdict.RETRYING)
+
+
+class Losses:
+    """It remembers what it has read, so make one for each call."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._attempts = service, attempts_of(service)
+        self._documents: dict[str, dict[str, list[Document]]] = {}
+        self._children: dict[str, list[Request]] = {}
+
+    def documents(self, collection: str) -> dict[str, list[Document]]:
+        if collection not in self._documents:
+            self._documents[collection] = acdc.by_task(self._service, collection)
+        return self._documents[collection]
+
+    def recoveries(self, spec: Spec, task: Task) -> list[Request]:
+        """The resubmissions of this task's failures, oldest first, cancelled ones too."""
+        if spec.name not in self._children:
+            names = self._service.store.find(Query({"parent": [spec.name]}))
+            self._children[spec.name] = [child for name in names if (child := self._service.find(name))]
+        return [
+            child
+            for child in self._children[spec.name]
+            if child.spec.recovery and (child.spec.recovery.collection, child.spec.top.name) == (spec.name, task.name)
+        ]
+
+    def missing(self, spec: Spec, task: Task) -> Iterator[Work]:
+        """What the task has lost, less what its resubmissions of every generation have made good."""
+        line = list(self._line(spec, task))
+        if not line:
+            return self._lost(spec, task)
+        covered = Coverage(task)
+        for child in line:
+            for work in self._made_good(child):
+                covered.add(work, child.top)
+        # The latest failures go first, because they know best which files and how many events are left.
+        latest = (self._failed(child, child.top) for child in reversed(line) if child.status not in CANCELLED)
+        return covered.take(chain(*latest, self._lost(spec, task)), task)
+
+    def to_run(self, resubmission: Spec) -> Iterator[Work]:
+        """The input of a resubmission's first task. It does not shrink as that resubmission runs."""
+        if resubmission.recovery is None:
+            raise Invalid(Problem("RequestName", "invalid", f"{resubmission.name} is not a resubmission"))
+        top, collection = resubmission.top, resubmission.recovery.collection
+        source = self._service.find(collection)
+        if source is None or top.name not in source.spec.tasks:
+            return Coverage(top).take(self._uploaded(collection, top), top)
+        return self.to_recover(source.spec, source.spec.tasks[top.name], resubmission.name)
+
+    def to_recover(self, spec: Spec, task: Task, by: str | None = None) -> Iterator[Work]:
+        """What a resubmission of this task is given, whether it exists yet or not."""
+        return self._salvaged(spec, task, by).take(self._lost(spec, task), task)
+
+    def beyond_documents(self, spec: Spec, task: Task) -> Iterator[Work]:
+        """What a resubmission has to run that no uploaded document lists, with somewhere to look for its files."""
+        covered = self._salvaged(spec, task)
+        for work in self._uploaded(spec.name, task):
+            covered.add(work, task)
+        return covered.take(chain(self._reported(spec, task, locate=True), self._never_run(spec, task)), task)
+
+    def unreported_documents(self, spec: Spec, task: Task) -> int:
+        """How many failed jobs are known from an ACDC document alone."""
+        documents, covered = self.documents(spec.name).get(task.name, ()), Coverage(task)
+        for work in self._reported(spec, task) if documents else ():
+            covered.add(work, task)
+        return sum(bool(list(covered.take(work_in(document, task), task))) for document in documents)
+
+    def _lost(self, spec: Spec, task: Task) -> Iterator[Work]:
+        if task.name not in self.documents(spec.name) and not _is_finished_recovery(spec, task):
+            return self._reported(spec, task)
+        return Coverage(task).take(chain(self._failed(spec, task), self._never_run(spec, task)), task)
+
+    def _failed(self, spec: Spec, task: Task) -> Iterator[Work]:
+        return chain(self._reported(spec, task), self._uploaded(spec.name, task))
+
+    def _reported(self, spec: Spec, task: Task, locate: bool = False) -> Iterator[Work]:
+        for verdict in lost_verdicts(spec):
+            for setback in self._attempts.setbacks(spec.name, task.name, verdict):
+                if (work := setback.work) and is_named(work):
+                    yield replace(work, locations=setback.sites) if locate and not work.locations else work
+
+    def _uploaded(self, collection: str, task: Task) -> Iterator[Work]:
+        documents = self.documents(collection).get(task.name, ())
+        return (work for document in documents for work in work_in(document, task) if is_named(work))
+
+    def _never_run(self, spec: Spec, task: Task) -> Iterator[Work]:
+        """What a finished resubmission left: it was cut short, or its parent lost more after it had begun."""
+        if not _is_finished_recovery(spec, task):
+            return iter(())
+        covered = Coverage(task)
+        for work in self._made_good(spec):
+            covered.add(work, task)
+        return covered.take(self.to_run(spec), task)
+
+    def _line(self, spec: Spec, task: Task) -> Iterator[Spec]:
+        for child in self.recoveries(spec, task):
+            yield child.spec
+            yield from self._line(child.spec, child.spec.top)
+
+    def _salvaged(self, spec: Spec, task: Task, but_for: str | None = None) -> Coverage:
+        """What cancelled resubmissions, and theirs, achieved before they let go of the task."""
+        covered = Coverage(task)
+        for child in (each.spec for each in self.recoveries(spec, task)):
+            if child.name != but_for and child.status in CANCELLED:
+                for member in (child, *self._line(child, child.top)):
+                    for work in self._made_good(member):
+                        covered.add(work, member.top)
+        return covered
+
+    def _made_good(self, child: Spec) -> Iterator[Work]:
+        if child.status.startswith("rejected"):
+            return iter(())
+        if child.status.startswith("aborted"):
+            return self._gone_all_the_way(child)
+        if child.status in _COMPLETED and child.top.name not in self._attempts.tallies(child.name):
+            return self._not_listed_as_failed(child)
+        return self._succeeded(child, child.top)
+
+    def _succeeded(self, spec: Spec, task: Task) -> Iterator[Work]:
+        jobs = self._attempts.jobs(spec.name, task.name)
+        return (job.work for job in jobs if job.verdict is Verdict.SUCCEEDED and job.work)
+
+    def _not_listed_as_failed(self, child: Spec) -> Iterator[Work]:
+        """WMCore's agents report failures only, so what they completed without one is done."""
+        failed = Coverage(child.top)
+        for work in self._uploaded(child.name, child.top):
+            failed.add(work, child.top)
+        return (part for work in self.to_run(child) for part in failed.remainder(work))
+
+    def _gone_all_the_way(self, child: Spec) -> Iterator[Work]:
+        """An abort stops the later tasks too. A job counts only if its lumis got through all of them."""
+        later = [task for task in child.tasks.values() if task.parent and task.type in (*WORKERS, TaskType.MERGE)]
+        passed = [Coverage(child.top) for _ in later]
+        for task, covered in zip(later, passed, strict=True):
+            for work in self._succeeded(child, task):
+                covered.add(Work(lumis=work.lumis), task)
+        for work in self._succeeded(child, child.top):
+            if all(work.lumis and not covered.remainder(Work(lumis=work.lumis)) for covered in passed):
+                yield work
+
+
+def _is_finished_recovery(spec: Spec, task: Task) -> bool:
+    return spec.recovery is not None and task.parent is None and spec.status in _COMPLETED

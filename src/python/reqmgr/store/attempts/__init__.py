@@ -1,0 +1,1 @@
+"""Where attempt records are kept."""
