@@ -27,7 +27,7 @@ BY_KIND = {
     Kind.OBJECT: {"other": "value"},
     Kind.NOTE: "x",
 }
-REFERENCES = {"ConfigCacheID": "gen", "DQMConfigCacheID": "gen", "IgnoredOutputModules": ["DQMout"]}
+REFERENCES = {"ConfigCacheID": "skim", "DQMConfigCacheID": "gen", "IgnoredOutputModules": ["DQMout"]}
 
 
 def new_value(parameter):
@@ -82,7 +82,9 @@ def as_json(service, plan):
 
 def as_export(service, plan):
     """As agents have it once assigned, since many values count only then."""
-    request = advanced(service, plan, "assigned").after if not plan.after.spec.assigned else plan.after
+    if not plan.after.spec.assigned:
+        plan = advanced(service, updated(service, plan, {"NonCustodialSites": ["T2_XX_Alpha"]}), "assigned")
+    request = plan.after
     return without_names("\n".join(dotted_lines("", workload_tree(request.record, request.spec, "http://127.0.0.1"))))
 
 
@@ -109,5 +111,5 @@ def test_no_key_is_dropped_in_silence(service, request_type, stage):
         applied += shows
         if not shows and path not in {warning.field for warning in plan.warnings}:
             dropped.append(path)
-    assert dropped == []
+    assert not dropped, " ".join(dropped)
     assert applied >= 4

@@ -207,7 +207,7 @@ def test_a_key_that_reaches_no_task_is_named_in_a_warning(client):
 
 @pytest.mark.parametrize("make", [with_skim, task_chain, step_chain, dqm_harvest])
 def test_our_own_documents_can_be_sent_back(client, make):
-    name = assigned(client, make(Multicore=2), Memory=5000)
+    name = assigned(client, make(Multicore=2), Memory=5000, TimePerEvent=9)
     document, before = client.document(name), client.spec(name)["tasks"]
     again = client.create(document).name
     assert values(client, again) == values(client, name)

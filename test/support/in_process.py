@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.status import route
-from reqmgr.service.configs import save_configs
+from reqmgr.service.config_cache import save_configs
 from reqmgr.service.requests import plan_new_request
 from reqmgr.service.resubmission import plan_resubmission
 from reqmgr.service.startup import open_service

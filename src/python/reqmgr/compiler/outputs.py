@@ -6,6 +6,7 @@ from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, LinkShape
 from reqmgr.model.parameter import STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import NAME_PARTS
+from reqmgr.model.record import LayerKind
 from reqmgr.model.spec import Output, Setting, Settings
 
 
@@ -13,6 +14,8 @@ def with_physics_group(request_type: str, request: Settings) -> Setting:
     """MergedLFNBase, which in a StoreResults ends in its group, once."""
     base = request["MergedLFNBase"]
     if request_type != STORE_RESULTS or base.value.count("/") > 2:
+        return base
+    if base.value != "/store/results" and base.layer and base.layer.kind is not LayerKind.CREATION:
         return base
     group = request["PhysicsGroup"]
     inputs = (("MergedLFNBase", base), ("PhysicsGroup", group))

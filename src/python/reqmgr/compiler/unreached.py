@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from reqmgr.model.links import wire_path
-from reqmgr.model.parameter import STEP_CHAIN, TASK_CHAIN, Reach
+from reqmgr.model.parameter import NO_DEFAULT, STEP_CHAIN, TASK_CHAIN, Reach
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer
@@ -34,13 +34,18 @@ def _names_outputs(spec: Spec, link: str | None) -> bool:
     return spec.request_type == TASK_CHAIN
 
 
+def _places_copies(spec: Spec, _: str | None) -> bool:
+    has_sites = spec.value("CustodialSites") or spec.value("NonCustodialSites") or not spec.assigned
+    return bool(has_sites and spec.output_datasets)
+
+
 _USED_ONLY: dict[str, tuple[Use, str]] = {
     **dict.fromkeys(
         ("FirstEvent", "FirstLumi", "Seeding", "FilterEfficiency", "RequestNumEvents", "LheInputFiles"),
         (_first(lambda task: task.generation), "it counts only in a first task that has no InputDataset"),
     ),
     **dict.fromkeys(
-        ("DQMConfigCacheID", "DQMUploadUrl", "DQMUploadProxy", "DQMHarvestUnit", "EnableHarvesting"),
+        ("DQMConfigCacheID", "DQMUploadUrl", "DQMUploadProxy", "DQMHarvestUnit"),
         (_has(TaskType.HARVESTING), "there is no harvest task; that takes EnableHarvesting and a DQM or DQMIO output"),
     ),
     **dict.fromkeys(
@@ -59,6 +64,26 @@ _USED_ONLY: dict[str, tuple[Use, str]] = {
         _first(lambda task: task.splitting.get("include_parents")),
         "it counts only in a first task that processes a dataset",
     ),
+    **dict.fromkeys(
+        ("RunNumber", "MergedLFNBase", "CustodialSites", "NonCustodialSites"),
+        (lambda spec, _: any(task.outputs for task in spec.tasks.values()), "no task writes a dataset"),
+    ),
+    **dict.fromkeys(
+        ("SubscriptionPriority", "DatasetLifetime", "DeleteFromSource"),
+        (_places_copies, "it counts only for outputs that go to CustodialSites or NonCustodialSites"),
+    ),
+    "EnableHarvesting": (
+        lambda spec, _: any(task.type is TaskType.HARVESTING and task.parent for task in spec.tasks.values()),
+        "no merged output has the tier DQM or DQMIO",
+    ),
+    "ConfigCacheUrl": (
+        lambda spec, _: any(step.config_id for task in spec.tasks.values() for step in task.steps),
+        "no task runs a configuration",
+    ),
+    "PhysicsGroup": (
+        lambda spec, _: spec.value("MergedLFNBase").endswith("/" + spec.value("PhysicsGroup").lower()),
+        "MergedLFNBase already ends in a folder of its own",
+    ),
     "RobustMerge": (_has(TaskType.MERGE), "there is no merge task"),
     "LumiList": (_masks, "it counts only for a task that reads files; in a StepChain, in the first step"),
     "PrimaryDataset": (_names_outputs, "the first task's, or else the input's, names the outputs"),
@@ -76,8 +101,8 @@ def unreached(spec: Spec, layer: Layer) -> Iterator[Problem]:
         for field, value in values.items():
             parameter, path = PARAMETERS[field], wire_path(key, field)
             if why := _why_unused(spec, layer, field, value, link_names[key] if key else None, path in reached):
-                is_idle_default = parameter.group != "Resources" and (value == parameter.default or not value)
-                if not is_idle_default:
+                says_nothing_new = value == parameter.default or (not value and parameter.default is NO_DEFAULT)
+                if parameter.group == "Resources" or not says_nothing_new:
                     yield Problem(path, "no-effect", f"it reaches no task: {why}")
     for task in spec.tasks.values():
         if task.type in WORKERS:

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 from jsonschema import Draft202012Validator
 
-from reqmgr.model.parameter import RERECO, Reach, Stage
+from reqmgr.model.parameter import RERECO, Stage
 from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, refuse
 from reqmgr.model.record import Layer, LayerKind
@@ -62,18 +62,8 @@ def campaign_layers(service: Service, write: Write, request: Request, said: Said
     supplied = orjson.loads(stored.body).get("parameters") if stored else None
     if not supplied:
         return ()
-    left_out = {*said.values, *((*NAME_PARTS, *LFN_BASES) if spec.recovery else ())}
-    values = {
-        name: value
-        for name, value in supplied.items()
-        if name not in left_out and PARAMETERS[name].reach is not Reach.NOTHING
-    }
-    # Maps leave out some tasks, and the campaign still serves those.
-    values |= {
-        name: supplied[name]
-        for name in supplied
-        if isinstance(said.values.get(name), dict) and PARAMETERS[name].by_task and not spec.recovery
-    }
+    parents_own = (*NAME_PARTS, *LFN_BASES) if spec.recovery else ()
+    values = {name: value for name, value in supplied.items() if name not in parents_own}
     _keep_site_lists_apart(values, said, request)
     steps = [step for task in spec.tasks.values() for step in task.steps]
     if not spec.top.dataset:

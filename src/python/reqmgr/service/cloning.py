@@ -68,6 +68,8 @@ def _copy_of_original(service: Service, write: Write, source: Request, name: str
         and field not in ("EventsPerJob", "ParentageResolved")
         and (_was_said(spec.settings[field]) or value != bottom.values.get(field) or field == "ProcessingVersion")
     }
+    if "PhysicsGroup" in said.values and (base := spec.settings["MergedLFNBase"]).inputs:
+        values["MergedLFNBase"] = base.inputs[0][1].value  # Without the old group's folder.
     links = {}
     for link in spec.links.values():
         settings = settings_of(spec, link.name)

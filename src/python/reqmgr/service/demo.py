@@ -8,7 +8,7 @@ import orjson
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.status import route
 from reqmgr.service import requests
-from reqmgr.service.configs import save_configs
+from reqmgr.service.config_cache import save_configs
 from reqmgr.service.context import Service
 from reqmgr.service.submission import submit
 from reqmgr.service.writes import Write

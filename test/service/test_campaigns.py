@@ -1,0 +1,73 @@
+import uuid
+
+import pytest
+
+from support.examples import rereco, task_chain
+from support.steps import approved, refusal, tasks
+
+SUPPLIED = {
+    "Team": "green",
+    "SiteWhitelist": "T2_XX_Alpha, T2_XX_Beta",
+    "SiteBlacklist": ["T2_XX_Beta"],
+    "Memory": "4000",
+    "SoftTimeout": 159600,
+    "TrustSitelists": True,
+}
+
+
+@pytest.fixture
+def campaign(client):
+    name = f"C{uuid.uuid4().hex}"
+    client.save_campaign(name, {"CampaignName": name, "MaxCopies": 1, "parameters": SUPPLIED})
+    return name
+
+
+def test_the_status_alone_assigns_and_the_campaign_is_a_layer_of_its_own(client, campaign):
+    name = approved(client, rereco(Campaign=campaign))
+    client.assign(name)
+    spec = client.spec(name)
+    assert (spec["team"], spec["sites"]["whitelist"], spec["hard_timeout_s"]) == ("green", ["T2_XX_Alpha"], 159900)
+    assert [layer["kind"] for layer in client.history(name)][-2:] == ["campaign", "assignment"]
+    assert client.explain(name, "DataProcessing", "Memory")[0]["layer"]["kind"] == "campaign"
+
+
+def test_a_campaign_stays_below_anything_that_a_caller_said(client, campaign):
+    name = approved(client, task_chain(Campaign=campaign, Task1={"Memory": 2500}))
+    client.assign(name, {"Memory": {"Digi": 7000}, "SiteWhitelist": ["T2_XX_Beta"]})
+    assert [tasks(client, name)[task]["memory_mb"] for task in ("Gen", "Digi", "Reco")] == [2500, 7000, 4000]
+    assert client.spec(name)["sites"] == {
+        "whitelist": ["T2_XX_Beta"],
+        "blacklist": [],
+        "trust_input": False,
+        "trust_pileup": False,
+    }
+
+
+def test_an_increase_adds_to_the_campaigns_value(client, campaign):
+    name = approved(client, rereco(Campaign=campaign))
+    client.assign(name, {"Memory": "+500"})
+    assert client.document(name)["Memory"] == tasks(client, name)["DataProcessing"]["memory_mb"] == 4500
+
+
+def test_a_resubmission_takes_its_parents_assignment_not_the_campaigns_latest(client, campaign):
+    parent = approved(client, rereco(Campaign=campaign))
+    client.assign(parent, {"Team": "red"})
+    client.save_campaign(campaign, {"parameters": {"Team": "green", "ProcessingVersion": 9, "GracePeriod": 1}})
+    name = client.resubmit(parent, "DataProcessing").name
+    client.approve(name)
+    client.assign(name)
+    kept = ("team", "sites", "hard_timeout_s", "output_datasets")
+    assert [client.spec(name)[key] for key in kept] == [client.spec(parent)[key] for key in kept]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "field"),
+    [
+        ({"Memroy": 1}, "parameters.Memroy"),
+        ({"GlobalTag": "x"}, "parameters.GlobalTag"),
+        ({"Memory": {"A": 1}}, "parameters.Memory"),
+        ([], "parameters"),
+    ],
+)
+def test_a_bad_campaign_is_refused(client, parameters, field):
+    assert list(refusal(client.save_campaign, "Bad", {"parameters": parameters})[1]) == [field]
