@@ -1,0 +1,76 @@
+"""The pages that hold a form: assign, edit, clone, resubmit and create."""
+
+from typing import Any
+
+from reqmgr.model.caller import Role, role_for_status
+from reqmgr.model.parameter import RESUBMISSION, Stage
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.spec import HOUSEKEEPING, Spec
+from reqmgr.model.status import TRANSITIONS
+from reqmgr.service.demo import example_configs, example_requests
+from reqmgr.service.updates import stage_of
+from reqmgr.web.pages.addresses import HOME
+from reqmgr.web.pages.form import Form
+from reqmgr.web.pages.rendering import Pages, render
+from reqmgr.web.pages.request import REQUEST, named_task
+from reqmgr.web.routing import DATA, Call, Reply
+
+routes = Pages()
+
+
+@routes.page(f"{REQUEST}/assign", role=role_for_status("assigned"))
+def assign(call: Call) -> Reply:
+    """The assignment form."""
+    spec = _spec(call)
+    if "assigned" not in TRANSITIONS[spec.status]:
+        message = f"{spec.name} is {spec.status}; a request can be assigned when it is assignment-approved or failed"
+        raise Invalid(Problem("", "transition", message))
+    write = {"method": "PUT", "url": f"{DATA}/request/{spec.name}", "given": {"RequestStatus": "assigned"}}
+    return _form_page(call, "assign", Form(spec, Stage.ASSIGNMENT), write)
+
+
+@routes.page(f"{REQUEST}/edit", role=Role.PPD)
+def edit(call: Call) -> Reply:
+    """The same form, for whatever the request's status still lets change."""
+    spec = _spec(call)
+    write = {"method": "PUT", "url": f"{DATA}/request/{spec.name}", "given": {}}
+    return _form_page(call, "edit", Form(spec, stage_of(spec.status)), write)
+
+
+@routes.page(f"{REQUEST}/clone", role=Role.PPD)
+def clone(call: Call) -> Reply:
+    """The form for a fresh copy of a request."""
+    spec = _spec(call)
+    write = {"method": "POST", "url": f"{DATA}/request/clone/{spec.name}", "given": {}}
+    return _form_page(call, "clone", Form(spec, Stage.RESUBMISSION if spec.recovery else Stage.CREATION), write)
+
+
+@routes.page(f"{REQUEST}/tasks/{{task}}/resubmit", role=Role.PPD)
+def resubmit(call: Call) -> Reply:
+    """The form for resubmitting one task and everything below it."""
+    spec = _spec(call)
+    task = named_task(spec, call.path["task"])
+    if task.type in HOUSEKEEPING:
+        raise Invalid(Problem("", "invalid", f"agents record no failed work for a {task.type} task"))
+    given = {
+        "RequestType": RESUBMISSION,
+        "RequestString": spec.value("RequestString"),
+        "OriginalRequestName": spec.name,
+        "InitialTaskPath": task.path,
+    }
+    write = {"method": "POST", "url": f"{DATA}/request", "given": given}
+    return _form_page(call, "resubmit", Form(spec, Stage.RESUBMISSION, task), write)
+
+
+@routes.page(f"{HOME}/create", role=Role.PPD)
+def create(call: Call) -> Reply:
+    """A new request, from JSON that is pasted, uploaded or taken from an example."""
+    return render(call, "create.html", examples=example_requests(), configs=example_configs())
+
+
+def _spec(call: Call) -> Spec:
+    return call.service.load(call.path["name"]).spec
+
+
+def _form_page(call: Call, purpose: str, form: Form, write: dict[str, Any]) -> Reply:
+    return render(call, "form.html", purpose=purpose, form=form, spec=form.spec, write=write)

@@ -1,0 +1,80 @@
+"""The list of requests. Everything that shapes it is in the URL."""
+
+import math
+from dataclasses import dataclass
+
+from reqmgr.formats.search import FILTERS
+from reqmgr.model.parameter import REQUEST_TYPES
+from reqmgr.model.parameters import PARAMETERS
+from reqmgr.model.problems import NotFound, Problem, quoted
+from reqmgr.model.status import STATUSES
+from reqmgr.service import queries
+from reqmgr.web.pages.actions import move_to
+from reqmgr.web.pages.addresses import HOME, list_url
+from reqmgr.web.pages.fields import filled
+from reqmgr.web.pages.rendering import Pages, redirect, render
+from reqmgr.web.routing import Call, Reply
+
+routes = Pages()
+
+PAGE_SIZE = 50
+_NEWEST_FIRST = "-created"
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    filters: dict[str, list[str]]
+    sort: str
+
+    def url(self, **changes: object) -> str:
+        """This view with some changes, at its first page unless one is given."""
+        query = {**self.filters, "sort": self.sort, **changes}
+        return list_url(**{key: value for key, value in query.items() if (key, value) != ("sort", _NEWEST_FIRST)})
+
+    def first(self, key: str) -> str:
+        return self.filters.get(key, [""])[0]
+
+
+@routes.add("GET", "/", role=None)
+def front_door(call: Call) -> Reply:
+    """Leads to the list."""
+    return redirect(list_url())
+
+
+@routes.page(HOME)
+def request_list(call: Call) -> Reply:
+    """The requests that match, a page at a time, with how many are in each status."""
+    call.allow_query(*FILTERS, "text", "sort", "page")
+    said = {key: [value for value in call.query.get(key, ()) if value.strip()] for key in (*FILTERS, "text")}
+    view = View({key: values for key, values in said.items() if values}, call.text("sort", _NEWEST_FIRST))
+    page = max(1, call.whole("page", 1))
+    query = queries.query_of(view.filters, view.sort, (page - 1) * PAGE_SIZE, PAGE_SIZE)
+    rows, counts = queries.page(call.service, query)
+    total = sum(counts.values())
+    last_page = max(1, math.ceil(total / PAGE_SIZE))
+    if page > last_page:
+        return redirect(view.url(page=last_page))
+    if "status" in view.filters:
+        in_any_status = {key: values for key, values in view.filters.items() if key != "status"}
+        _, counts = queries.page(call.service, queries.query_of(in_any_status, limit=0))
+    return render(
+        call,
+        "list.html",
+        view=view,
+        rows=rows,
+        total=total,
+        counts={status: counts[status] for status in STATUSES if counts.get(status)},
+        chosen_statuses=query.keys.get("status", ()),
+        page=page,
+        last_page=last_page,
+        first_row=query.offset + 1,
+        request_types=REQUEST_TYPES,
+        moves={status: move_to(call.caller, status) for status in ("assignment-approved", "assigned", "rejected")},
+        fields={name: filled(PARAMETERS[name], None) for name in ("Team", "SiteWhitelist", "RequestPriority")},
+    )
+
+
+@routes.page(f"{HOME}/{{page}}")
+def no_such_page(call: Call) -> Reply:
+    """Says that there is no such page."""
+    raise NotFound(Problem("", "not-found", f"there is no page {quoted(call.path['page'])}"))

@@ -1,0 +1,24 @@
+// Elements are made from text and other elements, never from markup, so that what people typed stays text.
+
+export function element(tag, attributes, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children.flat(Infinity).filter(Boolean));
+  return made;
+}
+
+// A long name, which may wrap where a capital starts a word.
+export function wrapped(name) {
+  return name.split(/(?<=[a-z])(?=[A-Z][a-z])/).map((piece) => [piece, element("wbr", {})]);
+}
+
+export function message(tone, heading, items = [], ...after) {
+  const list = items.length > 0 && element("ul", {}, items.map((item) => element("li", {}, item)));
+  return element("div", { class: `message ${tone}` }, element("b", {}, heading), list, ...after);
+}
+
+export function button(label, onClick) {
+  const made = element("button", { type: "button" }, label);
+  made.addEventListener("click", onClick);
+  return made;
+}

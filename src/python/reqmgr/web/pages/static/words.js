@@ -1,0 +1,30 @@
+// How values read in a preview. words.py says them the same way on the rest of a page.
+
+export function number(value) {
+  return value.toLocaleString("en-US", { maximumFractionDigits: 6 });
+}
+
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  return `${number(Math.round(seconds / 360) / 10)} h`;
+}
+
+export function isNothing(value) {
+  return value === null || value === undefined || value.length === 0;
+}
+
+export function shown(value) {
+  if (isNothing(value)) return "none";
+  if (Array.isArray(value)) return value.map(shown).join(", ");
+  if (typeof value === "number") return number(value);
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export function problemText({ field, message }) {
+  return field ? `${field}: ${message}` : message;
+}

@@ -1,0 +1,57 @@
+"""How values read on a page. static/words.js says them the same way in previews."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
+
+
+def number(value: float) -> str:
+    return f"{value:,.6f}".rstrip("0").rstrip(".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{number(round(seconds / 3600, 1))} h"
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M")
+
+
+def typed(value: Any) -> str:
+    """A value as someone would type it into a field."""
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(typed, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def pieces(name: str) -> list[str]:
+    """A long name, cut where a line may break: after a separator, or where a capital starts a word."""
+    return re.split(r"(?<=[_/])|(?<=[a-z])(?=[A-Z][a-z])", name)
+
+
+def indented_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def tone(status: str) -> str:
+    """The colour of a status's badge."""
+    if status == "failed":
+        return "bad"
+    if status in AWAITING_ASSIGNMENT:
+        return "waiting"
+    if status in LIVE or status == "force-complete":
+        return "live"
+    return "ended" if status in CANCELLED or status.endswith("-archived") else "good"
