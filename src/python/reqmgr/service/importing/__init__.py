@@ -1,0 +1,1 @@
+"""Bringing requests over from ReqMgr2."""
