@@ -1,32 +1,87 @@
-"""`reqmgr serve`."""
+"""`reqmgr serve`, and the options that name a store."""
 
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from reqmgr.cli.common import REFUSED, print_problems
+from reqmgr.model.problems import Refusal
 from reqmgr.settings import Settings
+
+if TYPE_CHECKING:
+    from reqmgr.service.context import Service
+
+_SETTING_OPTIONS = ("host", "port", "data_dir", "couch_url", "writer_url", "dev_user")
+
+
+def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that name a store, passes Settings as the first argument, and prints a refusal plainly."""
+
+    @click.option("--data-dir", metavar="DIR", help="Holds the embedded store, or with CouchDB a copy of it.")
+    @click.option("--couch-url", metavar="URL", help="Use this CouchDB: http://USER:PASSWORD@HOST:PORT[/DATABASE].")
+    @click.option("--config", type=click.Path(path_type=Path), envvar="REQMGR_CONFIG", help="A settings file.")
+    @functools.wraps(command)
+    def run(config: Path | None, **options: Any) -> None:
+        # Imported here and below, so that the other commands start quickly.
+        from reqmgr.settings.loading import load_settings
+
+        os.umask(0o077)
+        try:
+            given = {name: options.pop(name, None) for name in _SETTING_OPTIONS}
+            command(load_settings(config, os.environ, given), **options)
+        except Refusal as refusal:
+            print_problems("error", refusal.problems)
+            sys.exit(REFUSED)
+
+    return run
 
 
 @click.command()
+@click.option("--host", help="The address to listen on; 127.0.0.1 unless set.")
 @click.option("--port", type=click.IntRange(0, 65535), help="8246 unless set; 0 takes a free one.")
-@click.option("--data-dir", type=click.Path(path_type=Path, file_okay=False), help="Where the embedded store is kept.")
-@click.option("--dev-user", help="Make every caller this admin. Loopback only.")
+@click.option("--writer-url", metavar="URL", help="Be a replica, and pass writes to the server at this address.")
+@click.option("--dev-user", metavar="NAME", help="Make every caller this admin. Loopback only.")
 @click.option("--demo", is_flag=True, help="Load example requests.")
-def serve(demo: bool, **options: Any) -> None:
+@takes_settings
+def serve(settings: Settings, demo: bool) -> None:
     """Run the service."""
-    # Imported here, so that the other commands start quickly.
+    from reqmgr.service.demo import load_demo
+    from reqmgr.service.replicas import publish_writer
     from reqmgr.service.startup import open_service
     from reqmgr.web import server
-    from reqmgr.web.app import Application
+    from reqmgr.web.logs import start_logging
 
-    service = open_service(Settings(**{name: value for name, value in options.items() if value is not None}))
+    start_logging(settings.log_level)
+    httpd = server.HttpServer(settings)
+    with closing(open_service(httpd.settings)) as service:
+        publish_writer(service)
+        hints = load_demo(service) if demo else []
+        server.serve(httpd, service, lambda: _announce(service, hints))
 
-    def announce(application: Application) -> None:
-        (service.settings.data_dir / "url").write_text(service.settings.url)
-        click.echo(f"reqmgr is serving {service.settings.url}")
 
-    server.serve(service, announce)
+def _announce(service: "Service", hints: list[str]) -> None:
+    from reqmgr.web.signin import admin_link
+
+    settings = service.settings
+    store = "CouchDB" if settings.couch_url else f"SQLite in {settings.data_dir}"
+    role = "" if settings.is_writer else f", and passes writes to {settings.writer_url}"
+    click.echo(f"reqmgr is serving {settings.url} from {store}{role}")
+    if not settings.dev_user:
+        click.echo(f"Sign in (valid for an hour): {admin_link(service)}")
+    for hint in hints:
+        click.echo(hint)
+    # Last, since commands on this machine take the file to mean that the server is ready.
+    local_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = settings.url if settings.tls_certificate and settings.public_url else settings.url_at(local_host)
+    url_file = settings.data_dir / "url"
+    if not url_file.exists() or url_file.read_text() != url:  # A restart on a full disk can still serve reads.
+        url_file.write_text(url)
 
 
 commands = [serve]

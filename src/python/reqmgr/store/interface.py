@@ -12,6 +12,9 @@ from reqmgr.formats.search import Summary
 
 SortKey = Literal["created", "updated", "name", "priority", "status"]
 
+# Only the writer writes, but for documents of these kinds. Their keys are random, so no two processes race for one.
+ANY_PROCESS_KINDS = frozenset({"session", "replica-pass"})
+
 
 class Conflict(Exception):
     """What was read has changed since. Nothing was written."""
@@ -65,6 +68,9 @@ class Document:
     body: bytes  # JSON, up to 48 MB.
 
 
+Stored = bytes | Receipt | Document  # The first is a request's record.
+
+
 class Store(Protocol):
     def revision(self, name: str) -> int | None: ...
 
@@ -86,7 +92,8 @@ class Store(Protocol):
 
     def delete(self, name: str, revision: int) -> None: ...
 
-    def receipt(self, key: str) -> Receipt | None: ...
+    def receipt(self, key: str) -> Receipt | None:
+        """Receipts are kept for at least seven days."""
 
     def changes(self, since: str, limit: int) -> tuple[list[Change], str]:
         """Requests written after the cursor, each once, and the next cursor.
@@ -97,12 +104,18 @@ class Store(Protocol):
     def document(self, kind: str, key: str) -> Document | None: ...
 
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
-        """By kind, then key."""
+        """By kind, then key. Those of `ANY_PROCESS_KINDS` may be left out unless their kind is asked for."""
 
     def put_document(self, document: Document, replaces: int | None) -> None:
         """`Conflict` unless `replaces` is the stored version, or None where there is none."""
 
     def delete_document(self, kind: str, key: str, version: int) -> None: ...
+
+    def size(self) -> int:
+        """How many things a snapshot would give."""
+
+    def snapshot(self) -> Iterator[Stored]:
+        """Everything, as it was at one moment. For a process that does nothing else with this store meanwhile."""
 
     def check(self) -> None:
         """Raise `Unavailable` unless a write could succeed now."""

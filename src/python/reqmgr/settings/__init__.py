@@ -1,4 +1,4 @@
-"""The server's settings."""
+"""The server's settings. docs/settings.md describes each; `loading` reads and checks them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,7 @@ class Settings:
     port: int = DEFAULT_PORT
     public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
+    log_level: str = "info"
     data_dir: Path = field(default_factory=default_data_dir)
     couch_url: str | None = field(default=None, repr=False)
     writer_url: str | None = None
@@ -27,9 +28,13 @@ class Settings:
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     certificate_roles: dict[str, str] = field(default_factory=dict)
-    config_caches: tuple[str, ...] = ()
+    config_caches: tuple[str, ...] = field(default=(), repr=False)
     acdc_server: str | None = None
     dbs_url: str | None = None
+    dbs_certificate: Path | None = None
+    dbs_key: Path | None = None
+    dbs_ca: Path | None = None
+    dbs_timeout_s: float = 10
     releases: tuple[str, ...] = ()
     sites: tuple[str, ...] = ()
     job_target_s: int = 43200
@@ -39,7 +44,15 @@ class Settings:
     lease_s: float = 300
 
     @property
+    def is_writer(self) -> bool:
+        return self.writer_url is None
+
+    @property
     def url(self) -> str:
         """The address that goes into documents and links."""
+        return self.public_url or self.url_at(self.host)
+
+    def url_at(self, host: str) -> str:
+        """This very process, whatever proxy stands in front of it."""
         scheme = "https" if self.tls_certificate else "http"
-        return self.public_url or f"{scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"

@@ -1,0 +1,75 @@
+"""`reqmgr backup` and `reqmgr restore`. They go to the store itself, not through a server."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reqmgr.cli.common import console
+from reqmgr.cli.serve import takes_settings
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.settings import Settings
+
+_Items = Iterable[tuple[str, Any]]
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@takes_settings
+def backup(settings: Settings, file: Path, force: bool) -> None:
+    """Write the whole store to FILE, such as reqmgr.jsonl.gz. The server may keep running."""
+    from reqmgr.service.backup import backup_items, expected_items
+    from reqmgr.service.backup_file import write_backup
+    from reqmgr.service.startup import open_service
+
+    if file.exists() and not (force and file.is_file()):
+        raise Invalid(Problem(str(file), "exists", "it exists already; --force replaces an ordinary file"))
+    counts: Counter[str] = Counter()
+    with closing(open_service(settings, only_to_read=True)) as service:
+        try:
+            write_backup(file, _shown("Backing up", backup_items(service), expected_items(service), counts))
+        except OSError as error:
+            raise Invalid(Problem(str(file), "unwritable", f"cannot be written: {error.strerror}")) from None
+    click.echo(f"Wrote {_summary(counts)} to {file}")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@takes_settings
+def restore(settings: Settings, file: Path) -> None:
+    """Fill an empty store, of either kind, from a backup. Do it before starting a server on that store."""
+    from reqmgr.service import backup
+    from reqmgr.service.backup_file import read_backup
+    from reqmgr.service.startup import open_service
+
+    if not file.is_file():
+        raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))
+    with file.open("rb") as opened, closing(open_service(settings)) as service:
+        counts = backup.check_restorable(service, _shown("Checking", read_backup(opened), None, Counter()))
+        backup.restore(service, _shown("Restoring", read_backup(opened), counts.total(), Counter()))
+    click.echo(f"Restored {_summary(counts)}")
+
+
+def _shown(doing: str, items: _Items, total: int | None, counts: Counter[str]) -> Iterator[tuple[str, Any]]:
+    """Passes the items on under a progress bar, counting them by kind."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console(stderr=True)) as progress:
+        bar = progress.add_task(doing, total=total)
+        for done, item in enumerate(items, start=1):
+            yield item
+            counts[item[0]] += 1
+            progress.update(bar, completed=done, total=total and max(total, done))
+        progress.update(bar, total=counts.total())
+
+
+def _summary(counts: Counter[str]) -> str:
+    kinds = ("request", "document", "receipt", "attempt")
+    return ", ".join(f"{counts[kind]} {kind}{'' if counts[kind] == 1 else 's'}" for kind in kinds)
+
+
+commands = [backup, restore]

@@ -1,0 +1,143 @@
+"""One CouchDB database, reached with time-outs, without silent resends, and without ever showing a password."""
+
+import http.client
+import re
+import time
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import couchdb.http
+import orjson
+
+from reqmgr.model.problems import Problem, Unavailable
+
+TIMEOUT_S = 4.0
+_PATIENT_TIMEOUT_S = 600.0
+_LARGE_BODY = 2**20
+_PAUSE_AFTER_SILENCE_S = 1.0
+_DEFAULT_NAME = "reqmgr"
+_REFUSALS = {
+    couchdb.http.ResourceNotFound: 404,
+    couchdb.http.ResourceConflict: 409,
+    couchdb.http.PreconditionFailed: 412,
+}
+
+
+class Unconfirmed(Unavailable):
+    """A write was sent and no clear answer came. It may have been stored, or may yet be: read to find out."""
+
+
+class Answer(NamedTuple):
+    status: int  # 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
+    body: Any
+
+
+class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
+    """The package's own cache is not safe between threads."""
+
+    def put(self, url: str, response: object) -> None:
+        pass
+
+
+class _Node:
+    def __init__(self, url: str, suffix: str) -> None:
+        parts = urlsplit(url)
+        self.address = parts.netloc.rpartition("@")[2]
+        self.name = (parts.path.strip("/") or _DEFAULT_NAME) + suffix
+        self._url = f"{parts.scheme}://{self.address}/{self.name}"
+        self._credentials = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """Once one pooled connection has failed, the rest are likely dead too."""
+        self._resources = {False: self._resource(TIMEOUT_S), True: self._resource(_PATIENT_TIMEOUT_S)}
+
+    def _resource(self, timeout: float) -> Any:
+        session = couchdb.http.Session(timeout=timeout, retryable_errors=())
+        session.cache = _NoCache()
+        resource = couchdb.http.Resource(self._url, session, {"Content-Type": "application/json"})
+        resource.credentials = self._credentials
+        return resource
+
+    def call(self, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any) -> Answer:
+        send = getattr(self._resources[patient or len(body or b"") > _LARGE_BODY], method.lower())
+        try:
+            status, _, reply = send(list(path), **({} if body is None else {"body": body}), **query)
+        except tuple(_REFUSALS) as refusal:
+            return Answer(_REFUSALS[type(refusal)], None)
+        except (couchdb.http.Unauthorized, couchdb.http.Forbidden):
+            message = f"CouchDB at {self.address} does not let this user at {self.name}; check the setting couch_url"
+            raise Unavailable(Problem("", "store-credentials", message)) from None
+        return Answer(status, orjson.loads(reply.read()) if reply else None)
+
+
+class Database:
+    """`url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster.
+
+    NAME is `reqmgr` unless given, and `suffix` is added to it. A path is given in segments, which are quoted here.
+    Query values go as they are, so a view's key must be JSON already. Safe between threads.
+    """
+
+    def __init__(self, url: str, suffix: str = "") -> None:
+        self._nodes = [_Node(each, suffix) for each in re.split(r"\s*,\s*(?=https?://)", url)]
+        self.name = self._nodes[0].name
+        self._current = 0
+        self._paused_until = 0.0
+
+    def read(self, *path: str, body: Any = None, patient: bool = False, **query: Any) -> Answer:
+        """A GET, or with a body a POST that changes nothing. `patient` waits minutes, as for a view being built."""
+        method, sent = ("GET", None) if body is None else ("POST", orjson.dumps(body))
+        self._refuse_while_paused()
+        silent: set[_Node] = set()
+        # Each node twice, since a pooled connection fails once after a restart.
+        for _ in range(2 * len(self._nodes)):
+            node = self._nodes[self._current]
+            if node in silent:
+                break
+            try:
+                return self._call(node, method, path, sent, patient, query)
+            except Unconfirmed as failure:
+                problem = failure.problems[0]
+                if problem.code == "store-silent":
+                    silent.add(node)
+        if silent:
+            self._paused_until = time.monotonic() + _PAUSE_AFTER_SILENCE_S
+        raise Unavailable(problem)
+
+    def write(self, method: str, *path: str, body: Any = None, **query: Any) -> Answer:
+        """Sent once. Raises `Unconfirmed` if it may have been stored, and plain `Unavailable` if it was not."""
+        self._refuse_while_paused()
+        sent = None if body is None else orjson.dumps(body)
+        return self._call(self._nodes[self._current], method, path, sent, False, query)
+
+    def prepare(self, *designs: str) -> None:
+        """Make the database, and bring `_design/NAME` in line with couchapps/NAME.json. Safe to do twice."""
+        if self.read().status == 404:
+            self.write("PUT")
+        for name in designs:
+            design = orjson.loads(files("reqmgr.couchapps").joinpath(f"{name}.json").read_bytes())
+            stored = self.read("_design", name).body or {}
+            identity = {key: stored[key] for key in ("_id", "_rev") if key in stored}
+            if stored != design | identity:
+                self.write("PUT", "_design", name, body=design | identity)
+
+    def _refuse_while_paused(self) -> None:
+        """So that callers queued behind one that timed out do not each wait as long again."""
+        if time.monotonic() < self._paused_until:
+            raise Unavailable(Problem("", "store-silent", "CouchDB does not answer"))
+
+    def _call(
+        self, node: _Node, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any
+    ) -> Answer:
+        try:
+            return node.call(method, path, body, patient, query)
+        except TimeoutError:
+            code, what = "store-silent", "does not answer"
+        except couchdb.http.ServerError as error:
+            code, what = "store-failed", f"answered {error.args[0][0]}; its log has more"
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            code, what = "store-unreachable", f"cannot be reached ({type(error).__name__})"
+        node.reconnect()
+        self._current = (self._nodes.index(node) + 1) % len(self._nodes)
+        raise Unconfirmed(Problem("", code, f"CouchDB at {node.address} {what}"))

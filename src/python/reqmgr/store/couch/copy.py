@@ -1,0 +1,117 @@
+"""Keeps a process's own tables in step with CouchDB. They can be thrown away at any time and built again."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from reqmgr.store.base import BATCH
+from reqmgr.store.couch.connection import Database
+from reqmgr.store.couch.documents import Json, Merge, found, one_entry, read_leaves, to_entry
+from reqmgr.store.couch.head import Head
+from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry
+from reqmgr.store.tables import Tables, json_list
+
+DESIGN = "store"
+
+# The feed shows what no head lists: a twin that a healed cluster brings out, or a write that landed late.
+_FEED_EVERY_S = 1.0
+_FEED_PAGE = 2000
+_HELD = "SELECT entries.key, sequence, leaves FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value"
+
+
+class Copy:
+    """Not safe between threads."""
+
+    def __init__(self, database: Database, tables: Tables, merge: Merge) -> None:
+        self._database, self._tables, self._merge = database, tables, merge
+        self._feed_read = -_FEED_EVERY_S
+        self.highest_sequence = 0  # Above the head's if a write landed and its head did not.
+
+    def catch_up(self, *, whole_feed: bool = False, writer: str | None = None) -> Head:
+        """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
+        head = Head.read(self._database)
+        known = self._tables.note("sequence")
+        if self._tables.note("store") != head.store or head.sequence < known:
+            # Another database, or this one put back to an earlier state.
+            self._tables.clear()
+            self._tables.save((), store=head.store, sequence=0, feed="0")
+            known, whole_feed, writer = 0, True, None
+        if whole_feed or not head.lists_all_after(known) or time.monotonic() > self._feed_read + _FEED_EVERY_S:
+            self._read_feed(strays=writer is not None and head.writer == writer and head.sequence == known)
+        self._fetch_recent(head)
+        if self.highest_sequence > head.sequence:
+            # What came in may be a part of a later write, whose head lists the rest.
+            self._fetch_recent(Head.read(self._database))
+        if head.sequence != known:
+            self._tables.save((), sequence=head.sequence)
+        return head
+
+    def fetch(self, keys: Sequence[str], *, strays: bool = False) -> None:
+        for start in range(0, len(keys), BATCH):
+            self._keep(self.read(keys[start : start + BATCH]), strays=strays)
+
+    def read(self, keys: Sequence[str]) -> list[Entry]:
+        entries = (one_entry(leaves, self._merge) for leaves in read_leaves(self._database, keys).values())
+        return [entry for entry in entries if entry]
+
+    def leaves(self, key: str) -> tuple[str, ...]:
+        return tuple((self._tables.value("SELECT leaves FROM entries WHERE key = ?", key) or "").split())
+
+    def _held(self, keys: Iterable[str]) -> dict[str, tuple[int, str]]:
+        return {key: (sequence, leaves) for key, sequence, leaves in self._tables.rows(_HELD, json_list(keys))}
+
+    def _keep(self, entries: Sequence[Entry], *, strays: bool = False) -> None:
+        held = self._held(entry.key for entry in entries)
+        kept = []
+        for entry in entries:
+            sequence, leaves = held.get(entry.key, (0, ""))
+            self.highest_sequence = max(self.highest_sequence, entry.sequence)
+            if entry.sequence >= sequence:
+                is_stray = strays and leaves != " ".join(entry.leaves)
+                kept.append(replace(entry, unsettled=True) if is_stray else entry)
+        self._tables.save(kept)
+
+    def _behind(self, head: Head) -> list[str]:
+        latest = {key: sequence for sequence, key in head.recent}
+        held = self._held(latest)
+        return [key for key, sequence in latest.items() if key not in held or held[key][0] < sequence]
+
+    def _fetch_recent(self, head: Head) -> None:
+        behind = self._behind(head)
+        if behind and head.batch:
+            self._keep([to_entry(document) for document in head.read_batch(self._database)])
+            behind = self._behind(head)
+        self.fetch(behind)
+
+    def _read_feed(self, *, strays: bool) -> None:
+        while True:
+            since = self._tables.note("feed")
+            page = found(self._database.read("_changes", since=since, style="all_docs", limit=_FEED_PAGE))
+            changed = self._changed(page["results"])
+            self.fetch(self._without_outlined(changed) if len(changed) > BATCH else list(changed), strays=strays)
+            if page["results"]:
+                self._tables.save((), feed=page["last_seq"])
+            if len(page["results"]) < _FEED_PAGE:
+                self._feed_read = time.monotonic()
+                return
+
+    def _changed(self, rows: Sequence[Json]) -> dict[str, str]:
+        """The revisions that the feed gives for each key, where the tables have others."""
+        held = self._held(row["id"] for row in rows)
+        changed = {}
+        for row in rows:
+            key, revisions = row["id"], " ".join(sorted(change["rev"] for change in row["changes"]))
+            # Only a request's deletion is news to those who never saw it, since D/changes reports it.
+            is_of_no_interest = row.get("deleted") and key not in held and not key.startswith(REQUEST)
+            is_ours = key.startswith((DOCUMENT, RECEIPT, REQUEST))
+            if is_ours and not is_of_no_interest and held.get(key, (0, ""))[1] != revisions:
+                changed[key] = revisions
+        return changed
+
+    def _without_outlined(self, changed: dict[str, str]) -> list[str]:
+        """Takes outlines from a view, which is far quicker than whole documents. Gives the keys that it could not."""
+        path = ("_design", DESIGN, "_view", "outlines")
+        rows = found(self._database.read(*path, body={"keys": list(changed)}, patient=True))["rows"]
+        outlined = {row["id"]: to_entry(row["value"]) for row in rows if row["value"]["_rev"] == changed[row["id"]]}
+        self._keep(list(outlined.values()))
+        return [key for key in changed if key not in outlined]

@@ -1,0 +1,18 @@
+"""Keeps two processes from writing one file."""
+
+import fcntl
+from pathlib import Path
+from typing import IO
+
+
+def try_lock(path: Path) -> IO[str] | None:
+    """Held until the result is closed or the process ends, however it ends. None if another holds it."""
+    lock_path = path.with_suffix(".lock")
+    lock_path.touch(mode=0o600)
+    lock = lock_path.open("a")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock

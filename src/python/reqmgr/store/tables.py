@@ -1,0 +1,153 @@
+"""Entries in one SQLite file, indexed for search: the embedded store itself, or a server's copy of CouchDB."""
+
+import queue
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.store.entries import LAYOUT, REQUEST, Entry, refuse_newer_layout
+
+IS_REQUEST = f"entries.key GLOB '{REQUEST}*'"
+
+_READERS = 4
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS entries (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, version INTEGER, sequence INTEGER NOT NULL,
+    written REAL NOT NULL, leaves TEXT NOT NULL, unsettled INTEGER NOT NULL, outline BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS changes ON entries (sequence) WHERE {IS_REQUEST};
+CREATE INDEX IF NOT EXISTS unsettled ON entries (id) WHERE unsettled;
+CREATE TABLE IF NOT EXISTS bodies (id INTEGER PRIMARY KEY, document BLOB NOT NULL, body BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS requests (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL, priority INTEGER NOT NULL,
+    created REAL NOT NULL, updated REAL NOT NULL, text TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS by_created ON requests (created);
+CREATE INDEX IF NOT EXISTS by_status ON requests (status);
+CREATE TABLE IF NOT EXISTS keys (key TEXT, value TEXT, id INTEGER, PRIMARY KEY (key, value, id)) WITHOUT ROWID;
+PRAGMA user_version = {LAYOUT};
+COMMIT;
+"""
+_SAVE_ENTRY = """
+INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (key)
+DO UPDATE SET version = ?2, sequence = ?3, written = ?4, leaves = ?5, unsettled = ?6, outline = ?7
+"""
+_SAVE_REQUEST = "REPLACE INTO requests VALUES (:id, :name, :status, :priority, :created, :updated, :text)"
+
+
+def json_list(values: Iterable[Any]) -> str:
+    """For `json_each(?)`, which takes any number of values as one parameter."""
+    return orjson.dumps(list(values)).decode()
+
+
+class Tables:
+    """Reads go side by side, and never wait for a write."""
+
+    def __init__(self, path: Path, *, durable: bool) -> None:
+        """Unless `durable`, a power cut may undo the latest writes, though never a part of one."""
+        self.path = path
+        self._write_lock = threading.Lock()
+        self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
+        try:
+            path.touch(mode=0o600)
+            self._writer = self._connect()
+            (layout,) = self._writer.execute("PRAGMA user_version").fetchone()
+            refuse_newer_layout(layout, str(path))
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._writer.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+            if not layout:
+                self._writer.executescript(_SCHEMA)
+            for _ in range(_READERS):
+                self._readers.put(self._connect())
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(Problem("", "store-failed", f"{path} cannot be opened: {error}")) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, timeout=4)
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        reader = self._readers.get()
+        try:
+            return reader.execute(sql, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise Unavailable(Problem("", "store-failed", f"the store cannot be read: {error}")) from None
+        finally:
+            self._readers.put(reader)
+
+    def value(self, sql: str, *values: Any) -> Any:
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        """The rows as they were at one moment, however long they take to read."""
+        with closing(self._connect()) as reader:
+            yield from reader.execute(sql)
+
+    def note(self, name: str) -> Any:
+        return self.value("SELECT value FROM notes WHERE name = ?", name)
+
+    def version(self, key: str) -> int | None:
+        version: int | None = self.value("SELECT version FROM entries WHERE key = ?", key)
+        return version
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._write_lock, self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                yield self._writer
+        except sqlite3.OperationalError as error:
+            raise Unavailable(Problem("", "store-failed", f"the store cannot be written: {error}")) from None
+
+    def save(self, entries: Iterable[Entry], **notes: Any) -> None:
+        with self.transaction() as db:
+            for entry in entries:
+                _save(db, entry)
+            db.executemany("REPLACE INTO notes VALUES (?, ?)", notes.items())
+
+    def clear(self) -> None:
+        with self.transaction() as db:
+            for table in ("notes", "entries", "bodies", "requests", "keys"):
+                db.execute(f"DELETE FROM {table}")
+
+    def close(self) -> None:
+        for _ in range(_READERS):
+            reader = self._readers.get()
+            reader.close()
+            self._readers.put(reader)
+        with self._write_lock:
+            self._writer.close()
+
+
+def _save(db: sqlite3.Connection, entry: Entry) -> None:
+    before = db.execute("SELECT id, outline FROM entries WHERE key = ?", (entry.key,)).fetchone()
+    columns = (entry.key, entry.version, entry.sequence, entry.written, " ".join(entry.leaves), entry.unsettled)
+    saved = db.execute(_SAVE_ENTRY, (*columns, entry.outline))
+    row_id, outline_before = before or (saved.lastrowid or 0, b"")
+    if entry.body is not None:
+        db.execute("REPLACE INTO bodies VALUES (?, ?, ?)", (row_id, entry.document, entry.body))
+    elif before:
+        db.execute("DELETE FROM bodies WHERE id = ?", (row_id,))
+    if entry.key.startswith(REQUEST) and entry.outline != outline_before:
+        _index(db, row_id, orjson.loads(outline_before or b"{}"), orjson.loads(entry.outline or b"{}"))
+
+
+def _index(db: sqlite3.Connection, row_id: int, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """Only the keys that changed are touched, since each lies on a page of its own."""
+    old, new = (
+        {(key, value, row_id) for key, values in outline.get("keys", {}).items() for value in values}
+        for outline in (before, after)
+    )
+    db.executemany("DELETE FROM keys WHERE key = ? AND value = ? AND id = ?", old - new)
+    db.executemany("INSERT INTO keys VALUES (?, ?, ?)", new - old)
+    if after:
+        db.execute(_SAVE_REQUEST, {**after["summary"], "id": row_id})
+    else:
+        db.execute("DELETE FROM requests WHERE id = ?", (row_id,))

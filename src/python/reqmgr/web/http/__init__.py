@@ -1,0 +1,1 @@
+"""The HTTP server: CherryPy's own, cheroot, fitted to long waits, silent peers and refused bodies."""

@@ -1,0 +1,82 @@
+"""A replica passes writes to the one process that makes them."""
+
+import os
+from collections.abc import Iterator
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError
+
+from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.service.context import Service
+from reqmgr.service.replicas import published_writer
+from reqmgr.web.identity import RELAY_HEADER, Identities
+from reqmgr.web.logs import REQUEST_ID
+from reqmgr.web.routing import Call, Reply
+
+_CONNECT_S, _ANSWER_S = 2, 60
+_MOST_AT_ONCE = 32
+_PASSED_ON = ("content-type", "content-md5", "accept", "if-match", "idempotency-key")
+_NOT_PASSED_BACK = ("connection", "keep-alive", "transfer-encoding", "date", "server", "x-request-id")
+_NOT_THE_WRITER = "not-the-writer"
+
+
+class Relay:
+    def __init__(self, service: Service, identities: Identities) -> None:
+        self._service, self._identities = service, identities
+        self._last_found = service.settings.writer_url
+        self._session = requests.Session()
+        # No proxy or .netrc from the environment: the relay's pass is for the writer alone.
+        self._session.trust_env = False
+        self._session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=_MOST_AT_ONCE, pool_block=True))
+
+    def pass_on(self, call: Call) -> Reply:
+        if RELAY_HEADER in call.headers:
+            raise Unavailable(Problem("", _NOT_THE_WRITER, "this replica is not the writer"))
+        headers = {name: call.headers[name] for name in _PASSED_ON if name in call.headers}
+        headers |= {**self._identities.vouch(call.caller), "x-request-id": REQUEST_ID.get() or ""}
+        for address in self._addresses():
+            if (answer := self._send(address, call, headers)) is not None:
+                self._last_found = address
+                return _reply(answer)
+        raise Unavailable(Problem("", "no-writer", "the process that writes requests cannot be reached"))
+
+    def _addresses(self) -> Iterator[str]:
+        known = (published_writer(self._service), self._service.settings.writer_url)
+        # What answered last goes first, unless a new writer has made its address out of date.
+        return iter(dict.fromkeys(filter(None, sorted(known, key=lambda address: address != self._last_found))))
+
+    def _send(self, address: str, call: Call, headers: dict[str, str]) -> requests.Response | None:
+        """None if nothing can have been written."""
+        try:
+            answer = self._session.request(
+                call.method,
+                address + call.target,
+                data=call.body,
+                headers=headers,
+                timeout=(_CONNECT_S, _ANSWER_S),
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            if _never_connected(error):
+                return None
+            message = "the writer did not answer, and may or may not have stored this; repeat its Idempotency-Key"
+            raise Unavailable(Problem("", "outcome-unknown", message)) from None
+        return None if answer.status_code == 503 and _NOT_THE_WRITER in answer.text else answer
+
+
+def _never_connected(error: requests.RequestException) -> bool:
+    """urllib3 counts a refused connection and an unknown host among its time-outs."""
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    return isinstance(reason, ConnectTimeoutError)
+
+
+def _reply(answer: requests.Response) -> Reply:
+    headers = {
+        name: value
+        for name, value in answer.headers.items()
+        if not name.lower().startswith("content-") and name.lower() not in _NOT_PASSED_BACK
+    }
+    return Reply(answer.content, answer.status_code, answer.headers.get("Content-Type", "text/plain"), headers)
