@@ -115,7 +115,9 @@ def test_the_document_and_the_spec_agree(service, data):
 def test_a_stored_record_compiles_alike_to_a_spec_within_the_published_schema(service, data):
     request = lived(service, data).after
     published = spec_json(request.spec)
-    assert spec_json(compile_record(load_record(dump_record(request.record)))) == published
+    reloaded = compile_record(load_record(dump_record(request.record)))
+    assert spec_json(reloaded) == published
+    assert flat_document(request.record, reloaded) == flat_document(request.record, request.spec)
     VALIDATOR.validate(published)
 
 

@@ -2,7 +2,7 @@
 
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.outputs import link_outputs, with_physics_group
-from reqmgr.compiler.resolve import Resolver, resolve
+from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import Founding
 from reqmgr.compiler.tasks import TaskMaker
 from reqmgr.model.record import LayerKind, Record
@@ -12,13 +12,28 @@ _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.
 
 
 def compile_record(record: Record) -> Spec:
-    layers = (*record.inherited, *record.layers)
-    founding = Founding.of(layers)
-    shape = build_shape(record.request_type, founding, record.configs)
-    resolver = resolve(shape, (layer for layer in layers if layer.kind is not LayerKind.STATISTICS))
-    request = resolver.request
+    return spec_of(record, fold(record))
+
+
+def start(record: Record) -> Resolver:
+    """The record's tasks, before any layer has given them values."""
+    founding = Founding.of((*record.inherited, *record.layers))
+    return Resolver(build_shape(record.request_type, founding, record.configs), founding)
+
+
+def fold(record: Record, earlier: Resolver | None = None) -> Resolver:
+    """`earlier` is the fold of this record's first layers, if that is at hand. It only saves doing those again."""
+    resolver = earlier.copy() if earlier else start(record)
+    layers = [layer for layer in (*record.inherited, *record.layers) if layer.kind is not LayerKind.STATISTICS]
+    for layer in layers[resolver.applied :]:
+        resolver.apply(layer)
+    return resolver
+
+
+def spec_of(record: Record, resolver: Resolver) -> Spec:
+    shape, request = resolver.shape, dict(resolver.request)
     request["MergedLFNBase"] = with_physics_group(record.request_type, request)
-    request.setdefault("Campaign", _default_campaign(founding))
+    request.setdefault("Campaign", _default_campaign(resolver.founding))
     links = {
         name: Link(
             link.key, name, link.input_link, link.input_module, link_outputs(resolver, link), resolver.slots[name]

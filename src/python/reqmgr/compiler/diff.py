@@ -1,6 +1,8 @@
 """What differs between two specs, task by task."""
 
 from collections.abc import Iterator
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from reqmgr.model.parameter import Reach
@@ -21,6 +23,10 @@ _REQUEST_WIDE = [
 ]
 _REQUEST_WIDE += ["Campaign"]
 
+_sources_of_facts = attrgetter(
+    *(f.name for f in fields(Task) if f.name not in ("path", "settings", "parent", "children"))
+)
+
 
 def changes(before: Spec | None, after: Spec) -> Iterator[Change]:
     """With nothing before, the resources that each task starts with."""
@@ -31,12 +37,13 @@ def changes(before: Spec | None, after: Spec) -> Iterator[Change]:
         return
     if before.status != after.status and before.name == after.name:
         yield Change(None, "RequestStatus", before.status, after.status)
+    was, now = before.settings, after.settings
     for name in _REQUEST_WIDE:
-        if (old := before.value(name)) != (new := after.value(name)):
+        if was.get(name) is not now.get(name) and (old := before.value(name)) != (new := after.value(name)):
             yield Change(None, name, old, new)
     for task in after.tasks.values():
         earlier = before.tasks.get(task.name)
-        if earlier is None or _inputs_differ(earlier, task):
+        if earlier is None or _sources_of_facts(earlier) != _sources_of_facts(task):
             old, new = task_facts(earlier) if earlier else {}, task_facts(task)
             yield from (
                 Change(task.name, k, old.get(k), new.get(k)) for k in {**new, **old} if old.get(k) != new.get(k)
@@ -83,15 +90,3 @@ def _step_facts(step: Step) -> dict[str, Any]:
         "DataPileup": step.data_pileup,
         "OutputDatasets": [output.dataset for output in step.outputs],
     }
-
-
-def _inputs_differ(one: Task, other: Task) -> bool:
-    """A quick way past the many cleanup and log tasks, whose only values are these."""
-    if one.type not in HOUSEKEEPING:
-        return True
-    return (one.splitting, one.memory_mb, one.time_per_event_s, one.size_per_event_kb) != (
-        other.splitting,
-        other.memory_mb,
-        other.time_per_event_s,
-        other.size_per_event_kb,
-    )

@@ -29,11 +29,12 @@ def link_outputs(resolver: Resolver, link: LinkShape) -> tuple[Output, ...]:
     era, string, version = (slot[part].value if part in slot else "" for part in NAME_PARTS)
     run = f"{request['RunNumber'].value:09d}"
     run_folders = f"/{run[:3]}/{run[3:6]}/{run[6:]}" if request["RunNumber"].value else ""
+    merged_base = with_physics_group(resolver.shape.request_type, request).value
     outputs = []
     for module in link.modules:
         processing = f"{module.filter_name}-" * bool(module.filter_name) + f"{string}-v{version}"
         folder = f"/{era}/{link.primary}/{module.tier}/{processing}{run_folders}"
-        unmerged, merged = request["UnmergedLFNBase"].value + folder, request["MergedLFNBase"].value + folder
+        unmerged, merged = request["UnmergedLFNBase"].value + folder, merged_base + folder
         processed, is_merged = f"{era}-{processing}", module.name in link.merged
         outputs.append(
             Output(module.name, link.primary, processed, module.tier, module.filter_name, unmerged, merged, is_merged)

@@ -1,10 +1,12 @@
 """Folds the layers into the values in force for every task. All precedence is decided here."""
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from reqmgr.compiler.job_size import Fixed, JobSize, algorithm_of, chosen_size, events_in_a_job, tiling
-from reqmgr.compiler.shape import Shape
+from reqmgr.compiler.shape import Founding, Shape
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import DQM_HARVEST, STEP_CHAIN, TASK_CHAIN, Reach
 from reqmgr.model.parameters import NAME_PARTS, PARAMETERS
@@ -13,15 +15,19 @@ from reqmgr.model.spec import WORKERS, Setting, TaskType
 from reqmgr.model.splitting import size_parameter
 
 Slot = dict[str, Setting]
-_REACH = {name: parameter.reach for name, parameter in PARAMETERS.items()}
+_TO_TASKS = (Reach.LINKS, Reach.FIRST, Reach.MERGES, Reach.WORKERS)
+_REACH = {name: parameter.reach for name, parameter in PARAMETERS.items() if parameter.reach in _TO_TASKS}
+_BY_TASK = frozenset(name for name, parameter in PARAMETERS.items() if parameter.by_task)
+_INSTRUCTIONS = frozenset(name for name, parameter in PARAMETERS.items() if parameter.instruction)
 _MEMORY_BY_CORES = "Memory + (cores after - cores before) x int(0.6 x Memory / cores before)"
 
 
 class Resolver:
     """A slot holds the values of one task or link. A StepChain's task shares the slot of its first step."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, shape: Shape, founding: Founding) -> None:
+        self.shape, self.founding = shape, founding
+        self.applied = 0
         self.request: Slot = {}
         self.slots: dict[str, Slot] = {name: {} for name in (*shape.nodes, *shape.links)}
         self.top = shape.first.name
@@ -34,7 +40,14 @@ class Resolver:
         self._merges = self._named({TaskType.MERGE})
         self._harvests = self._named({TaskType.HARVESTING})
 
+    def copy(self) -> "Resolver":
+        twin = copy.copy(self)
+        twin.request, twin.cuts, twin._fixed = dict(self.request), list(self.cuts), dict(self._fixed)
+        twin.slots = {name: dict(slot) for name, slot in self.slots.items()}
+        return twin
+
     def apply(self, layer: Layer) -> None:
+        self.applied += 1
         if layer.kind is LayerKind.RESUBMISSION:
             self._cut(layer)
         if "IgnoredOutputModules" in layer.values:
@@ -73,57 +86,64 @@ class Resolver:
         said = self._said_for_each_task(layer)
         if layer.values.get("ScaleWithCores"):
             self._scale_with_cores(layer, said)
-        fills_gaps = layer.kind is LayerKind.CAMPAIGN
         for name, values in said.items():
-            slot = self.slots[name]
-            if "EventsPerJob" in values and layer.kind not in FOUNDING:
-                self._keep_lumi_size(name, values["EventsPerJob"].value)
-            for field, setting in values.items():
-                if field != "SplitFactor" and not (fills_gaps and _was_said(slot.get(field))):
-                    slot[field] = self._laid_over(slot.get(field), field, setting)
-            if "SplitFactor" in values and name in self._workers:
-                self._split_finer(name, values["SplitFactor"])
+            self._apply_to_task(layer, name, values)
+        request, fills_gaps = self.request, layer.kind is LayerKind.CAMPAIGN
         for field, value in layer.values.items():
-            is_instruction = field in PARAMETERS and PARAMETERS[field].instruction
-            if not is_instruction and not (fills_gaps and _was_said(self.request.get(field))):
-                self.request[field] = self._request_wide(field, Setting(value, layer, field, self.request.get(field)))
+            old = request.get(field)
+            if field not in _INSTRUCTIONS and not (fills_gaps and _was_said(old)):
+                request[field] = Setting(value, layer, field, old)
+        if isinstance(layer.values.get("Memory"), str):
+            request["Memory"] = self._resulting_memory(request["Memory"])
+
+    def _apply_to_task(self, layer: Layer, name: str, values: Slot) -> None:
+        slot, factor = self.slots[name], values.pop("SplitFactor", None)
+        if "EventsPerJob" in values and layer.kind not in FOUNDING:
+            self._keep_lumi_size(name, values["EventsPerJob"].value)
+        if layer.kind is LayerKind.CAMPAIGN:
+            values = {field: setting for field, setting in values.items() if not _was_said(slot.get(field))}
+        if "Memory" in values and isinstance(values["Memory"].value, str):
+            slot["Memory"] = self._increased(slot.get("Memory"), values.pop("Memory"))
+        for field, new in values.items():
+            slot[field] = Setting(new.value, layer, new.said_as, slot[field]) if field in slot else new
+        if factor and name in self._workers:
+            self._split_finer(name, factor)
 
     def _said_for_each_task(self, layer: Layer) -> dict[str, Slot]:
         """Inside a layer, a link's own value beats a map entry, which beats a single value."""
-        said: dict[str, Slot] = {}
-        for name, field, setting in self._in_rising_precedence(layer):
-            # A resubmission writes to its parent's datasets, so it can only restate their names.
-            if name in self.slots and not (self.cuts and field in NAME_PARTS):
-                said.setdefault(name, {})[field] = setting
-        return said
-
-    def _in_rising_precedence(self, layer: Layer) -> Iterator[tuple[str, str, Setting]]:
-        if "HarvestingMemory" in layer.values and self.shape.request_type != DQM_HARVEST:
-            setting = Setting(layer.values["HarvestingMemory"], layer, "HarvestingMemory")
-            yield from ((name, "Memory", setting) for name in self._harvests)
+        said: defaultdict[str, Slot] = defaultdict(dict)
         for field, value in layer.values.items():
-            if isinstance(value, dict) and field in PARAMETERS and PARAMETERS[field].by_task:
-                yield from ((name, field, Setting(entry, layer, f"{field}.{name}")) for name, entry in value.items())
-            elif targets := self._reached_by_single_value(field, layer):
+            if field in _BY_TASK and isinstance(value, dict):
+                for name, entry in value.items():
+                    said[name][field] = Setting(entry, layer, f"{field}.{name}")
+            elif field in _REACH:
                 setting = Setting(value, layer, field)
-                yield from ((name, field, setting) for name in targets)
+                for name in self._reached_by_single_value(field, layer):
+                    said[name][field] = setting
+        if "HarvestingMemory" in layer.values and self.shape.request_type != DQM_HARVEST:
+            for name in self._harvests:
+                said[name].setdefault("Memory", Setting(layer.values["HarvestingMemory"], layer, "HarvestingMemory"))
         for key, values in layer.links.items():
-            for field, value in values.items():
-                if not (key.startswith("Step") and field == "Memory"):  # A StepChain is one job.
-                    yield self._by_key[key], field, Setting(value, layer, wire_path(key, field))
+            own = {field: Setting(value, layer, wire_path(key, field)) for field, value in values.items()}
+            if key.startswith("Step"):
+                own.pop("Memory", None)  # A StepChain is one job.
+            said[self._by_key[key]].update(own)
         for name, values in layer.tasks.items():
-            yield from ((name, field, Setting(value, layer, f"{name}.{field}")) for field, value in values.items())
+            said[name].update({field: Setting(value, layer, f"{name}.{field}") for field, value in values.items()})
+        # A resubmission writes to its parent's datasets, so it can only restate their names.
+        for slot in said.values() if self.cuts else ():
+            for part in NAME_PARTS:
+                slot.pop(part, None)
+        return {name: slot for name, slot in said.items() if name in self.slots}
 
     def _reached_by_single_value(self, field: str, layer: Layer) -> Iterable[str]:
-        reach = _REACH.get(field)
+        reach = _REACH[field]
         if reach is Reach.LINKS:
             return self.shape.links
         if reach is Reach.FIRST:
             return (self.shape.first.name,)
         if reach is Reach.MERGES:
             return self._merges
-        if reach is not Reach.WORKERS:
-            return ()
         reached = list(self._workers)
         if field in ("Memory", "TimePerEvent") and layer.kind not in FOUNDING:
             harvests_have_their_own = field == "Memory" and "HarvestingMemory" in layer.values
@@ -132,21 +152,14 @@ class Resolver:
             reached.append(self.top)
         return reached
 
-    def _laid_over(self, old: Setting | None, field: str, new: Setting) -> Setting:
-        if field == "Memory" and isinstance(new.value, str):
-            limit = self.request["UnsetMemoryLimit"]
-            base = old or Setting(
-                int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),)
-            )
-            return Setting(
-                _plus(base.value, new.value), new.layer, new.said_as, base, f"the value in force {new.value}"
-            )
-        return Setting(new.value, new.layer, new.said_as, old) if old else new
+    def _increased(self, old: Setting | None, new: Setting) -> Setting:
+        limit = self.request["UnsetMemoryLimit"]
+        base = old or Setting(int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),))
+        return Setting(_plus(base.value, new.value), new.layer, new.said_as, base, f"the value in force {new.value}")
 
-    def _request_wide(self, field: str, setting: Setting) -> Setting:
+    def _resulting_memory(self, setting: Setting) -> Setting:
         """The top level shows the number that a "+N" resulted in. Maps are shown from the tasks themselves."""
-        if field != "Memory" or not isinstance(setting.value, str) or setting.replaced is None:
-            return setting
+        assert setting.replaced  # The bottom layer has a Memory.
         before = setting.replaced.value
         if self.shape.request_type != TASK_CHAIN or self.top not in self._workers:
             return self.slots[self.top].get("Memory", setting.replaced)
@@ -197,13 +210,6 @@ class Resolver:
             new = tiling(new, lumi, self._fixed[name].size.per_job)
         self._keep_lumi_size(name, new.value)
         slot[field] = new
-
-
-def resolve(shape: Shape, layers: Iterable[Layer]) -> Resolver:
-    resolver = Resolver(shape)
-    for layer in layers:
-        resolver.apply(layer)
-    return resolver
 
 
 def _was_said(setting: Setting | None) -> bool:

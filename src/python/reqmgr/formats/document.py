@@ -17,8 +17,12 @@ CONFIG_DATABASE = "reqmgr_config_cache"
 
 Document = dict[str, Any]
 
-_SHOWN_ONCE_ASSIGNED = frozenset(name for name, parameter in PARAMETERS.items() if parameter.for_assignment)
+_SHOWN = frozenset(name for name, parameter in PARAMETERS.items() if parameter.reach is not Reach.NOTHING)
+_FOR_ASSIGNMENT = [name for name, parameter in PARAMETERS.items() if parameter.for_assignment]
+_FOR_RESUBMISSION = [name for name, parameter in PARAMETERS.items() if parameter.stages == {Stage.RESUBMISSION}]
+_BY_TASK = [name for name, parameter in PARAMETERS.items() if parameter.by_task]
 _IN_LINKS = {prefix: {n for n, p in PARAMETERS.items() if prefix in p.in_links} for prefix in LINK_PREFIX.values()}
+_IN_LINKS["Step"].remove("Memory")  # It is accepted there, but only the top level's counts.
 _FOLLOW_THE_TOP_TASK = ("SplittingAlgo", "EventsPerJob", "LumisPerJob", "FilesPerJob")
 
 
@@ -84,32 +88,35 @@ def parameter_fields(spec: Spec) -> Document:
 
 
 def top_level_fields(spec: Spec) -> Document:
-    fields = {}
-    for name, setting in spec.settings.items():
-        if name not in PARAMETERS or PARAMETERS[name].reach is Reach.NOTHING or _is_dormant(name, setting, spec):
-            continue
-        fields[name] = setting.value
-        if isinstance(setting.value, dict) and PARAMETERS[name].by_task:
-            homes = ((task, settings_of(spec, task)) for task in setting.value)
+    fields = {name: setting.value for name, setting in spec.settings.items() if name in _SHOWN}
+    # Defaults for a stage that the request has not come to.
+    for name in (*(() if spec.assigned else _FOR_ASSIGNMENT), *(() if spec.recovery else _FOR_RESUBMISSION)):
+        if name in fields and _is_default(spec.settings[name]):
+            del fields[name]
+    for name in _BY_TASK:
+        if isinstance(fields.get(name), dict):
+            homes = ((task, settings_of(spec, task)) for task in fields[name])
             fields[name] = {task: home[name].value for task, home in homes if name in home}
     if "SplittingAlgo" in fields:
         top = settings_of(spec, next(iter(spec.links)))
         fields |= {name: top[name].value for name in _FOLLOW_THE_TOP_TASK}
+    harvests = (task for task in spec.tasks.values() if task.algorithm == "Harvest" and task.name not in spec.links)
+    if len(memories := {task.memory_mb for task in harvests}) == 1:
+        fields["HarvestingMemory"] = memories.pop()
     return fields
 
 
 def link_fields(spec: Spec, link: Link, top_level: Document) -> Document:
     """What was said in the link, and whatever else it does not have in common with the top level."""
-    settings, shown = settings_of(spec, link.name), {}
-    for name, setting in settings.items():
-        if name not in _IN_LINKS[link.key[:4]] or (name == "Memory" and spec.request_type == STEP_CHAIN):
+    known, shown = _IN_LINKS[link.key[:4]], {}
+    for name, setting in settings_of(spec, link.name).items():
+        if name not in known:
             continue
-        is_first = link.key.endswith("1") and len(link.key) == 5 and not link.key.startswith("Skim")
         if setting.layer is None:
             # Of the derived job sizes, ReqMgr2's clients expect the first link's.
-            if is_first:
+            if link.key in ("Task1", "Step1"):
                 shown[name] = setting.value
-        elif not _is_inherited(name, setting, top_level) or _was_said_in_a_link(setting):
+        elif setting.value != top_level.get(name) or not _is_from_the_top(name, setting):
             shown[name] = setting.value
     return shown
 
@@ -132,26 +139,18 @@ def parent_dataset(spec: Spec, link: Link) -> str | None:
     return link.settings["InputDataset"].value if "InputDataset" in link.settings else None
 
 
-def _is_dormant(name: str, setting: Setting, spec: Spec) -> bool:
-    """A default for a stage that the request has not come to."""
-    if setting.layer is None or setting.layer.kind is not LayerKind.DEFAULTS:
-        return False
-    if Stage.CREATION in PARAMETERS[name].stages:
-        return False
-    return not spec.assigned if name in _SHOWN_ONCE_ASSIGNED else spec.recovery is None
+def _is_default(setting: Setting) -> bool:
+    return setting.layer is not None and setting.layer.kind is LayerKind.DEFAULTS
 
 
-def _is_inherited(name: str, setting: Setting, top_level: Document) -> bool:
-    reaches_links = PARAMETERS[name].reach in (Reach.LINKS, Reach.WORKERS) or setting.said_as == name
-    return reaches_links and setting.value == top_level.get(name)
-
-
-def _was_said_in_a_link(setting: Setting | None) -> bool:
-    while setting:
-        if setting.said_as[:4] in _IN_LINKS and setting.said_as not in PARAMETERS:
-            return True
-        setting = setting.replaced
-    return False
+def _is_from_the_top(name: str, setting: Setting) -> bool:
+    """It is a value that links inherit, and this one has never had its own."""
+    earlier: Setting | None = setting
+    while earlier:
+        if earlier.said_as != name and earlier.said_as[:4] in _IN_LINKS:
+            return False
+        earlier = earlier.replaced
+    return setting.said_as == name or name in _BY_TASK
 
 
 def _priority_history(record: Record) -> Iterator[Document]:

@@ -47,7 +47,7 @@ def _row(parameter: Parameter) -> str:
 def _value(parameter: Parameter) -> str:
     if parameter.kind in _NUMBERS:
         limit = "" if parameter.maximum == LARGEST_WHOLE else f" to {parameter.maximum:.0f}"
-        words = f"{'whole number' if parameter.kind is Kind.WHOLE else 'number'} from {parameter.minimum:g}{limit} {parameter.unit}"
+        words = "whole " * (parameter.kind is Kind.WHOLE) + f"number from {parameter.minimum:g}{limit} {parameter.unit}"
     elif parameter.form:
         words = "list; each is " * (parameter.kind is Kind.NAMES) + parameter.form.expected
     else:

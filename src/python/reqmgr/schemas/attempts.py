@@ -1,17 +1,18 @@
 """Reads a batch of attempt records. msgspec checks them: marshmallow would take longer than all the rest."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
 
 import msgspec
+import orjson
 from marshmallow import ValidationError
 
 from reqmgr.model.attempt import Attempt, End, Phase, Work
 from reqmgr.model.lumis import joined
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
+from reqmgr.schemas.json_input import parse_json
 from reqmgr.schemas.values import choice
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ MOST_LUMIS = 100_000  # In one job. ACDC documents list them one by one.
 MOST_FILES = 10_000
 MOST_PROBLEMS = 50
 
+_EXACT = msgspec.json.Decoder(list[Attempt])
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
 _RUN = re.compile(r"0|[1-9][0-9]{0,14}")
 _MESSAGE = re.compile(r"(.*?)(?: - at (?:`key` in )?`\$(.*)`)?", re.DOTALL)
@@ -34,8 +36,28 @@ def batch_schema() -> dict[str, Any]:
     return {"type": "array", "items": record}
 
 
-def read_attempts(batch: Any, spec: Spec) -> list[Attempt]:
+def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     """All of them, or a refusal that names the bad records and their fields."""
+    return _read_exact(body, spec) or _read_loose(parse_json(body), spec)
+
+
+def _read_exact(body: bytes, spec: Spec) -> list[Attempt] | None:
+    """A batch that is just as the schema has it, which is what agents send. This is five times as quick."""
+    try:
+        attempts = _EXACT.decode(body)
+        # Each key has a colon, so one that is given twice leaves fewer behind, unless an escape hides another.
+        if b"\\u003" in body or body.count(b":") != orjson.dumps(orjson.loads(body)).count(b":"):
+            return None
+        for attempt in attempts:
+            _tidy(attempt.work)
+        # Only outputs are free-form, so only they can be past the limits on all JSON.
+        parse_json(msgspec.json.encode([[attempt.outputs] for attempt in attempts if attempt.outputs]))
+    except (ValueError, RecursionError, TypeError, Invalid):
+        return None
+    return attempts if {attempt.task for attempt in attempts} <= spec.tasks.keys() else None
+
+
+def _read_loose(batch: Any, spec: Spec) -> list[Attempt]:
     if not isinstance(batch, list):
         raise Invalid(Problem("", "invalid", f"expected a list of attempt records, got {quoted(batch)}"))
     tasks = {said: task.name for task in spec.tasks.values() for said in (task.name, task.path)}
@@ -73,8 +95,7 @@ def _read(sent: Any, tasks: Mapping[str, str], spec: Spec) -> Attempt:
     if isinstance(work := said.get("work"), dict):
         said["work"] = _without_nulls(work)
     attempt = converted(said, Attempt)
-    if attempt.work:
-        _tidy(attempt.work)
+    _tidy(attempt.work)
     return attempt
 
 
@@ -110,26 +131,23 @@ def _problem(message: str) -> Problem:
     return Problem(field, "unknown", f"unknown field{suggestion(about[2], known)}")
 
 
-def _tidy(work: Work) -> None:
+def _tidy(work: Work | None) -> None:
     """Check it, and give its lumis their one spelling."""
-    refuse(islice(_work_problems(work), 3))
+    if work is None:
+        return
+    count = 0
     for run, ranges in list(work.lumis.items()):
+        if not _RUN.fullmatch(run):
+            raise Invalid(Problem("work.lumis", "invalid", f"expected a run number, got {quoted(run)}"))
+        for first, last in ranges:
+            if first > last:
+                raise Invalid(Problem("work.lumis", "invalid", f"the range [{first}, {last}] ends before it starts"))
+            count += last - first + 1
         if len(ranges) > 1:
             work.lumis[run] = [(first, last) for first, last in joined(ranges)]
         elif not ranges:
             del work.lumis[run]
-
-
-def _work_problems(work: Work) -> Iterator[Problem]:
-    count = 0
-    for run, ranges in work.lumis.items():
-        if not _RUN.fullmatch(run):
-            yield Problem("work.lumis", "invalid", f"expected a run number, got {quoted(run)}")
-        for first, last in ranges:
-            count += last - first + 1
-            if first > last:
-                yield Problem("work.lumis", "invalid", f"the range [{first}, {last}] ends before it starts")
     if count > MOST_LUMIS:
-        yield Problem("work.lumis", "too-many", f"a job can have at most {MOST_LUMIS} lumis")
+        raise Invalid(Problem("work.lumis", "too-many", f"a job can have at most {MOST_LUMIS} lumis"))
     if len(work.files) > MOST_FILES:
-        yield Problem("work.files", "too-many", f"a job can have at most {MOST_FILES} files")
+        raise Invalid(Problem("work.files", "too-many", f"a job can have at most {MOST_FILES} files"))

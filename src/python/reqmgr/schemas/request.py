@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -85,11 +85,17 @@ def _separate_links(body: Mapping[str, Any], request_type: str, said: Said) -> t
     return top, links
 
 
+@lru_cache(maxsize=256)
+def _narrowed(schema: Schema, names: frozenset[str]) -> Schema:
+    """marshmallow visits every field, sent or not, and a script sends the same few each time."""
+    return Schema.from_dict({name: field for name, field in schema.fields.items() if name in names})(unknown=EXCLUDE)
+
+
 def _load(schema: Schema, body: dict[str, Any], key: str, request_type: str, said: Said) -> dict[str, Any]:
     for name in islice((name for name in body if name not in schema.fields), _MOST_UNKNOWN):
         said.problems.append(_unknown(name, schema, key, request_type))
     try:
-        loaded = schema.load(body)
+        loaded = _narrowed(schema, frozenset(body.keys() & schema.fields.keys())).load(body)
     except ValidationError as error:
         loaded = error.valid_data
         for name, messages in error.messages_dict.items():

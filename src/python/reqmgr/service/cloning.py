@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from reqmgr.compiler.compile import compile_record
+from reqmgr.compiler.compile import compile_record, start
 from reqmgr.formats.document import link_fields, settings_of, top_level_fields
 from reqmgr.model.caller import Role
 from reqmgr.model.links import link_number
@@ -32,7 +32,7 @@ def plan_clone(service: Service, write: Write, source: Request, body: Any) -> Pl
     if spec.recovery:
         draft = _copy_of_resubmission(write, source, name, said)
         own = write.layer(LayerKind.EDIT, name, status="new", values=said.values, links=said.links, sent=body)
-        request, warnings = checked(service, draft.with_layers(own), said, spec)
+        request, warnings = checked(service, draft.with_layers(own), said, spec, start(draft))
     else:
         draft = _copy_of_original(service, write, source, name, said)
         own = write.layer(LayerKind.CLONE, name, status="new", values=said.values, links=said.links, sent=body)
@@ -60,7 +60,8 @@ def _copy_of_resubmission(write: Write, source: Request, name: str, said: Said) 
 
 def _copy_of_original(service: Service, write: Write, source: Request, name: str, said: Said) -> Record:
     spec = source.spec
-    bottom, top_level = defaults_layer(service, write, name, spec.request_type), top_level_fields(spec)
+    bottom = defaults_layer(service, write, name, spec.request_type)
+    top_level = top_level_fields(spec) | {"HarvestingMemory": spec.value("HarvestingMemory")}
     values = {
         field: value
         for field, value in top_level.items()

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
-from reqmgr.compiler.compile import compile_record
+from reqmgr.compiler.compile import fold, spec_of
+from reqmgr.compiler.resolve import Resolver
 from reqmgr.formats.record_json import load_record
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.record import Record
@@ -22,10 +23,12 @@ T = TypeVar("T")
 class Request:
     record: Record
     spec: Spec
+    resolver: Resolver = field(compare=False, repr=False)
 
     @classmethod
-    def of(cls, record: Record) -> "Request":
-        return cls(record, compile_record(record))
+    def of(cls, record: Record, earlier: Resolver | None = None) -> "Request":
+        resolver = fold(record, earlier)
+        return cls(record, spec_of(record, resolver), resolver)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 
 from marshmallow import ValidationError
 
-from reqmgr.compiler.builders import build_shape
+from reqmgr.compiler.compile import start
 from reqmgr.compiler.shape import Configs, Founding
 from reqmgr.compiler.structure import configurations_named, shape_problems, structure_problems
 from reqmgr.model.caller import Role
@@ -109,7 +109,8 @@ def founded(
     if broken := list(structure_problems(request_type, founding, modules)):
         said.report(broken)
         refuse(said.problems or broken)
-    if broken := list(shape_problems(build_shape(request_type, founding, modules))):
-        refuse([*said.problems, *broken])
     record = Record(draft.name, request_type, draft.layers, modules, cloned_from=draft.cloned_from)
-    return checked(service, record, said, source)
+    empty = start(record)
+    if broken := list(shape_problems(empty.shape)):
+        refuse([*said.problems, *broken])
+    return checked(service, record, said, source, empty)

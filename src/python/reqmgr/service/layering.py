@@ -1,9 +1,8 @@
 """Puts one caller's layer on a record: compiles it, and gathers every reason to refuse or to warn."""
 
 from reqmgr.compiler.advice import advice
-from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.checks import map_problems, result_problems
-from reqmgr.compiler.shape import Founding
+from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.unreached import unreached
 from reqmgr.model.problems import Problem, refuse
 from reqmgr.model.record import Record
@@ -13,12 +12,12 @@ from reqmgr.service.catalogues import catalogue_problems
 from reqmgr.service.context import Request, Service
 
 
-def checked(service: Service, record: Record, said: Said, before: Spec | None) -> tuple[Request, tuple[Problem, ...]]:
+def checked(
+    service: Service, record: Record, said: Said, before: Spec | None, earlier: Resolver
+) -> tuple[Request, tuple[Problem, ...]]:
     """`record` ends in a layer that holds the valid part of `said`, so one reply can list the later problems too."""
-    if any(isinstance(value, dict) for value in said.values.values()):
-        founding = Founding.of((*record.inherited, *record.layers))
-        said.report(map_problems(said.values, build_shape(record.request_type, founding, record.configs)))
-    request = Request.of(record)
+    said.report(map_problems(said.values, earlier.shape))
+    request = Request.of(record, earlier)
     said.report(result_problems(record, before, request.spec))
     refuse(said.problems)
     layer = record.layers[-1]

@@ -37,7 +37,7 @@ def plan_resubmission(service: Service, write: Write, body: dict[str, Any], pare
     record = Record(
         name, parent.record.request_type, (layer,), parent.record.configs, (*parent.record.inherited, *kept)
     )
-    request, warnings = checked(service, record, said, parent.spec)
+    request, warnings = checked(service, record, said, parent.spec, parent.resolver)
     return Plan(request, origin=parent, warnings=warnings)
 
 

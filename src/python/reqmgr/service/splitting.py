@@ -51,7 +51,7 @@ def plan_splitting(service: Service, write: Write, plan: Plan, body: Any) -> Pla
         return plan.then(plan.after, said.warnings)
     layer = write.layer(LayerKind.SPLITTING, record.name, tasks=edits, sent=body)
     try:
-        return plan.then(*checked(service, record.with_layers(layer), said, spec))
+        return plan.then(*checked(service, record.with_layers(layer), said, spec, plan.after.resolver))
     except Invalid as refusal:
         raise Invalid(*(replace(problem, field=_as_sent(problem.field)) for problem in refusal.problems)) from None
 

@@ -39,7 +39,7 @@ def read_update(body: dict[str, Any], request_type: str) -> Said:
 
 def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     """Add what `body` says to the request as `plan` leaves it. No status changes anywhere else."""
-    record, spec = plan.after.record, plan.after.spec
+    record, spec, earlier = plan.after.record, plan.after.spec, plan.after.resolver
     status = target_status(as_object(body))
     write.caller.require(
         role_for_status(status) if status else Role.PPD,
@@ -56,14 +56,14 @@ def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     if totals := _statistics(body, said):
         record = record.with_layers(write.layer(LayerKind.STATISTICS, record.name, values=totals))
     if not (status or said.problems) and _only_restates(said, spec):
-        return plan.then(Request.of(record)) if totals else plan
+        return plan.then(Request.of(record, earlier)) if totals else plan
     kind = LayerKind.EDIT if said.values or said.links else LayerKind.STATUS
     if status == "assigned":
         kind, record = LayerKind.ASSIGNMENT, record.with_layers(*campaign_layers(service, write, plan.after, said))
     layer = write.layer(kind, record.name, status=status, values=said.values, links=said.links, sent=body)
     if kind is LayerKind.STATUS and not said.problems:
-        return plan.then(Request.of(record.with_layers(layer)))
-    return plan.then(*checked(service, record.with_layers(layer), said, spec))
+        return plan.then(Request.of(record.with_layers(layer), earlier))
+    return plan.then(*checked(service, record.with_layers(layer), said, spec, earlier))
 
 
 def _statistics(body: dict[str, Any], said: Said) -> dict[str, int]:
