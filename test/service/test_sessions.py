@@ -4,12 +4,13 @@ import time
 
 import pytest
 
+from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid
 from reqmgr.service import sessions
 from reqmgr.service.startup import open_service
 from reqmgr.service.tokens import LINK_LIFE_S, AdminToken, token_for
 from reqmgr.settings import Settings
-from reqmgr.web.identity import Identities
+from reqmgr.web.identity import CLIENT_SUBJECT, Identities
 
 
 @pytest.fixture
@@ -65,6 +66,16 @@ def test_the_admin_token_lasts_until_its_file_is_emptied(service, tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
     path.write_text("\n")
     assert AdminToken(service).secret not in (first, "")
+    path.write_text(first, encoding="utf-16")
+    with pytest.raises(Invalid, match="admin-token"):
+        AdminToken(service)
+
+
+def test_a_star_gives_unlisted_certificates_a_role(tmp_path):
+    service = open_service(Settings(data_dir=tmp_path, certificate_roles={"*": "reader", "/CN=pat": "ops"}))
+    callers = [Identities(service).identify({}, {CLIENT_SUBJECT: dn}) for dn in ("/CN=pat", "/CN=sam", None)]
+    assert [caller and caller.role for caller in callers] == [Role.OPS, Role.READER, None]
+    service.close()
 
 
 def test_an_empty_front_end_key_is_refused(tmp_path):

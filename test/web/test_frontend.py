@@ -59,5 +59,6 @@ def test_the_front_ends_anonymous_user_is_nobody():
     assert caller(signed(authn_method="None")) is None
 
 
-def test_a_service_with_no_login_goes_by_its_common_name():
-    assert caller(signed(authn_dn="/O=Grid/CN=agent.example.org")).login == "agent.example.org"
+@pytest.mark.parametrize("tail", ["", "/emailAddress=ops@example.org"])
+def test_a_service_with_no_login_goes_by_its_common_name(tail):
+    assert caller(signed(authn_dn=f"/O=Grid/CN=host/agent.example.org{tail}")).login == "host/agent.example.org"

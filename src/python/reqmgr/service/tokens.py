@@ -148,7 +148,9 @@ def _read_or_make(path: Path) -> str:
     if path.stat().st_mode & 0o077:
         with suppress(OSError):  # A secret mounted read-only is its provider's to protect.
             path.chmod(0o600)
-    secret = path.read_text(encoding="utf-8-sig").strip()
+    secret = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    if not re.fullmatch("[!-~]*", secret):
+        refuse([Problem(str(path), "invalid", "expected one word of ASCII; delete the file to get a new token")])
     if not secret:
         secret = new_secret(ADMIN)
         path.write_text(secret + "\n")

@@ -1,6 +1,7 @@
 """The headers in which the CMS front end says who is calling."""
 
 import hmac
+import re
 from collections.abc import Mapping
 
 from reqmgr.model.caller import Caller, Role
@@ -32,7 +33,12 @@ def frontend_caller(key: bytes, headers: Mapping[str, str]) -> Caller | None:
     login, dn = (_text(headers.get(f"cms-authn-{part}", "")) for part in ("login", "dn"))
     if not (login or dn):
         return None
-    return Caller(login or dn.rpartition("CN=")[2], dn or f"/CN={login}", _role(headers))
+    return Caller(login or common_name(dn), dn or f"/CN={login}", _role(headers))
+
+
+def common_name(subject: str) -> str:
+    """The last CN, without any e-mail address that follows it. It stands in for a login."""
+    return re.split(r"[/,]\w+=", subject.rpartition("CN=")[2])[0] or subject
 
 
 def _role(headers: Mapping[str, str]) -> Role:

@@ -10,7 +10,7 @@ from reqmgr.model.problems import Forbidden, Invalid, Problem, Unauthenticated
 from reqmgr.service.context import Service
 from reqmgr.service.sessions import ReplicaPass, is_replica_pass, session_caller
 from reqmgr.service.tokens import ROLES, AdminToken, token_for
-from reqmgr.web.frontend import frontend_caller
+from reqmgr.web.frontend import common_name, frontend_caller
 from reqmgr.web.signin import UNKNOWN_TOKEN, session_secret
 
 CLIENT_SUBJECT = "reqmgr.client_subject"  # In the WSGI environment, where no header can put it.
@@ -26,7 +26,7 @@ class Identities:
         self._frontend_key = settings.frontend_key_file.read_bytes() if settings.frontend_key_file else None
         if self._frontend_key is not None and not self._frontend_key.strip():
             raise Invalid(Problem("frontend_key_file", "invalid", "the file is empty, so anyone could sign headers"))
-        self.admin_token = service.part(AdminToken).secret
+        service.part(AdminToken)  # Its file must be there before the first call.
 
     def identify(self, headers: Mapping[str, str], environ: Mapping[str, Any], required: bool = False) -> Caller | None:
         """Where a caller is `required`, bad credentials are refused with the reason. Elsewhere they count as none."""
@@ -74,7 +74,7 @@ class Identities:
         if role is None:
             message = f"the certificate {subject} has no role; list it in the setting certificate_roles"
             raise Forbidden(Problem("", "unknown-certificate", message))
-        return Caller(subject.rpartition("/CN=")[2], subject, role)
+        return Caller(common_name(subject), subject, role)
 
 
 def _secret_in(authorization: str) -> str:

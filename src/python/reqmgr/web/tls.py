@@ -2,19 +2,21 @@
 
 import ssl
 import threading
+from contextlib import suppress
 from socket import socket
 from typing import Any
 
 from cachetools import LRUCache, cached
 from cheroot.makefile import MakeFile
-from cheroot.server import HTTPConnection
 from cryptography import x509
 
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.settings import Settings
+from reqmgr.web.http.connection import Connection
 from reqmgr.web.identity import CLIENT_SUBJECT
 
 _PROXY_INFO = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")  # RFC 3820
+_USE_HTTPS = b"HTTP/1.1 400 Use https\r\nConnection: close\r\n\r\nThis port speaks only https.\n"
 _LONG_NAMES = {x509.NameOID.EMAIL_ADDRESS: "emailAddress", x509.NameOID.SERIAL_NUMBER: "serialNumber"}
 
 
@@ -56,21 +58,28 @@ class _Adapter:
         return self._context.wrap_socket(accepted, server_side=True, do_handshake_on_connect=False), {}
 
 
-class _Connection(HTTPConnection):
+class _Connection(Connection):
     """Takes the handshake as far as the bytes that have arrived allow, then waits with the idle connections."""
 
     def communicate(self) -> bool:
         if self.ssl_env:
-            return bool(super().communicate())  # type: ignore[no-untyped-call]
+            return super().communicate()
         try:
             self._shake_hands()
         except ssl.SSLWantReadError:
             return True
         except (OSError, ValueError) as error:
-            if not isinstance(error, ssl.SSLEOFError | ConnectionError):
-                self.server.error_log(f"TLS handshake with {self.remote_addr} failed: {error}")
+            self._explain(error)
             return False
         return self.communicate() if self.socket.pending() else True
+
+    def _explain(self, error: Exception) -> None:
+        if getattr(error, "reason", None) == "HTTP_REQUEST":
+            with suppress(OSError):
+                socket.recv(self.socket, 2**16)  # Closing with the request unread would lose the reply.
+                socket.sendall(self.socket, _USE_HTTPS)
+        elif not isinstance(error, ssl.SSLEOFError | ConnectionError):
+            self.server.error_log(f"TLS handshake with {self.remote_addr} failed: {error}")
 
     def _shake_hands(self) -> None:
         try:

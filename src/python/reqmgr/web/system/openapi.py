@@ -93,16 +93,16 @@ def describe(served: Iterable[Route]) -> Json:
 def _operation(api: APISpec, route: Route) -> Json:
     summary, *rest = re.split(r"(?<=\.)\s+", inspect.getdoc(route.handler) or "", maxsplit=1)
     needs = "Open to anyone." if route.role is None else f"Needs at least the role {route.role.name.lower()}."
-    operation = {
+    operation: Json = {
         "operationId": re.sub(r"\W+", "_", f"{route.method.lower()} {route.path.removeprefix(DATA)}").strip("_"),
         "tags": [route.path.removeprefix(DATA).split("/")[1] if _family(route) == "api" else _family(route)],
         "summary": summary,
         "description": " ".join((*rest, needs)),
         "parameters": _parameters(route),
-        "responses": {"2XX": _success(route), "304": {"description": "The ETag still holds."}, "default": "Refusal"},
+        "responses": {"2XX": _success(route), "default": "Refusal"},
     }
-    if route.method != "GET":
-        del operation["responses"]["304"]
+    if route.method == "GET":
+        operation["responses"]["304"] = {"description": "The ETag in If-None-Match still holds."}
     if route.role is None:
         operation["security"] = []
     if route.body is not None:
