@@ -17,6 +17,7 @@ from support.steps import advance, assigned, refusal
 OPEN = re.compile(r"/healthz|/readyz|/reqmgr2/(signin|signout|static/.*)")
 POSTS_THAT_READ = re.compile(r".*/(bynames|_all_docs|_changes|_view/[^/]+)")
 ADMINS_ONLY = re.compile(r"\w+ /reqmgr2/data/token.*|POST /reqmgr2/data/claim|DELETE /reqmgr2/data/request.*")
+PAGES_FOR = {"assign": Role.OPS} | dict.fromkeys(("create", "edit", "clone", "resubmit"), Role.PPD)
 MAY_MOVE_TO = {"reader": set(), "ppd": {"assignment-approved", "rejected", "aborted"}}
 MAY_MOVE_TO["ops"] = MAY_MOVE_TO["ppd"] | {"assigned", "staging", "staged", "force-complete", "closed-out", "announced"}
 MAY_MOVE_TO["admin"] = set(STATUSES) - {"new"}
@@ -82,9 +83,11 @@ def test_routes_that_write_ask_for_a_role():
 @pytest.mark.parametrize("role", MAY_MOVE_TO)
 def test_each_role_reaches_its_own_routes_and_no_others(server, role):
     wrong = []
-    for route in (route for route in ROUTES if route.role is not None):
+    for route in (route for route in ROUTES if not OPEN.fullmatch(route.path)):
         response = call(server, route, bearer(server.tokens[role]))
-        if response.status_code >= 500 or is_turned_away(response) != (Role[role.upper()] < route.role):
+        # Pages check roles themselves, so that they can answer with a page.
+        needed = PAGES_FOR.get(route.path.rpartition("/")[2], Role.READER) if route.role is None else route.role
+        if response.status_code >= 500 or is_turned_away(response) != (Role[role.upper()] < needed):
             wrong.append((label(route), response.status_code, response.text[:200]))
     assert wrong == []
 
@@ -101,6 +104,19 @@ def test_the_target_status_decides_who_may_move_a_request(server, client, target
         except Refused as refused:
             status = refused.status
         assert status == (200 if target in MAY_MOVE_TO[role] else 403), role
+
+
+def test_ppd_cannot_assign_a_recovery(server, client):
+    name = assigned(client, rereco())
+    advance(client, name, "running-open")
+    failure = {"agent": "a", "task": "DataProcessing", "job": "1", "attempt": 1, "end": "lost", "final": True}
+    client.write(
+        "POST", f"attempts/{name}", [failure | {"work": {"files": ["/store/a.root"], "lumis": {"1": [[1, 1]]}}}]
+    )
+    advance(client, name, "completed")
+    ppd = Client(server.url, server.tokens["ppd"])
+    assert refusal(ppd.write, "POST", f"recover/{name}", {"RequestStatus": "assigned"})[0] == 403
+    assert len(ppd.write("POST", f"recover/{name}", {"RequestStatus": "assignment-approved"}).result) == 1
 
 
 def test_no_other_door_lets_ppd_assign(server, client):

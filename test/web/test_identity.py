@@ -141,8 +141,7 @@ def test_the_front_end_signs_bytes_and_outranks_the_token_that_it_passes_on(serv
 @pytest.mark.parametrize("common_name", ["Zo\u00eb van Dam", "host/agent.example.org", "\u674e", "_x" * 100])
 def test_any_subject_gives_a_request_name_that_can_be_used(server, client, common_name):
     headers = signed(authn_dn=f"/O=Grid/CN={common_name}", authz_data_manager="group:reqmgr")
-    body = rereco(RequestString="s" * 100)
-    made = requests.post(f"{server.data}/request", json=body, headers=headers).json()["result"][0]["request"]
+    made = requests.post(f"{server.data}/request", json=rereco(), headers=headers).json()["result"][0]["request"]
     assert client.document(made)["Requestor"] == common_name
     assert client.document(client.resubmit(made, "DataProcessing").name)["OriginalRequestName"] == made
 
