@@ -1,0 +1,81 @@
+"""The override arrives in a real batch job."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from support import condor
+from support.agents import RUN, Site, events_of, verdicts
+from support.couch import eventually
+from support.examples import GPU, rereco
+from support.server import missing
+from support.steps import advance, assigned
+
+
+@pytest.fixture(scope="module")
+def pool():
+    if not (condor.is_available() and find_spec("htcondor2")):
+        missing(condor.NEEDS)
+    with condor.Pool() as running:
+        yield running
+
+
+def site_on(pool, server, script="", **options):
+    on_pool = {"python": condor.JOB_PYTHON, "prefix": condor.AS_SUBMITTER, "env": pool.environment}
+    return Site(server, pool.new_folder(), script, backend="htcondor", slots=10, **on_pool, **options)
+
+
+def queued(pool, name, count, **wanted):
+    """The ads, once there are that many and all have the wanted values."""
+    return eventually(
+        lambda: len(ads := pool.queue(name)) == count and all(wanted.items() <= ad.items() for ad in ads) and ads
+    )
+
+
+def test_a_recovery_with_12000_from_a_parent_with_9000_queues_jobs_that_ask_for_12000(pool, server, client):
+    parent = assigned(client, rereco(Memory=9000, Multicore=4, TimePerEvent=500, SizePerEvent=300_000))
+    advance(client, parent, "running-closed")
+    work = {"files": ["/store/in/1.root"], "lumis": {str(RUN): [[1, 2]]}, "events": 20}
+    killed = {"agent": "a", "task": "DataProcessing", "job": "1", "attempt": 1, "end": "removed", "exit_code": 50660}
+    client.report_attempts(parent, [killed | {"final": True, "work": work}])
+    with site_on(pool, server) as site:
+        fields = {"Memory": 12000, "Team": site.team, "RequestPriority": 900, "EventsPerJob": 10}
+        name = client.recover(parent, fields, status="assigned").name
+        agent = site.start()
+        for ad in queued(pool, name, 2):
+            assert (ad["RequestMemory"], ad["RequestCpus"], ad["RequestDisk"]) == (12000, 4, 3_000_000)
+            assert (ad["MaxWallTimeMins"], ad["JobPrio"], ad["RequestGPUs"]) == (120, 900, 0)
+            assert (ad["DESIRED_Sites"], ad["REQUIRED_OS"]) == ("T2_XX_Alpha,T2_XX_Beta", "rhel9")
+
+        agent.kill()
+        agent.wait()
+        live = {"Memory": 14000, "RequestPriority": 950, "SiteWhitelist": ["T2_XX_Beta"]}
+        client.update(name, live | {"RequiresGPU": "required", "GPUParams": GPU})
+        site.start()
+        edited = {"RequestMemory": 14000, "JobPrio": 950, "DESIRED_Sites": "T2_XX_Beta"}
+        queued(pool, name, 2, **edited, RequestGPUs=1, GPUMemoryMB=8000)
+
+        client.set_status(name, "aborted")
+        site.wait_for(name, "aborted-completed")
+        eventually(lambda: not pool.queue(name))
+
+
+def test_a_small_request_runs_to_completion_with_attempts_from_the_event_log(pool, server, client):
+    script = """case $JOB in
+        DataProcessing/1.1) exit 32;;
+        DataProcessing/2.*) python3 -c 'import time; held = b"x" * 300 * 2**20; time.sleep(200)';;
+    esac"""
+    with site_on(pool, server, script) as site:
+        body = rereco(Memory=5000, EventsPerJob=10, JobExtraMatchRequirements='Machine =!= "$(FULL_HOSTNAME)"')
+        name = site.request(body)
+        site.start()
+        queued(pool, name, 4, RequestMemory=5000)
+        client.update(name, {"Memory": 100})  # Now they fit into the pool.
+        site.wait_for(name, "completed")
+        assert verdicts(client, name) == {"succeeded": 3, "failed": 1}
+        retried, held = (client.job(name, "DataProcessing", job) for job in (1, 2))
+        seen = [(each["exit_code"], each["site"], each["memory_limit_mb"]) for each in retried["attempts"]]
+        assert seen == [(32, condor.SITE, 100), (0, condor.SITE, 100)]
+        assert (held["cause"], len(held["attempts"])) == ("memory", 1)
+        assert site.stored_events() == events_of([1, 3, 4])
+        eventually(lambda: not pool.queue(name))

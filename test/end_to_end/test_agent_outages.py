@@ -1,0 +1,99 @@
+"""No result is lost and no finished job runs again, whatever goes down."""
+
+import signal
+
+import psutil
+import pytest
+
+from support.agents import Site, events_of, is_running, status, verdicts
+from support.couch import eventually
+from support.server import Server
+
+EACH_JOB_ONCE = ["1.1", "2.1", "3.1", "4.1"]
+HOLD_TWO = "case $JOB in DataProcessing/[23].*) hold;; esac"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server"), "--dev-user", "ops", env={"REQMGR_LEASE_S": "1.5"}) as running:
+        yield running
+
+
+def started(site):
+    return sorted(job for job, _ in site.starts())
+
+
+def until_ended(site):
+    site.let_go()
+    eventually(lambda: not any(is_running(pid) for _, pid in site.starts()))
+
+
+@pytest.mark.parametrize("ends_while_away", [True, False])
+def test_an_agent_that_was_killed_takes_up_its_jobs(server, client, tmp_path, ends_while_away):
+    with Site(server, tmp_path, HOLD_TWO) as site:
+        name, agent = site.request(), site.start()
+        site.wait_for_starts(3)
+        agent.kill()
+        agent.wait()
+        if ends_while_away:
+            until_ended(site)
+        site.start()
+        eventually(lambda: "taken up again" in site.log())
+        assert "another agent is using" in site.run(exit_code=1)
+        site.let_go()
+        site.wait_for(name, "completed")
+        assert (started(site), verdicts(client, name)) == (EACH_JOB_ONCE, {"succeeded": 4})
+        assert site.stored_events() == events_of(range(1, 5))
+
+
+def test_jobs_that_went_down_with_the_machine_are_lost_and_run_again_uncharged(server, client, tmp_path):
+    with Site(server, tmp_path, HOLD_TWO, max_attempts=1) as site:
+        name, agent = site.request(), site.start()
+        site.wait_for_starts(3)
+        for process in (psutil.Process(agent.pid), *psutil.Process(agent.pid).children()):
+            process.kill()
+        site.start()
+        site.wait_for_starts(5)
+        assert not any(is_running(pid) for _, pid in site.starts()[:3])
+        site.let_go()
+        site.wait_for(name, "completed")
+        assert [each["end"] for each in client.job(name, "DataProcessing", 2)["attempts"]] == ["lost", "exited"]
+        assert site.stored_events() == events_of(range(1, 5))
+
+
+def test_results_outlast_a_server_outage_and_a_restart_of_the_agent_during_it(server, client, tmp_path):
+    with Site(server, tmp_path, HOLD_TWO) as site:
+        name, agent = site.request(), site.start()
+        site.wait_for_starts(3)
+        server.kill()
+        try:
+            site.let_go()
+            eventually(lambda: "MergeDQMout: 1 of 1 succeeded" in site.log())
+            agent.kill()
+            agent.wait()
+            site.start()
+            eventually(lambda: site.log().count("waiting for the server") == 2)
+        finally:
+            server.start()
+        site.wait_for(name, "completed")
+        assert (started(site), verdicts(client, name)) == (EACH_JOB_ONCE, {"succeeded": 4})
+        assert site.stored_events() == events_of(range(1, 5))
+
+
+def test_another_agent_takes_over_an_expired_lease_and_the_first_leaves_no_events_behind(server, client, tmp_path):
+    with Site(server, tmp_path, HOLD_TWO) as site:
+        name, first = site.request(), site.start()
+        site.wait_for_starts(3)
+        eventually(lambda: verdicts(client, name) == {"succeeded": 1})
+        first.send_signal(signal.SIGSTOP)
+        until_ended(site)
+        eventually(lambda: client.lease(name)["expired"])
+        assert "expired" in server.cli("leases").stdout
+        site.start("two")
+        site.wait_for(name, "completed")
+        first.send_signal(signal.SIGCONT)
+        eventually(lambda: "another agent has it" in site.log())
+        agents = [job["last_attempt"]["agent"] for job in client.jobs(name, "DataProcessing")]
+        assert (agents, started(site).count("1.1")) == (["one", "two", "two", "two"], 1)
+        assert site.stored_events() == events_of(range(1, 5))
+        assert status(client, name) == "completed"
