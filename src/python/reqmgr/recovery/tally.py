@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from reqmgr.model.attempt import Entry, Work
 from reqmgr.recovery.exit_codes import Cause
-from reqmgr.recovery.verdicts import Job, Verdict, is_suspect
+from reqmgr.recovery.verdicts import Job, is_suspect
 
 RULES = 1  # Raise it when verdicts or facts change: stores then count again from the records.
 
@@ -67,34 +67,33 @@ def kind_of_setback(job: Job) -> str:
     return f"{job.cause} {is_suspect(job.last.record, job.cause)}"
 
 
-def facts_of(job: Job) -> Iterator[Fact]:
-    suspected: set[tuple[str | None, str | None]] = set()
+def facts_of(job: Job) -> list[Fact]:
+    facts: list[Fact] = [(Kind.SUCCEEDED_JOB,)] if job.cause is None else list(_setback(job))
+    places: set[Fact] = set()  # A job counts once for each.
     for entry, (cause, _) in zip(job.entries, job.findings, strict=True):
         record = entry.record
+        facts += _measurements(entry, cause)
+        if cause is None:
+            facts.append((Kind.ATTEMPT, None, False, record.site, record.node))
+            continue
         suspect = is_suspect(record, cause)
-        if suspect:
-            suspected |= {(record.site, record.node), (record.site, None)}
         # Nodes are many, so they are told apart only where blame depends on it.
-        yield Kind.ATTEMPT, cause, suspect, record.site, record.node if suspect or cause is None else None
-        yield from _measurements(entry, cause)
-    yield from ((Kind.SUSPECT_JOB, *place) for place in suspected)
-    if job.verdict is Verdict.SUCCEEDED:
-        yield (Kind.SUCCEEDED_JOB,)
-    else:
-        yield from _setback(job)
-    if len(job.entries) > 1 or job.cause:
-        yield from ((Kind.TRANSFER_FAILED, site) for site in _sites_of(job, Cause.INPUT, Cause.STAGE_OUT))
+        facts.append((Kind.ATTEMPT, cause, suspect, record.site, record.node if suspect else None))
+        facts.append((Kind.ENDING, record.end, record.exit_code, record.signal or None))
+        if suspect:
+            places |= {(Kind.SUSPECT_JOB, record.site, node) for node in (record.node, None)}
+        if cause in (Cause.INPUT, Cause.STAGE_OUT) and record.site:
+            places.add((Kind.TRANSFER_FAILED, record.site))
+    return [*facts, *places]
 
 
-def _sites_of(job: Job, *causes: Cause) -> set[str]:
+def _sites_of(job: Job, cause: Cause) -> set[str]:
     tried = zip(job.entries, job.findings, strict=True)
-    return {entry.record.site for entry, found in tried if found.cause in causes and entry.record.site}
+    return {entry.record.site for entry, found in tried if found.cause is cause and entry.record.site}
 
 
 def _measurements(entry: Entry, cause: Cause | None) -> Iterator[Fact]:
     record = entry.record
-    if cause:
-        yield Kind.ENDING, record.end, record.exit_code, record.signal or None
     if record.peak_rss_mb is not None:
         yield Kind.MEMORY, math.ceil(record.peak_rss_mb), cause is None
     if (wall := record.wall_s) is not None and record.end != "not-started":

@@ -92,6 +92,8 @@ class Coverage:
 
     def remainder(self, work: Work) -> list[Work]:
         """What is not covered. Where only part of a job is left, its events are unknown unless they are numbered."""
+        if not (self._files or self._lumis or self._events):
+            return [work]
         if files := self._real_files(work):
             left = tuple(file for file in files if file not in self._files)
             if not left:
@@ -107,12 +109,14 @@ class Coverage:
             return list(generated(work, lumis, self._task))
         return [replace(work, lumis=lumis, first_event=None, events=None)] if lumis else []
 
+    def outside(self, pieces: Iterable[Work]) -> Iterator[Work]:
+        return (part for piece in pieces for part in self.remainder(piece))
+
     def take(self, pieces: Iterable[Work], split_by: Task) -> Iterator[Work]:
         """What is new in each piece. It is covered from then on."""
-        for piece in pieces:
-            for part in self.remainder(piece):
-                self.add(part, split_by)
-                yield part
+        for part in self.outside(pieces):
+            self.add(part, split_by)
+            yield part
 
     def _real_files(self, work: Work) -> tuple[str, ...]:
         """A generator's files are names that an agent made up."""

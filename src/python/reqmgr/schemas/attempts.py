@@ -42,7 +42,7 @@ def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
 
 
 def _read_exact(body: bytes, spec: Spec) -> list[Attempt] | None:
-    """A batch that is just as the schema has it, which is what agents send. This is five times as quick."""
+    """A batch that is just as the schema has it, which is what agents send. None if it is not."""
     try:
         attempts = _EXACT.decode(body)
         # Each key has a colon, so one that is given twice leaves fewer behind, unless an escape hides another.
@@ -52,7 +52,7 @@ def _read_exact(body: bytes, spec: Spec) -> list[Attempt] | None:
             _tidy(attempt.work)
         # Only outputs are free-form, so only they can be past the limits on all JSON.
         parse_json(msgspec.json.encode([[attempt.outputs] for attempt in attempts if attempt.outputs]))
-    except (ValueError, RecursionError, TypeError, Invalid):
+    except (msgspec.DecodeError, ValueError, RecursionError, TypeError, Invalid):
         return None
     return attempts if {attempt.task for attempt in attempts} <= spec.tasks.keys() else None
 

@@ -28,10 +28,10 @@ def _open(service: Service) -> Attempts:
     return SqliteAttempts(settings.data_dir / "attempts.sqlite3")
 
 
-def report(service: Service, name: str, batch: Any, lease: str | None = None, dry_run: bool = False) -> dict[str, int]:
+def report(service: Service, name: str, body: bytes, lease: str | None = None, dry_run: bool = False) -> dict[str, int]:
     """Store a batch of records, all of it or none."""
     request = service.load(name)
-    records = read_attempts(batch, request.spec)
+    records = read_attempts(body, request.spec)
     check_report(service, request, lease, {record.agent for record in records})
     now = time.time()
     tasks = {task.name: (bool(task.outputs), float(task.memory_limit_mb)) for task in request.spec.tasks.values()}

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
 from reqmgr.model.spec import Spec
 from reqmgr.service.attempts import report
 from reqmgr.service.context import Service
@@ -16,7 +18,8 @@ _LUMIS_PER_JOB = 4
 def add_demo_attempts(service: Service, name: str) -> None:
     """To the first task of an assigned request. The last of its sites is the bad one, if it has several."""
     spec, chance = service.load(name).spec, random.Random(0)
-    report(service, name, [attempt for job in range(1, _JOBS + 1) for attempt in _attempts(spec, job, chance)])
+    attempts = [attempt for job in range(1, _JOBS + 1) for attempt in _attempts(spec, job, chance)]
+    report(service, name, orjson.dumps(attempts))
 
 
 def _attempts(spec: Spec, job: int, chance: random.Random) -> Iterator[dict[str, Any]]:

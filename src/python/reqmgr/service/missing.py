@@ -61,7 +61,7 @@ class Losses:
                 covered.add(work, child.top)
         # The latest failures go first, because they know best which files and how many events are left.
         latest = (self._failed(child, child.top) for child in reversed(line) if child.status not in CANCELLED)
-        return covered.take(chain(*latest, self._lost(spec, task)), task)
+        return chain(covered.take(chain(*latest), task), covered.outside(self._lost(spec, task)))
 
     def to_run(self, resubmission: Spec) -> Iterator[Work]:
         """The input of a resubmission's first task. It does not shrink as that resubmission runs."""
@@ -151,7 +151,7 @@ class Losses:
         failed = Coverage(child.top)
         for work in self._uploaded(child.name, child.top):
             failed.add(work, child.top)
-        return (part for work in self.to_run(child) for part in failed.remainder(work))
+        return failed.outside(self.to_run(child))
 
     def _gone_all_the_way(self, child: Spec) -> Iterator[Work]:
         """An abort stops the later tasks too. A job counts only if its lumis got through all of them."""

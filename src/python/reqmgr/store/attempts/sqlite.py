@@ -151,8 +151,8 @@ class SqliteAttempts:
         kept = {entry.key: entry for entries in before.values() for entry in entries}
         for job, entries in sent.items():
             for entry in entries:
-                first = kept.setdefault(entry.key, entry)
-                if first is entry:
+                if (first := kept.get(entry.key)) is None:
+                    kept[entry.key] = entry
                     new[job].append(entry)
                 elif first.record != entry.record:
                     different.append(entry)

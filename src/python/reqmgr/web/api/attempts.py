@@ -26,7 +26,7 @@ routes = Routes()
 def report(call: Call) -> Reply:
     """Store a batch of attempt records, all or none. Sending one again changes nothing."""
     dry_run = call.write("lease").dry_run
-    counts = attempts.report(call.service, call.path["name"], call.json(), call.text("lease") or None, dry_run)
+    counts = attempts.report(call.service, call.path["name"], call.body, call.text("lease") or None, dry_run)
     return result(counts, warnings=[], changes=[])
 
 
