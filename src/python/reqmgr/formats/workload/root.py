@@ -4,6 +4,7 @@ from typing import Any
 
 from reqmgr.formats.document import WORKLOAD_DATABASE, parent_dataset, top_level_fields
 from reqmgr.formats.splitting import LFN_COUNTER_STEP
+from reqmgr.formats.workload.physics import PhysicsTypes
 from reqmgr.formats.workload.section import Section, WorkloadSection
 from reqmgr.formats.workload.start_policy import start_policy
 from reqmgr.formats.workload.steps import overrides_section
@@ -17,7 +18,7 @@ _ACTIVITY_UNTIL_ASSIGNED = {RERECO: "reprocessing", DQM_HARVEST: "harvesting", S
 _BLOCK_EVENTS_UNTIL_ASSIGNED = 250_000_000
 
 
-def workload_tree(record: Record, spec: Spec, server_url: str) -> Section:
+def workload_tree(record: Record, spec: Spec, server_url: str, physics: PhysicsTypes | None = None) -> Section:
     founder = (*record.inherited, *record.layers)[0]
     return WorkloadSection(
         objectType="WMWorkload",
@@ -37,7 +38,7 @@ def workload_tree(record: Record, spec: Spec, server_url: str) -> Section:
         policies=Section(start=start_policy(spec), end=Section(policyName="SingleShot")),
         properties=Section(_properties(spec), **_assignment(spec), **_parentage(spec)),
         request=Section(priority=spec.value("RequestPriority"), status=None),
-        tasks=tasks_section(spec),
+        tasks=tasks_section(spec, physics or {}),
     )
 
 

@@ -4,16 +4,15 @@ import pickle
 from typing import Any
 
 from reqmgr.formats.document import CONFIG_DATABASE
+from reqmgr.formats.workload.physics import PhysicsTypes, step_physics
 from reqmgr.formats.workload.section import Section, StepSection, attach, empty, given
 from reqmgr.model.parameter import STEP_CHAIN, STORE_RESULTS
 from reqmgr.model.spec import WORKERS, Output, Spec, Step, Task, TaskType
 
-# ReqMgr2 guesses it from a comment in the configuration's text. It only labels jobs for monitoring.
-PHYSICS_TYPE = "UNKNOWN"
 _RETRIES = {"retryCount": 3, "retryDelay": 300}
 
 
-def steps_section(spec: Spec, task: Task) -> Section:
+def steps_section(spec: Spec, task: Task, physics: PhysicsTypes) -> Section:
     first: Section
     if task.type is TaskType.CLEANUP:
         name = f"cleanupUnmerged{task.input_module}"
@@ -23,14 +22,16 @@ def steps_section(spec: Spec, task: Task) -> Section:
         name, first = task.steps[0].name, _log_collection(spec, task.steps[0])
         attach(name, first)
     else:
-        name, first = task.steps[0].name, _software_steps(spec, task)
+        name, first = task.steps[0].name, _software_steps(spec, task, physics)
     return Section(topStepName=name, **{name: first})
 
 
-def _software_steps(spec: Spec, task: Task) -> Section:
+def _software_steps(spec: Spec, task: Task, physics: PhysicsTypes) -> Section:
     made: dict[str, Section] = {}
     for step in task.steps:
         made[step.name] = _software(spec, task, step)
+        if task.type in WORKERS:
+            made[step.name]["stepPhysicsType"] = step_physics(step, physics)
     first_name, first = next(iter(made.items()))
     attach(first_name, first)
     # Agents run a tree depth first, so later steps go before staging out, each under the one that it reads.
@@ -76,8 +77,6 @@ def _software(spec: Spec, task: Task, step: Step) -> StepSection:
             userFiles=[],
         ),
     )
-    if task.type in WORKERS:
-        section["stepPhysicsType"] = PHYSICS_TYPE
     if step.input_step:
         section["input"].update(
             chainedProcessing=True, inputStepName=step.input_step, inputOutputModule=step.input_module

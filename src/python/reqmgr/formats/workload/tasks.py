@@ -3,18 +3,19 @@
 from typing import Any
 
 from reqmgr.formats.splitting import agent_splitting, trusts
+from reqmgr.formats.workload.physics import PhysicsTypes, task_physics
 from reqmgr.formats.workload.section import Section, TaskSection, attach, empty, given
-from reqmgr.formats.workload.steps import PHYSICS_TYPE, steps_section
+from reqmgr.formats.workload.steps import steps_section
 from reqmgr.model.parameter import RERECO, STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, DatasetInput, Spec, Task, TaskType
 
 _WATCHDOG_INTERVAL_S = 300
 
 
-def tasks_section(spec: Spec) -> Section:
+def tasks_section(spec: Spec, physics: PhysicsTypes) -> Section:
     made: dict[str, Section] = {}
     for task in spec.tasks.values():
-        made[task.name] = _task(spec, task)
+        made[task.name] = _task(spec, task, physics)
         attach(task.name, made[task.name], task.parent, made.get(task.parent or ""))
     return Section(tasklist=[spec.top.name], **{spec.top.name: made[spec.top.name]})
 
@@ -24,7 +25,7 @@ def link_value(spec: Spec, link: str, parameter: str, default: Any = None) -> An
     return default if setting is None else setting.value
 
 
-def _task(spec: Spec, task: Task) -> TaskSection:
+def _task(spec: Spec, task: Task, physics: PhysicsTypes) -> TaskSection:
     section = TaskSection(
         objectType="WMTask",
         pathName=task.path,
@@ -33,7 +34,7 @@ def _task(spec: Spec, task: Task) -> TaskSection:
         **_naming(spec, task),
         constraints=Section(sites=_sites(spec, task)),
         input=_input(spec, task),
-        steps=steps_section(spec, task),
+        steps=steps_section(spec, task, physics),
         subscriptions=_subscriptions(spec, task),
         watchdog=_watchdog(spec, task),
         notifications=Section(targets=[]),
@@ -42,7 +43,7 @@ def _task(spec: Spec, task: Task) -> TaskSection:
     if task.type in WORKERS:
         campaigns = (link_value(spec, step.link, "Campaign", spec.value("Campaign")) for step in task.steps)
         section["campaignName"] = ",".join(dict.fromkeys(campaigns))
-        section["physicsTaskType"] = None if task.type is TaskType.SKIM else ",".join([PHYSICS_TYPE] * len(task.steps))
+        section["physicsTaskType"] = task_physics(task, physics)
         section["constraints"]["jobExtraMatchRequirements"] = task.extra_requirements
     if generation := task.generation:
         section["generators"] = Section(empty(link_value(spec, task.link, "Seeding", "AutomaticSeeding")))

@@ -9,7 +9,6 @@ import orjson
 from marshmallow import ValidationError
 
 from reqmgr.formats.template import request_template
-from reqmgr.formats.workload.root import workload_tree
 from reqmgr.formats.workload.section import dotted_lines
 from reqmgr.model.caller import Role
 from reqmgr.model.parameter import REQUEST_TYPES
@@ -19,6 +18,7 @@ from reqmgr.schemas.values import choice
 from reqmgr.service import request_database
 from reqmgr.service.deletion import delete_request
 from reqmgr.service.multi_update import multi_update
+from reqmgr.service.workloads import workload_of
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()
@@ -64,8 +64,7 @@ def _name_in_body(call: Call) -> object:
 def workload_config(call: Call) -> Reply:
     """The WMWorkload as one text, with a line `a.b.c = value` for each value."""
     request = call.service.load(call.path["name"])
-    tree = workload_tree(request.record, request.spec, call.service.settings.url)
-    return Reply(_one_text(dotted_lines(request.record.name, tree)))
+    return Reply(_one_text(dotted_lines(request.record.name, workload_of(call.service, request))))
 
 
 def _one_text(lines: Iterator[str]) -> Iterator[bytes]:

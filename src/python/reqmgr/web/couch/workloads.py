@@ -2,22 +2,22 @@
 
 from reqmgr.formats.document import WORKLOAD_DATABASE
 from reqmgr.formats.workload.pickling import pickled
-from reqmgr.formats.workload.root import workload_tree
-from reqmgr.service.context import Request
+from reqmgr.service.context import Request, Service
+from reqmgr.service.workloads import workload_of
 from reqmgr.web.renderings import Rendering
 from reqmgr.web.routing import Call, Reply, Routes
 
 routes = Routes()
 
 
-def _pickle(request: Request, server_url: str) -> bytes:
-    return pickled(request.record.name, workload_tree(request.record, request.spec, server_url))
+def _pickles(service: Service) -> Rendering:
+    def render(request: Request, _: str) -> bytes:
+        return pickled(request.record.name, workload_of(service, request))
 
-
-_PICKLE = Rendering("application/octet-stream", _pickle)
+    return Rendering("application/octet-stream", render)
 
 
 @routes.add("GET", f"/couchdb/{WORKLOAD_DATABASE}/{{name}}/spec")
 def spec(call: Call) -> Reply:
     """The spec as a protocol 0 pickle of WMCore's WMWorkload."""
-    return _PICKLE.reply(call, call.path["name"])
+    return call.service.part(_pickles).reply(call, call.path["name"])
