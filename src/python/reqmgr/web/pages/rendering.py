@@ -41,6 +41,7 @@ _TEMPLATES.filters.update(
     duration=words.duration,
     moment=words.moment,
     typed=words.typed,
+    percent=words.percent,
     pieces=words.pieces,
     indented_json=words.indented_json,
     tone=words.tone,

@@ -8,7 +8,11 @@ from reqmgr.formats.explain import explanation, history
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
+from reqmgr.recovery.blame import Blame
+from reqmgr.recovery.summary import causes_of_jobs
+from reqmgr.recovery.verdicts import Verdict
 from reqmgr.service import families, queries
+from reqmgr.service.attempts import attempts_of
 from reqmgr.service.context import Request
 from reqmgr.service.leases import shown_lease
 from reqmgr.web.pages import task_table
@@ -68,7 +72,15 @@ def named_task(spec: Spec, name: str) -> Task:
 
 def heading_context(call: Call, request: Request) -> dict[str, Any]:
     """What the heading that a request's tabs share needs."""
-    return {"spec": request.spec, "record": request.record, "moves": moves(call.caller, request.spec.status)}
+    spec = request.spec
+    tallies = attempts_of(call.service).tallies(spec.name).values()
+    failed_jobs = sum(causes_of_jobs(tally, Blame.of(tally), [Verdict.FAILED]).total() for tally in tallies)
+    return {
+        "spec": spec,
+        "record": request.record,
+        "moves": moves(call.caller, spec.status),
+        "failed_jobs": failed_jobs,
+    }
 
 
 def _overview(call: Call, request: Request) -> Reply:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import UTC, datetime
+import time
 from typing import Any
 
 from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
@@ -16,6 +16,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(value: float) -> str:
+    return f"{value:.2f}%"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
@@ -25,7 +29,8 @@ def duration(seconds: float) -> str:
 
 
 def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M")
+    """In UTC. Agents report times, and one may be past the last year that datetime has."""
+    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds))
 
 
 def typed(value: Any) -> str:
@@ -34,6 +39,8 @@ def typed(value: Any) -> str:
         return ""
     if isinstance(value, list | tuple):
         return ", ".join(map(typed, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

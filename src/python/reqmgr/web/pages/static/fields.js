@@ -10,8 +10,13 @@ function initial(control) {
   return [...control.options].find((option) => option.defaultSelected).value;
 }
 
+// An emptied control shows the value that stays, unless its value can really be emptied.
+function isEdited(control) {
+  const text = control.value.trim();
+  return text !== initial(control).trim() && (text || !control.placeholder) && !control.closest(".field[hidden]");
+}
+
 export function edited(form) {
-  const isEdited = (control) => control.value.trim() !== initial(control).trim() && !control.closest(".field[hidden]");
   return controls(form).filter(isEdited);
 }
 
@@ -50,7 +55,7 @@ export function bodyOf(form) {
 
 // A body cannot hold both a single value and a map, so the single one is spelt out for the tasks that it reaches.
 function spread(control, value) {
-  if (value === undefined || value === "") return {};
+  if (value === undefined) return {};
   return Object.fromEntries(control.dataset.reaches.split(" ").map((task) => [task, value]));
 }
 

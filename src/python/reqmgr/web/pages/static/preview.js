@@ -49,7 +49,8 @@ function taskTable(before, changes) {
     if (task && IN_TABLE.has(field)) after.set(task, { ...after.get(task), [field]: value });
   }
   const isChanged = ([name, values]) => values !== old.get(name);
-  const all = [...after].filter((task, position) => position === 0 || task[1].Memory || isChanged(task));
+  // Merges and harvests have a row only if they change, or if the request starts at one.
+  const all = [...after].filter((task, position) => position === 0 || task[1].TimePerEvent || isChanged(task));
   const rows = all.length > MOST_ROWS && all.some(isChanged) ? all.filter(isChanged) : all;
   if (rows.length === 0) return [];
   const headings = ["Task", ...Object.keys(COLUMNS)].map((label) => element("th", { scope: "col" }, label));
@@ -86,7 +87,7 @@ export function planPreview(before, changes) {
   const table = taskTable(before, changes);
   const others = changes.filter(({ task, field }) => !(task && UNLISTED.has(field)));
   if (others.length === 0) return table;
-  return [...table, element("h3", {}, before.length > 0 ? "Other changes" : "Other values"), changeList(others)];
+  return [...table, element("p", { class: "also" }, before.length > 0 ? "Other changes" : "Other values"), changeList(others)];
 }
 
 export function outcomeRows(rows) {
