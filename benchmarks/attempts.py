@@ -11,6 +11,8 @@ import click
 import orjson
 import psutil
 
+from benchmarks.timing import peak_mb
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support import examples, steps
 from support.server import Server
@@ -61,11 +63,6 @@ def timed(server, method, path, body=None):
     return reply, time.perf_counter() - start, sum(process.cpu_times()[:2]) - cpu
 
 
-def peak_mb(server):
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{server.process.pid}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) / 1024
-
-
 @click.command(help=__doc__)
 @click.option("--total", default=1_000_000, show_default=True)
 @click.option("--batch", default=2000, show_default=True)
@@ -80,7 +77,6 @@ def main(total, batch, failing):
         print(f"taken in: {total / wall:,.0f} attempts a second ({total / cpu:,.0f} a second of the server's CPU)")
         print(f"server's peak while taking them in: {peak_mb(server):.0f} MB")
         server.stop()
-        server.port = 0
         server.start()
         for label in ("first summary after a restart", "second summary"):
             reply, wall, cpu = timed(server, "GET", f"failures/{name}")

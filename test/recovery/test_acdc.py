@@ -15,8 +15,8 @@ def view(client, name, **options):
 def test_repeated_documents_count_once_and_are_cleaned_up(either_server):
     client = either_server.client
     name = assigned(client, examples.rereco())
-    first = acdc_document(name, [2, 3])
-    rows = upload_acdc(client, first, first, first | {"timestamp": 7}, acdc_document(name, [5]))
+    first, as_text = acdc_document(name, [2, 3]), acdc_document(name, ["2", 3.0], events="5000")
+    rows = upload_acdc(client, first, as_text, first | {"timestamp": 7}, acdc_document(name, [5]))
     assert rows[0] == rows[1] != rows[2]
 
     summary = summary_of(client, name)

@@ -94,6 +94,7 @@ def test_the_summary_counts_jobs_sites_memory_and_missing_work(either_server):
         ({"work": {"lumis": {"x": [[1, 2]]}}}, "work.lumis"),
         ({"work": {"lumis": {"1": [[2, 1]]}}}, "work.lumis"),
         ({"work": {"lumis": {"1": [[1, 10**9]]}}}, "work.lumis"),
+        ({"work": {"lumis": {"1": [[1, 10**5]]}, "files": ["f"] * 101}}, "work.files"),
     ],
 )
 def test_a_batch_with_a_bad_record_is_refused_whole_naming_the_record_and_the_field(client, name, changes, field):

@@ -3,8 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reqmgr.client import Client
+from reqmgr.service import acdc, recovering, requests
 from support import examples
 from support.attempts import ALPHA, BETA, acdc_document, failed, succeeded, summary_of, upload_acdc
+from support.in_process import WRITE, running_service
 from support.steps import advance, assigned, refusal, tasks
 
 TASK = "DataProcessing"
@@ -253,6 +255,14 @@ def test_work_known_only_from_acdc_documents_is_recovered(client):
     row = client.recover(name).result[0]
     assert row["failed_jobs"] == 1 and any("only at T1_XX_Far;" in each["message"] for each in row["reasons"])
     assert [piece["lumis"] for piece in client.missing_work(row["request"])] == [{"1": [[2, 3]]}]
+
+
+def test_a_recovery_points_agents_at_this_service_where_others_name_another_acdc_server(tmp_path):
+    with running_service(tmp_path, acdc_server="http://127.0.0.1:1/couchdb") as service:
+        name = requests.create(service, WRITE, examples.rereco())["result"][0]["request"]
+        acdc.save(service, [acdc_document(name, [1])])
+        recovery = recovering.recover(service, WRITE, name, {})["result"][0]["request"]
+        assert service.load(recovery).spec.recovery.server == f"{service.settings.url}/couchdb"
 
 
 @pytest.mark.parametrize(

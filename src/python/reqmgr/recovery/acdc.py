@@ -19,14 +19,14 @@ class Run(Struct):
     lumis: list[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
 
 
-class File(Struct):
+class File(Struct, omit_defaults=True):
     events: Count | None = None
     first_event: Count | None = None
     locations: tuple[Name, ...] = ()
     runs: list[Run] = []
 
 
-class Document(Struct):
+class Document(Struct, omit_defaults=True):
     """The fields that are read here. The rest is kept as it came."""
 
     collection_name: Annotated[str, Meta(pattern=rf"^{IDENTIFIER.pattern}$(?!\n)")]

@@ -17,8 +17,9 @@ from reqmgr.schemas.values import choice
 
 T = TypeVar("T")
 
-MOST_LUMIS = 100_000  # In one job. ACDC documents list them one by one.
-MOST_FILES = 10_000
+MOST_LUMIS = 100_000  # In one job. ACDC documents list them one by one, under each of its files.
+MOST_FILES_BY_LUMIS = 10_000_000
+LARGEST_RECORD_MB = 2  # Well inside what CouchDB takes as a document.
 MOST_PROBLEMS = 50
 
 _EXACT = msgspec.json.Decoder(list[Attempt])
@@ -38,16 +39,19 @@ def batch_schema() -> dict[str, Any]:
 
 def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     """All of them, or a refusal that names the bad records and their fields."""
-    return _read_exact(body, spec) or _read_loose(parse_json(body), spec)
+    attempts = _read_exact(body, spec) or _read_loose(parse_json(body), spec)
+    for position, attempt in enumerate(attempts):
+        if len(msgspec.json.encode(attempt)) > LARGEST_RECORD_MB * 2**20:
+            raise Invalid(Problem(f"[{position}]", "too-large", f"a record can take at most {LARGEST_RECORD_MB} MB"))
+    return attempts
 
 
 def _read_exact(body: bytes, spec: Spec) -> list[Attempt] | None:
     """A batch that is just as the schema has it, which is what agents send. None if it is not."""
     try:
-        attempts = _EXACT.decode(body)
-        # Each key has a colon, so one that is given twice leaves fewer behind, unless an escape hides another.
-        if b"\\u003" in body or body.count(b":") != orjson.dumps(orjson.loads(body)).count(b":"):
+        if _may_repeat_a_key(body):
             return None
+        attempts = _EXACT.decode(body)
         for attempt in attempts:
             _tidy(attempt.work)
         # Only outputs are free-form, so only they can be past the limits on all JSON.
@@ -55,6 +59,12 @@ def _read_exact(body: bytes, spec: Spec) -> list[Attempt] | None:
     except (msgspec.DecodeError, ValueError, RecursionError, TypeError, Invalid):
         return None
     return attempts if {attempt.task for attempt in attempts} <= spec.tasks.keys() else None
+
+
+def _may_repeat_a_key(body: bytes) -> bool:
+    """Each key has a colon, so one that is given twice leaves fewer once parsed, unless an escape hides another."""
+    parsed = (orjson.loads(memoryview(record)) for record in msgspec.json.decode(body, type=list[msgspec.Raw]))
+    return b"\\u003" in body or body.count(b":") != sum(orjson.dumps(record).count(b":") for record in parsed)
 
 
 def _read_loose(batch: Any, spec: Spec) -> list[Attempt]:
@@ -149,5 +159,5 @@ def _tidy(work: Work | None) -> None:
             del work.lumis[run]
     if count > MOST_LUMIS:
         raise Invalid(Problem("work.lumis", "too-many", f"a job can have at most {MOST_LUMIS} lumis"))
-    if len(work.files) > MOST_FILES:
-        raise Invalid(Problem("work.files", "too-many", f"a job can have at most {MOST_FILES} files"))
+    if len(work.files) * count > MOST_FILES_BY_LUMIS:
+        raise Invalid(Problem("work.files", "too-many", f"files x lumis can be at most {MOST_FILES_BY_LUMIS}"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
 
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
@@ -51,6 +52,9 @@ def _problems(documents: list[Any]) -> list[Problem]:
 def _add(service: Service, sent: dict[str, Any], dry_run: bool) -> Row:
     """Its id comes from what it says, so a document that is sent twice is kept once."""
     content = {key: value for key, value in sent.items() if not key.startswith("_")}
+    # Numbers may have come as text, which WMCore could not add up.
+    read = msgspec.to_builtins(converted(sent, acdc.Document), str_keys=True)
+    content |= read | {"files": {name: file | read["files"][name] for name, file in sent["files"].items()}}
     digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     key, revision = f"{content['collection_name']}:{digest}", f"1-{digest}"
     if not dry_run:

@@ -97,7 +97,10 @@ class _Recovery:
         # A map of the caller's that does not name this task stands beside the proposal.
         both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
         identity = {"RequestType": "Resubmission", "OriginalRequestName": spec.name, "InitialTaskPath": task.path}
-        return {"RequestString": _request_string(spec, self._write), **proposed, **own, **both, **identity}
+        defaults = {"RequestString": _request_string(spec, self._write)}
+        if self._service.settings.acdc_server:  # The failures were found here, whatever server other requests name.
+            defaults["ACDCServer"] = f"{self._service.settings.url}/couchdb"
+        return defaults | proposed | own | both | identity
 
     def _taken_up(self, earlier: Request) -> Plan:
         """The resubmission that exists already, with whatever the caller has not told it before."""

@@ -57,7 +57,9 @@ class SqliteAttempts:
         with self._transaction():
             changes = [(task, *self._compare(request, task, sent)) for task, sent in _grouped(entries).items()]
             for task, before, new in changes:
-                self._insert(self._task_id(request, task), before, new)
+                task_id = self._task_id(request, task)
+                self._append(task_id, new)
+                self._derive(task_id, before, {job: before[job] + entries for job, entries in new.items()})
         return sum(len(each) for _, _, new in changes for each in new.values())
 
     def unseen(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
@@ -91,8 +93,12 @@ class SqliteAttempts:
         return {task: Tally((_fact(fact), count) for _, fact, count in rows) for task, rows in by_task}
 
     def setbacks(self, request: str, task: str, verdict: str) -> Iterator[Setback]:
-        sql = f"SELECT setback FROM setbacks WHERE task = {_TASK} AND verdict = ? ORDER BY kind, job, part"
-        return (_setback(row[0]) for row in self._rows(sql, request, task, verdict))
+        sql = f"""SELECT kind, job, part, setback FROM setbacks WHERE task = {_TASK} AND verdict = ?
+            AND (kind, job, part) > (?, ?, ?) ORDER BY kind, job, part LIMIT {_PAGE}"""
+        after = ("", "", 0)
+        while rows := self._rows(sql, request, task, verdict, *after):
+            yield from [_setback(row[-1]) for row in rows]
+            after = rows[-1][:-1]
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:
         sql = f"SELECT kind, job FROM setbacks WHERE task = {_TASK} AND verdict = ? AND kind > ? ORDER BY 1, 2 LIMIT ?"
@@ -159,10 +165,6 @@ class SqliteAttempts:
         if different:
             raise Different(different)
         return before, new
-
-    def _insert(self, task_id: int, before: ByJob, new: ByJob) -> None:
-        self._append(task_id, new)
-        self._derive(task_id, before, {job: before[job] + entries for job, entries in new.items()})
 
     def _append(self, task_id: int, by_job: ByJob) -> None:
         rows = ((task_id, job, _encode(entry)) for job, entries in by_job.items() for entry in entries)
