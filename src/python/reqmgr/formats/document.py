@@ -90,7 +90,8 @@ def parameter_fields(spec: Spec) -> Document:
 def top_level_fields(spec: Spec) -> Document:
     fields = {name: setting.value for name, setting in spec.settings.items() if name in _SHOWN}
     # Defaults for a stage that the request has not come to.
-    for name in (*(() if spec.assigned else _FOR_ASSIGNMENT), *(() if spec.recovery else _FOR_RESUBMISSION)):
+    dormant = [*(() if spec.assigned else _FOR_ASSIGNMENT), *(() if spec.recovery else _FOR_RESUBMISSION)]
+    for name in dormant if spec.request_type == TASK_CHAIN else (*dormant, "IgnoredOutputModules"):
         if name in fields and _is_default(spec.settings[name]):
             del fields[name]
     for name in _BY_TASK:

@@ -44,13 +44,11 @@ def trusts(spec: Spec, task: Task) -> tuple[bool, bool]:
 
 def splitting_parameters(spec: Spec, task: Task) -> dict[str, Any]:
     trust_input, trust_pileup = trusts(spec, task)
-    sites = {
-        "siteWhitelist": spec.value("SiteWhitelist") if task.parent is None else None,
-        "siteBlacklist": spec.value("SiteBlacklist"),
-    }
+    dataset = task.dataset
+    runs = {"runWhitelist": [*dataset.run_whitelist], "runBlacklist": [*dataset.run_blacklist]} if dataset else {}
     return {
         **agent_splitting(spec, task),
-        **{name: listed for name, listed in sites.items() if listed},
+        **runs,
         "trustSitelists": trust_input,
         "trustPUSitelists": trust_pileup,
         "type": task.type.value,

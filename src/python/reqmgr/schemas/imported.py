@@ -86,7 +86,10 @@ def read_entry(entry: Any) -> dict[str, Any]:
         loaded = _ENTRY.load(entry)
     except ValidationError as error:
         raise Invalid(*list(_problems("", error.messages))[:50]) from None
-    return {**loaded.pop("document"), **loaded}
+    facts = {**loaded.pop("document"), **loaded}
+    if facts["RequestTransition"][0]["Status"] != "new":
+        facts["RequestTransition"].insert(0, {"Status": "new", "UpdateTime": facts["RequestDate"], "DN": None})
+    return facts
 
 
 def _problems(path: str, messages: Any) -> Iterator[Problem]:

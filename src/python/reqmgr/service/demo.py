@@ -10,6 +10,7 @@ from reqmgr.model.status import route
 from reqmgr.service import requests
 from reqmgr.service.config_cache import save_configs
 from reqmgr.service.context import Service
+from reqmgr.service.demo_attempts import add_demo_attempts
 from reqmgr.service.submission import submit
 from reqmgr.service.writes import Write
 from reqmgr.store.interface import Query
@@ -47,6 +48,12 @@ def _load(service: Service) -> None:
     names = {key: submit(service, _WRITE, body)["result"][0]["request"] for key, body in example_requests().items()}
     _advance(service, names["rereco"], "completed")
     _advance(service, names["stepchain"], "assignment-approved")
+    # A clone runs and has failures, while the example itself stays new.
+    placement = {"Team": "production", "SiteWhitelist": ["T1_XX_Alpha", "T2_XX_Beta", "T2_XX_Gamma"]}
+    clone = {"RequestName": names["taskchain"], "RequestString": "top-pairs-running", "Memory": {"Reco": 12000}}
+    running = submit(service, _WRITE, {"cloneRequest": clone, "assignRequest": placement})["result"][0]["request"]
+    _advance(service, running, "running-open")
+    add_demo_attempts(service, running)
     recovery = {"RequestType": "Resubmission", "RequestString": "more-memory", "OriginalRequestName": names["rereco"]}
     requests.create(
         service, _WRITE, recovery | {"InitialTaskPath": "DataProcessing", "Memory": 12000, "TimePerEvent": 6}

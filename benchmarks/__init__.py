@@ -1,0 +1,1 @@
+"""Measurements. `bin/benchmark` runs them."""

@@ -1,0 +1,53 @@
+"""`bin/benchmark`."""
+
+import signal
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from benchmarks import at_size, floors, growth, plot, side_by_side
+from benchmarks.workload import CONFIGS
+from support.couch import CouchNode
+from support.peer import Peer
+
+PARTS = ("floors", "latency", "growth", "size")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--peer", "peer_url", help="An empty ReqMgr2 on this machine, with the configurations in workload.py.")
+@click.option("--peer-couch", help="Its CouchDB, where it serves specs.")
+@click.option("--start-peer", is_flag=True, help="Start one as the tests do, on a CouchDB of its own.")
+@click.option(
+    "--size", type=click.IntRange(2000), default=100_000, show_default=True, help="Requests in the large store."
+)
+@click.option("--crowd-seconds", type=click.IntRange(1, 600), default=60, show_default=True)
+@click.option("--plot", "plot_file", type=click.Path(dir_okay=False), help="Draw the latencies in this PNG.")
+def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file):
+    """Measure reqmgr on both stores, and print Markdown tables. With no PARTS, all of them."""
+    parts = parts or PARTS
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reqmgr-benchmark-")))
+        couch = stack.enter_context(CouchNode(folder / "couch"))
+        if "floors" in parts:
+            floors.report(floors.measure(folder, couch))
+        if "latency" in parts:
+            with ExitStack() as peers:
+                if start_peer:
+                    peer_couch = peers.enter_context(CouchNode(folder / "peer-couch")).url
+                    peer_url = peers.enter_context(Peer(peer_couch, folder, CONFIGS)).url
+                medians = side_by_side.measure(folder, couch, peer_url, peer_couch)
+            side_by_side.report(medians)
+            if plot_file:
+                plot.draw(medians, plot_file)
+        if "growth" in parts:
+            growth.report(growth.measure(folder))
+        if "size" in parts:
+            at_size.report(at_size.measure(folder, couch, size // 1000 * 1000, crowd_seconds), size)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""The same calls to reqmgr on each store and to ReqMgr2, taking turns, with one client."""
+
+import json
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+from benchmarks import workload
+from benchmarks.timing import DATA, Caller, print_table
+from support.server import Server
+
+LISTED = 1000
+SAMPLES = 100
+# Each call's least speed-up over ReqMgr2: on SQLite, and on CouchDB.
+TARGETS = {
+    "create a six-task chain": (20, 8),
+    "assign it": (20, 8),
+    "resubmit": (15, 6),
+    "get by name": (3, 2),
+    "list 1,000 with detail": (10, 5),
+    "pull an unchanged spec, JSON": (3, 2),
+    "pull an unchanged spec, pickle": (3, 2),
+}
+CREATE, ASSIGN, RESUBMIT, GET, LIST, JSON_SPEC, PICKLE = TARGETS
+
+
+def measure(folder, couch, peer_url, peer_couch_url):
+    """Median milliseconds, by server and call."""
+    with ExitStack() as stack:
+        stores = {"SQLite": (), "CouchDB": ("--couch-url", couch.new_url())}
+        ours = {
+            store: stack.enter_context(
+                Server(folder / store, "--dev-user", "ops", *arguments, configs=workload.CONFIGS)
+            )
+            for store, arguments in stores.items()
+        }
+        callers = {label: Caller(server.url) for label, server in ours.items()}
+        if peer_url:
+            callers["ReqMgr2"] = Caller(peer_url)
+        names = _write(callers, ours.values())
+        _read(callers, names, peer_couch_url)
+        return {label: caller.medians_ms() for label, caller in callers.items()}
+
+
+def _write(callers, ours):
+    names = {label: [] for label in callers}
+    for _ in range(LISTED):
+        body = workload.chain()
+        for label, caller in callers.items():
+            names[label].append(caller.create(body, CREATE))
+
+    def each(write):
+        for index in range(SAMPLES):
+            for label, caller in callers.items():
+                write(caller, names[label][index])
+
+    def restart():
+        """In real life a request is assigned or resubmitted long after its last write, and is in no cache."""
+        for server in ours:
+            server.stop()
+            server.start()
+        for caller in callers.values():
+            caller.connection.close()
+
+    each(lambda caller, name: caller.update(name, workload.APPROVAL))
+    restart()
+    each(lambda caller, name: caller.update(name, workload.assignment(), ASSIGN))
+    restart()
+    each(lambda caller, name: caller.create(workload.resubmission(name), RESUBMIT))
+    return names
+
+
+def _read(callers, names, peer_couch_url):
+    # ReqMgr2 leaves specs to its CouchDB, and has only the pickle.
+    peer_specs = peer_couch_url and Caller(peer_couch_url)
+    for repeat in range(6):
+        for index in range(SAMPLES):
+            for label, caller in callers.items():
+                name = names[label][index]
+                caller.call("GET", f"{DATA}/request/{name}", label=repeat and GET)
+                if label != "ReqMgr2":
+                    caller.call("GET", f"{DATA}/spec/{name}", label=repeat and JSON_SPEC)
+                    caller.call("GET", f"/couchdb/reqmgr_workload_cache/{name}/spec", label=repeat and PICKLE)
+                elif peer_specs:
+                    path = f"{urlsplit(peer_couch_url).path.rstrip('/')}/reqmgr_workload_cache/{name}/spec"
+                    peer_specs.call("GET", path, label=repeat and PICKLE)
+    if peer_specs:
+        callers["ReqMgr2"].seconds.update(dict.fromkeys((JSON_SPEC, PICKLE), peer_specs.seconds[PICKLE]))
+    for repeat in range(16):
+        for label, caller in callers.items():
+            # The 900 chains that were never approved, and the 100 resubmissions. ReqMgr2's views lag at first.
+            listed = json.loads(caller.call("GET", f"{DATA}/request?status=new", label=repeat > 2 and LIST))
+            if repeat > 2 and len(listed["result"][0]) != LISTED:
+                raise RuntimeError(f"{label} listed {len(listed['result'][0])} requests; start it empty")
+
+
+def report(medians):
+    peer, rows = medians.get("ReqMgr2", {}), []
+    for call, targets in TARGETS.items():
+        row = [call, peer.get(call, "-")]
+        for store, target in zip(("SQLite", "CouchDB"), targets, strict=True):
+            ratio = peer.get(call, 0) / medians[store][call]
+            row += [medians[store][call], f"{ratio:.1f}x ({target}x{', missed' * (ratio < target)})" if ratio else "-"]
+        rows.append(row)
+    headings = ("Median ms", "ReqMgr2", "SQLite", "Speed-up (target)", "CouchDB", "Speed-up (target)")
+    print_table("One client", headings, rows)

@@ -1,0 +1,66 @@
+"""One HTTP client, kept thin so that it adds little to what it times."""
+
+import base64
+import http.client
+import json
+import re
+import statistics
+import time
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import urlsplit
+
+DATA = "/reqmgr2/data"
+
+
+class Caller:
+    def __init__(self, url):
+        address = urlsplit(url)
+        if address.hostname not in ("127.0.0.1", "localhost", "::1"):
+            raise SystemExit("the benchmark only loads servers on this machine")
+        self.connection = http.client.HTTPConnection(address.hostname, address.port, timeout=300)
+        self.headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        if address.password:
+            self.headers["Authorization"] = (
+                "Basic " + base64.b64encode(f"{address.username}:{address.password}".encode()).decode()
+            )
+        self.seconds = defaultdict(list)
+        self._last_used = 0
+
+    def call(self, method, path, body=None, label=None):
+        """The reply's bytes. The time to their end is kept under `label`."""
+        sent = None if body is None else json.dumps(body).encode()
+        if time.monotonic() - self._last_used > 3 or self.connection.sock is None:  # Servers drop idle connections.
+            self.connection.close()
+            self.connection.connect()
+        start = time.perf_counter()
+        self.connection.request(method, path, sent, self.headers)
+        response = self.connection.getresponse()
+        reply = response.read()
+        self.seconds[label].append(time.perf_counter() - start)
+        self._last_used = time.monotonic()
+        if response.status not in (200, 201):
+            raise RuntimeError(f"{method} {path}: {response.status} {reply[:500]}")
+        return reply
+
+    def create(self, body, label=None):
+        return json.loads(self.call("POST", f"{DATA}/request", body, label))["result"][0]["request"]
+
+    def update(self, name, body, label=None):
+        self.call("PUT", f"{DATA}/request/{name}", body, label)
+
+    def medians_ms(self):
+        return {label: 1000 * statistics.median(times) for label, times in self.seconds.items() if label}
+
+
+def peak_mb(server):
+    """The most that was ever resident, as Linux keeps it."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+def print_table(title, headings, rows):
+    """As Markdown, ready for the docs."""
+    print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
+    for row in rows:
+        cells = (f"{cell:.{3 if cell < 1000 else 4}g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
