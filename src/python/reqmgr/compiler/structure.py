@@ -35,6 +35,12 @@ def structure_problems(request_type: str, founding: Founding, configs: Configs) 
         return
     links = {"": {**founding.values, "TaskName": RERECO_TOP}} if request_type == RERECO else {}
     links |= founding.links
+    # Each module makes at least one task, so this spares building a tree that is far past the limit.
+    if (modules := sum(len(configs.get(said.get("ConfigCacheID") or "", ())) for said in links.values())) > MAX_TASKS:
+        yield Problem(
+            "", "too-many", f"its {modules} output modules would make more than the limit of {MAX_TASKS} tasks"
+        )
+        return
     yield from _numbering(request_type, founding)
     yield from _inputs(LINK_PREFIX[request_type], links, configs)
     yield from _outputs(request_type, links, configs)
