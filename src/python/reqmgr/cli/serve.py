@@ -31,13 +31,15 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
         # Imported here and below, so that the other commands start quickly.
         from reqmgr.settings.loading import load_settings
 
-        os.umask(0o077)
+        umask = os.umask(0o077)
         try:
             given = {name: options.pop(name, None) for name in _SETTING_OPTIONS}
             command(load_settings(config, os.environ, given), **options)
         except Refusal as refusal:
             print_problems("error", refusal.problems)
             sys.exit(REFUSED)
+        finally:
+            os.umask(umask)
 
     return run
 

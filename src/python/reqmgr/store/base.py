@@ -24,14 +24,14 @@ from reqmgr.store.entries import (
     request_entry,
 )
 from reqmgr.store.interface import Change, Conflict, Document, Query, Receipt, Row, Stored
-from reqmgr.store.tables import IS_REQUEST, Tables, json_list
+from reqmgr.store.tables import IS_RECEIPT, IS_REQUEST, Tables, json_list
 
 RECEIPT_LIFE_S = 7 * 24 * 3600
 BATCH = 100
 
 _SWEEP_EVERY_S = 600
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
-_LIVE_IN_RANGE = "FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL"
+_KEYS_STARTING = "SELECT key FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL ORDER BY key"
 
 
 class TableStore(ABC):
@@ -121,7 +121,7 @@ class TableStore(ABC):
         self._catch_up()
         start = DOCUMENT if kind is None else document_key(kind, prefix)
         # One at a time, since each may be tens of megabytes.
-        for (key,) in self._tables.rows(f"SELECT key {_LIVE_IN_RANGE} ORDER BY key", start):
+        for (key,) in self._tables.rows(_KEYS_STARTING, start):
             if (found := self._document(key)) and found.key.startswith(prefix):
                 yield found
 
@@ -165,10 +165,10 @@ class TableStore(ABC):
         """Drops old receipts, a batch at a time, and the marks that deleted receipts and documents leave."""
         now = time.time()
         old = now - RECEIPT_LIFE_S
-        expired = self._tables.rows(f"SELECT key {_LIVE_IN_RANGE} AND written < ?2 LIMIT {BATCH}", RECEIPT, old)
+        expired = self._tables.rows(f"SELECT key FROM entries WHERE {IS_RECEIPT} AND written < ? LIMIT {BATCH}", old)
         if expired:
             self._write([(Entry(key, None), 1) for (key,) in expired])
         if len(expired) < BATCH:
             with self._tables.transaction() as db:
-                db.execute("DELETE FROM entries WHERE key < ? AND version IS NULL AND written < ?", (REQUEST, old))
+                db.execute(f"DELETE FROM entries WHERE version IS NULL AND written < ? AND NOT {IS_REQUEST}", (old,))
             self._swept = now

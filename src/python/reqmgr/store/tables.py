@@ -11,9 +11,11 @@ from typing import Any
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.entries import LAYOUT, REQUEST, Entry, refuse_newer_layout
+from reqmgr.store.entries import LAYOUT, RECEIPT, REQUEST, Entry, refuse_newer_layout
 
-IS_REQUEST = f"entries.key GLOB '{REQUEST}*'"
+# A query must spell these just so to use the indexes that are made with them.
+IS_REQUEST = f"key GLOB '{REQUEST}*'"
+IS_RECEIPT = f"key GLOB '{RECEIPT}*' AND version IS NOT NULL"
 
 _READERS = 4
 _SCHEMA = f"""
@@ -23,6 +25,8 @@ CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, version INTEGER, sequence INTEGER NOT NULL,
     written REAL NOT NULL, leaves TEXT NOT NULL, unsettled INTEGER NOT NULL, outline BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS changes ON entries (sequence) WHERE {IS_REQUEST};
+CREATE INDEX IF NOT EXISTS receipts ON entries (written) WHERE {IS_RECEIPT};
+CREATE INDEX IF NOT EXISTS deleted ON entries (written) WHERE version IS NULL;
 CREATE INDEX IF NOT EXISTS unsettled ON entries (id) WHERE unsettled;
 CREATE TABLE IF NOT EXISTS bodies (id INTEGER PRIMARY KEY, document BLOB NOT NULL, body BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS requests (

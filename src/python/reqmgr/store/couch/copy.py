@@ -25,7 +25,7 @@ class Copy:
     def __init__(self, database: Database, tables: Tables, merge: Merge) -> None:
         self._database, self._tables, self._merge = database, tables, merge
         self._feed_read = -_FEED_EVERY_S
-        self.highest_sequence = 0  # Above the head's if a write landed and its head did not.
+        self.highest_sequence: int = tables.note("highest") or 0  # Above the head's if a write landed without it.
 
     def catch_up(self, *, whole_feed: bool = False, writer: str | None = None) -> Head:
         """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
@@ -35,7 +35,7 @@ class Copy:
             # Another database, or this one put back to an earlier state.
             self._tables.clear()
             self._tables.save((), store=head.store, sequence=0, feed="0")
-            known, whole_feed, writer = 0, True, None
+            known, self.highest_sequence, whole_feed, writer = 0, 0, True, None
         if whole_feed or not head.lists_all_after(known) or time.monotonic() > self._feed_read + _FEED_EVERY_S:
             self._read_feed(strays=writer is not None and head.writer == writer and head.sequence == known)
         self._fetch_recent(head)
@@ -69,7 +69,7 @@ class Copy:
             if entry.sequence >= sequence:
                 is_stray = strays and leaves != " ".join(entry.leaves)
                 kept.append(replace(entry, unsettled=True) if is_stray else entry)
-        self._tables.save(kept)
+        self._tables.save(kept, highest=self.highest_sequence)
 
     def _behind(self, head: Head) -> list[str]:
         latest = {key: sequence for sequence, key in head.recent}
@@ -101,7 +101,7 @@ class Copy:
         changed = {}
         for row in rows:
             key, revisions = row["id"], " ".join(sorted(change["rev"] for change in row["changes"]))
-            # Only a request's deletion is news to those who never saw it, since D/changes reports it.
+            # Only a request's deletion is news to those who never saw it, since `changes` reports it.
             is_of_no_interest = row.get("deleted") and key not in held and not key.startswith(REQUEST)
             is_ours = key.startswith((DOCUMENT, RECEIPT, REQUEST))
             if is_ours and not is_of_no_interest and held.get(key, (0, ""))[1] != revisions:

@@ -73,11 +73,11 @@ class Writer:
         raise Unavailable(Problem("", "store-in-use", "another process keeps the role of writer; stop it"))
 
     def give_up_role(self) -> None:
-        """Spares the next writer its wait."""
+        """Spares the next writer its wait, and placing the last batch again."""
         if self.has_role():
             self._trusted_until = 0.0
             with suppress(Unavailable):
-                self._put([replace(self._head, writer=None).document()])
+                self._put([replace(self._head, writer=None, batch=None).document()])
 
     def write(self, entries: Sequence[Entry]) -> None:
         """The caller has made sure of `has_role`."""
@@ -131,7 +131,7 @@ class Writer:
         )
         try:
             self._place(documents)
-            self._head = replace(head, revision=head_revision, batch={"stub": True})
+            self._head = replace(head, revision=head_revision, batch=None)
         except Unavailable:
             # It is committed all the same. The next renewal places it, here or in a successor.
             self._trusted_until = 0.0
@@ -149,7 +149,9 @@ class Writer:
             self._trusted_until = 0.0
 
     def _settle_all(self) -> None:
-        for (key,) in self._tables.rows("SELECT key FROM entries WHERE unsettled"):
+        """Writes again what has twins, and what landed without a head to list it."""
+        unlisted = f" OR sequence > {self._head.sequence}" if self._copy.highest_sequence > self._head.sequence else ""
+        for (key,) in self._tables.rows(f"SELECT key FROM entries WHERE unsettled{unlisted}"):
             for entry in self._copy.read([key]):
                 # A conflict means yet another twin, which the next renewal meets.
                 with suppress(Conflict):

@@ -36,9 +36,11 @@ class Request(HTTPRequest):
         length, coding = self.headers.get("content-length"), self.headers.get("transfer-encoding")
         if length is not None and not (length.isascii() and length.isdigit()):
             self.simple_response("400", "Content-Length must be a whole number")
-        elif coding is not None and (length is not None or not self.chunked_read):
-            self.simple_response("400", "a body has either a Content-Length or, in HTTP/1.1, the coding chunked")
+        elif coding is not None and not self.chunked_read:
+            self.simple_response("400", "the only Transfer-Encoding is chunked, in HTTP/1.1")
         else:
+            # WMCore's client sends both. The chunks count, and RFC 9112 6.3 then has the connection closed.
+            self.close_connection |= self.chunked_read and length is not None
             self._unread = self.chunked_read or int(length or 0) > 0
             self.conn.set_busy(True)
 
@@ -51,7 +53,7 @@ class Request(HTTPRequest):
     def read_body(self, limit: int) -> bytes:
         if not self._unread:
             return b""
-        length = int(self.headers.get("content-length", 0))
+        length = 0 if self.chunked_read else int(self.headers.get("content-length", 0))
         if length > limit:
             raise _too_large(limit)
         self.conn.set_busy(False)

@@ -1,0 +1,77 @@
+"""Several reqmgr processes on one CouchDB, and on a cluster of three nodes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import requests
+
+from reqmgr.client import Refused
+from support.couch import cluster
+from support.examples import PLACEMENT, rereco
+from support.load import Writes
+from support.server import Server
+from support.steps import approved, refusal
+
+
+def start(folder, couch_url, writer=None, **options):
+    role = ("--writer-url", writer.url) if writer else ()
+    return Server(folder, "--dev-user", "ops", "--couch-url", couch_url, *role, **options)
+
+
+def make_writer(replica):
+    """The documented step: start it again without writer_url."""
+    replica.stop()
+    replica.arguments = replica.arguments[:-2]
+    replica.start()
+
+
+def test_a_replica_reads_alone_passes_writes_on_and_follows_a_new_writer(couch, tmp_path):
+    url = couch.new_url()
+    with start(tmp_path / "a", url) as a, start(tmp_path / "b", url, a) as b, start(tmp_path / "c", url, a) as c:
+        name = c.client.create(rereco(), idempotency_key="once").name
+        assert refusal(c.client.update, name, {"RequestPriority": 1}, if_match=99) == (412, {"If-Match": "stale"})
+        requests.put(f"{c.data}/request/{name}", json={}, headers={"X-Request-Id": "traced"}, timeout=60)
+        a.stop()
+        assert '"request_id":"traced"' in a.log.read_text()
+        assert c.client.names(status="new") == [name]
+        assert refusal(c.client.approve, name) == (503, {"": "no-writer"})
+        make_writer(b)
+        c.client.approve(name)
+        assert b.client.document(name)["RequestStatus"] == "assignment-approved"
+
+
+def test_two_writers_by_mistake_take_turns_and_keep_every_rule(couch, tmp_path):
+    def assign(server, name):
+        with suppress(Refused):
+            return server.client.assign(name, PLACEMENT)
+
+    url = couch.new_url()
+    with start(tmp_path / "a", url) as a, start(tmp_path / "b", url, configs=()) as b, ThreadPoolExecutor(2) as threads:
+        for _ in range(2):
+            rivals = [approved(a.client, body) for body in [rereco()] * 2]
+            assert len([*filter(None, threads.map(assign, (a, b), rivals))]) == 1
+            for server in (a, b):
+                assert len(server.client.names(name=rivals, status="assigned")) == 1
+    assert "another process writes to this database too" in a.log.read_text()
+
+
+def test_a_cluster_under_load_loses_a_node_and_then_its_writer(tmp_path):
+    with cluster(tmp_path) as nodes:
+        everywhere = [node.url for node in nodes]
+        with (
+            start(tmp_path / "a", ",".join(everywhere)) as a,
+            start(tmp_path / "b", ",".join(reversed(everywhere)), a, configs=()) as b,
+        ):
+            with Writes(a.url, b.url, b.url) as writes:
+                for number in range(20):
+                    name = a.client.create(rereco(PrepID=f"seen-{number}")).name
+                    assert b.client.names(prep_id=f"seen-{number}") == [name]
+                nodes[0].kill()  # The one that the writer talks to.
+                writes.wait_for(30)
+                a.kill()
+                make_writer(b)
+                writes.wait_for(30)
+            writes.check(b.client)
+            nodes[0].start()
+            with start(tmp_path / "c", nodes[0].url, b, configs=()) as with_no_copy:
+                writes.check(with_no_copy.client)

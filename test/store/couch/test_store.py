@@ -1,0 +1,99 @@
+"""What only the CouchDB store has: a role of writer, a copy, and a database to set up."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+from reqmgr.model.problems import Unavailable
+from reqmgr.store.couch import writer
+from reqmgr.store.couch.connection import Database
+from reqmgr.store.couch.store import CouchStore
+from reqmgr.store.interface import Conflict, Document, Query
+from support.couch import free_port
+from support.rows import no_merge, row
+
+
+@pytest.fixture
+def url(couch):
+    return couch.new_url()
+
+
+@pytest.fixture
+def opened(url, tmp_path):
+    with ExitStack() as stack:
+        yield lambda at=url, **options: stack.enter_context(closing(CouchStore(at, tmp_path, no_merge, **options)))
+
+
+def test_a_replaced_writer_never_answers_from_its_old_copy(opened):
+    old = opened()
+    old.commit([row("a")])
+    new = opened()
+    for revision in range(2, 6):
+        new.commit([row("a", revision)])
+        assert old.revision("a") == revision
+
+
+def test_a_replaced_writer_must_decide_again_before_it_writes(opened):
+    old, new = opened(), opened()
+    new.commit([row("a")])
+    with pytest.raises(Conflict):
+        old.commit([row("b")])
+    old.commit([row("b")])
+    assert new.find(Query()) == ["a", "b"]
+
+
+def test_a_write_that_was_under_way_during_a_takeover_is_listed_or_refused(opened, monkeypatch):
+    old, replica = opened(), opened(writer=False)
+    old.commit([row("a")])
+    new = opened()
+    new.commit([row("a", 2, priority=7)])
+    # As if the old writer had been suspended just after it last looked at the clock.
+    looks = [True]
+    monkeypatch.setattr(writer.Writer, "is_trusted", lambda _: bool(looks) and looks.pop())
+    old.commit([row("b")])
+    assert replica.find(Query()) == new.find(Query()) == old.find(Query()) == ["a", "b"]
+    assert [change.name for change in replica.changes("0", 10)[0]] == ["a", "b"]
+    with pytest.raises(Conflict):
+        old.commit([row("a", 2)])
+    assert old.summaries(["a"])[0].priority == 7
+
+
+def test_a_replica_writes_sessions_and_nothing_else(opened):
+    store, replica = opened(), opened(writer=False)
+    replica.put_document(session := Document("session", "k", 1, b"{}"), None)
+    assert store.document("session", "k") == session
+    with pytest.raises(Unavailable, match="only reads"):
+        replica.commit([row("a")])
+
+
+def test_the_copy_of_a_database_that_was_made_anew_is_dropped(opened, url):
+    store = opened()
+    store.commit([row("a")])
+    store.close()
+    Database(url).write("DELETE")
+    assert opened().find(Query()) == []
+
+
+def test_the_design_document_is_pushed_only_when_it_differs(opened, url):
+    opened().close()
+    first = Database(url).read("_design", "store").body
+    opened().close()
+    assert Database(url).read("_design", "store").body == first
+    Database(url).write("PUT", "_design", "store", body=first | {"views": {}})
+    opened()
+    assert Database(url).read("_design", "store").body["views"] == first["views"]
+
+
+def test_a_database_of_a_newer_format_is_refused(opened, url):
+    opened().close()
+    database = Database(url)
+    database.write("PUT", "head", body=database.read("head").body | {"format": 2})
+    with pytest.raises(Unavailable, match="format 2, and this reqmgr reads up to 1"):
+        opened()
+
+
+def test_a_node_that_is_down_is_passed_over(opened, url):
+    dead = f"http://127.0.0.1:{free_port()}/{url.rpartition('/')[2]}"
+    store = opened(f"{dead}, {url}")
+    store.commit([row("a")])
+    assert opened(writer=False).find(Query()) == ["a"]
