@@ -61,7 +61,7 @@ class Splitting:
 
 def filled(parameter: Parameter, setting: Setting | None) -> Field:
     """A request-wide control. It starts with what someone said, and is empty while only a default is in force."""
-    text = _text(setting)
+    text = _text(setting) or ("false" if parameter.kind is Kind.FLAG else "")
     if setting is None or setting.layer is None or setting.layer.kind is LayerKind.DEFAULTS:
         return Field(parameter, parameter.name, in_force=text)
     can_be_emptied = parameter.kind in _CAN_BE_EMPTIED or parameter.default == ""

@@ -7,7 +7,7 @@ from reqmgr.compiler.diff import task_facts
 from reqmgr.formats.document import settings_of
 from reqmgr.model.parameter import Parameter, Reach, Stage
 from reqmgr.model.parameters import JOB_SIZES, LFN_BASES, NAME_PARTS, PARAMETERS, stages_of
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Settings, Spec, Task, TaskType
 from reqmgr.web.pages.fields import Field, Grid, Splitting, filled, for_task, splitting_of
 from reqmgr.web.pages.words import typed
 
@@ -46,7 +46,7 @@ class Form:
         tasks = dict.fromkeys([self.top.name, *(step.link for task in self.workers for step in task.steps)])
         rows = [(task, [self._for_task(parameter, task) for parameter in columns]) for task in tasks]
         rows = [(task, cells) for task, cells in rows if any(cells)]
-        return Grid(columns, list(rows)) if rows else None
+        return Grid(columns, rows) if rows else None
 
     def other_tasks(self) -> Grid | None:
         """Merges and harvests, whose memory a map can set."""
@@ -68,7 +68,7 @@ class Form:
 
     def before(self) -> dict[str, dict[str, Any]]:
         """What the preview lays a dry run's changes over."""
-        return {task.name: previewed(task) for task in self.tasks}
+        return {task.name: _previewed(task) for task in self.tasks}
 
     def _offers(self, parameter: Parameter) -> bool:
         is_recovery = self.spec.recovery or self.stage is Stage.RESUBMISSION
@@ -90,13 +90,15 @@ class Form:
             return filled(parameter, None)
         if self.stage is Stage.CREATION and name == "ProcessingVersion":
             return Field(parameter, name, in_force="the next", reaches=reached)
-        homes = {Reach.LINKS: list(self.spec.links), Reach.FIRST: list(self.spec.links)[:1]}.get(parameter.reach)
-        settings = (
-            [settings_of(self.spec, link).get(name) for link in homes] if homes else [self.spec.settings.get(name)]
-        )
+        settings = [home.get(name) for home in self._homes(parameter)]
         if len({typed(setting and setting.value) for setting in settings}) > 1:
             return Field(parameter, name, in_force="differs by task", reaches=reached)
         return replace(filled(parameter, settings[0]), reaches=reached)
+
+    def _homes(self, parameter: Parameter) -> list[Settings]:
+        """Where the values in force are that a top-level one would replace."""
+        links = [settings_of(self.spec, link) for link in self.spec.links]
+        return {Reach.LINKS: links, Reach.FIRST: links[:1]}.get(parameter.reach, [self.spec.settings])
 
     def _for_all(self, parameter: Parameter, cells: list[Field]) -> Field:
         in_force = {cell.in_force for cell in cells}
@@ -125,7 +127,7 @@ class Form:
         return for_task(self.spec, parameter, name) if applies else None
 
 
-def previewed(task: Task) -> dict[str, Any]:
+def _previewed(task: Task) -> dict[str, Any]:
     """The values that a preview's table has a column for, by the names that a reply's changes use."""
     facts = task_facts(task)
     return {name: value for name, value in facts.items() if name in _PREVIEWED or name.endswith("_per_job")}

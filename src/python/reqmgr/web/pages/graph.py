@@ -10,7 +10,7 @@ HEIGHT = 48
 _ROW = HEIGHT + 14
 _GAP = 26
 _MARGIN = 4  # Room for a focus ring.
-_LETTER = 7.4  # At the size that the style sheet gives a node's text.
+_PADDING = 24
 _LONGEST_LABEL = 32
 _NAMED_BY_MODULE = (TaskType.MERGE, TaskType.CLEANUP)
 
@@ -40,7 +40,7 @@ def graph(spec: Spec, with_housekeeping: bool) -> Graph:
     widths = [0] * (1 + max(column for column, _ in cells.values()))
     for name, (column, _) in cells.items():
         title, detail = labels[name]
-        widths[column] = max(widths[column], 24 + round(_LETTER * max(1.1 * len(title), 0.85 * len(detail))))
+        widths[column] = max(widths[column], _PADDING + max(_text_width(title, 14), _text_width(detail, 12)))
     lefts = list(accumulate((width + _GAP for width in widths), initial=_MARGIN))
     nodes = {
         name: Node(tasks[name], *labels[name], lefts[column], _MARGIN + row * _ROW, widths[column])
@@ -72,6 +72,11 @@ def _labels(task: Task) -> tuple[str, str]:
     if task.type not in WORKERS:
         return task.type.value, _shortened(task.input_module or "") if task.type in _NAMED_BY_MODULE else ""
     return _shortened(task.name), f"{number(task.memory_mb or 0)} MB · {counted(task.cores, 'core')}"
+
+
+def _text_width(text: str, font_size: int) -> int:
+    """A generous guess, as the font is the browser's choice."""
+    return round(font_size * sum(0.75 if letter.isupper() else 0.54 for letter in text))
 
 
 def _shortened(label: str) -> str:

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Problem, Refusal
 from reqmgr.web.errors import refusal_reply
-from reqmgr.web.pages import addresses, words
+from reqmgr.web.pages import addresses, assets, words
 from reqmgr.web.routing import DATA, Call, Handler, Reply, Routes
 from reqmgr.web.signin import session_secret
 
@@ -30,6 +30,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(
     HOME=addresses.HOME,
     DATA=DATA,
+    STATIC=assets.STATIC,
     Role=Role,
     request_url=addresses.request_url,
     list_url=addresses.list_url,

@@ -1,0 +1,165 @@
+"""Every page can be drawn for every kind of request, fits both widths, and passes axe-core."""
+
+import html
+import re
+import uuid
+from itertools import combinations
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from reqmgr.web.pages.graph import HEIGHT, graph
+from support.browser import axe_findings, field, press, preview, settle, sideways_overflow, visit
+from support.examples import BY_TYPE, HARVESTED, task_chain
+from support.in_process import created
+from support.server import Server
+from support.steps import advance, approved, assigned, tasks
+
+
+def long_chain(links=12):
+    """Every fourth task starts a new branch below Digi."""
+    body = task_chain(TaskChain=links, RequestString="a-request-with-a-name-as-long-as-real-ones-have-" + "x" * 25)
+    for number in range(4, links + 1):
+        source = {"InputTask": f"ReconstructionOfEverything{number - 1}", "InputFromOutputModule": "RAWout"}
+        if number % 4 == 0:
+            source["InputTask"] = "Digi"
+        own = {
+            "TaskName": f"ReconstructionOfEverything{number}",
+            "ProcessingString": f"{body['ProcessingString']}{number}",
+        }
+        body[f"Task{number}"] = {"ConfigCacheID": "digi", **source, **own}
+    return body
+
+
+def check(page):
+    settle(page)
+    assert (page.url, axe_findings(page), sideways_overflow(page)) == (page.url, [], [])
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("demo"), "--dev-user", "ops", "--demo", configs=()) as running:
+        yield running
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 400)])
+def test_the_demo_has_something_for_every_page(browser, demo, scheme, width):
+    failing = next(name for name in demo.client.names(status="running-open") if demo.client.failures(name))
+    waiting = demo.client.names(status="assignment-approved")[0]
+    with visit(browser, demo, color_scheme=scheme) as page:
+
+        def check_after(action, *arguments):
+            action(*arguments)
+            page.set_viewport_size({"width": width, "height": 800})
+            check(page)
+
+        for path in ("?text=nothing-has-this", "no-such-page", "signin?token=wrong", f"requests/{failing}", ""):
+            check_after(page.goto, path)
+        field(page, "Select all on this page").check()
+        check_after(press, page, "Assign")
+
+        check_after(page.goto, f"requests/{failing}/failures")
+        expect(preview(page).get_by_role("table")).to_be_visible()
+        check_after(page.goto, page.get_by_role("link", name="job ").first.get_attribute("href"))
+        check_after(page.goto, f"requests/{failing}/tasks/Reco")
+
+        page.goto("create")
+        check_after(lambda: field(page, "Start from an example").select_option(label="stepchain"))
+
+        page.goto(f"requests/{waiting}/assign")
+        page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+        field(page, "RequestPriority").fill("high")
+        check_after(press, page, "Assign")
+
+
+def test_a_request_with_sixty_tasks_is_usable(page, client):
+    name = approved(client, long_chain())
+    count = len(tasks(client, name))
+    assert count >= 60
+    page.goto(f"requests/{name}?housekeeping=true")
+    expect(page.get_by_role("group", name="The task tree").get_by_role("link")).to_have_count(count)
+    expect(page.get_by_role("rowheader")).to_have_count(count)
+    check(page)
+
+    page.goto(f"requests/{name}/assign")
+    field(page, "Memory of ReconstructionOfEverything12").fill("7000")
+    expect(preview(page).locator("ins")).to_have_text("7,000 MB")
+    expect(preview(page).locator("ins")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Assign")).to_be_in_viewport()
+    check(page)
+
+
+@pytest.mark.parametrize("with_housekeeping", [False, True])
+@pytest.mark.parametrize("body", [long_chain(50), task_chain(**HARVESTED), *(make() for make in BY_TYPE.values())])
+def test_no_two_tasks_overlap_in_the_graph_and_each_follows_its_parent(service, body, with_housekeeping):
+    drawn = graph(created(service, body).after.spec, with_housekeeping)
+    nodes = {node.task.name: node for node in drawn.nodes}
+    assert not [(one, other) for one, other in combinations(drawn.nodes, 2) if (one.x, one.y) == (other.x, other.y)]
+    assert all(node.x + node.width <= drawn.width and node.y + HEIGHT <= drawn.height for node in drawn.nodes)
+    children = [(nodes[node.task.parent], node) for node in drawn.nodes if node.task.parent]
+    assert all(parent.x + parent.width < child.x and parent.y <= child.y for parent, child in children)
+    assert len(drawn.edges) == len(children)
+
+
+@pytest.mark.parametrize("request_type", BY_TYPE)
+def test_every_type_has_its_pages_at_every_stage_and_so_do_its_resubmissions(server, client, request_type):
+    def statuses(name, *pages):
+        return {page: requests.get(f"{server.url}/reqmgr2/requests/{name}/{page}").status_code for page in pages}
+
+    name = approved(client, BY_TYPE[request_type]())
+    found = [statuses(name, "assign")]
+    for status in ("assignment-approved", "running-open", "announced"):
+        advance(client, name, status)
+        found.append(statuses(name, "", "edit", "clone", "failures"))
+    for task, each in tasks(client, name).items():
+        found.append(statuses(name, f"tasks/{task}"))
+        if each["type"] not in ("Cleanup", "LogCollect"):
+            found.append(statuses(name, f"tasks/{task}/resubmit"))
+            client.approve(child := client.resubmit(name, task).name)
+            found.append(statuses(child, "", "assign", "clone", f"tasks/{task}"))
+    assert [each for each in found if set(each.values()) != {200}] == []
+
+
+def restated(form):
+    """A body that gives every box the value that it shows. Where tasks have boxes of their own, those count."""
+    body = {}
+    for name, value, shown in re.findall(r'<input id="field-([^"]+)"[^>]* value="([^"]*)" placeholder="([^"]*)"', form):
+        outer, _, inner = name.partition(".")
+        text = html.unescape(value or shown) or None
+        earlier = body[outer] if isinstance(body.get(outer), dict) else {}
+        body[outer] = earlier | {inner: text} if inner else text
+    return body
+
+
+@pytest.mark.parametrize("status", ["assignment-approved", "running-open"])
+@pytest.mark.parametrize("request_type", BY_TYPE)
+def test_the_api_takes_every_box_of_the_form_and_each_shows_the_value_in_force(server, client, request_type, status):
+    name = approved(client, BY_TYPE[request_type](Memory=3100, TimePerEvent=7))
+    advance(client, name, status)
+    body = restated(requests.get(f"{server.url}/reqmgr2/requests/{name}/edit").text)
+    assert {"Memory", "RequestPriority"} <= body.keys()
+    assert client.update(name, body, dry_run=True).changes == []
+
+
+def test_the_page_names_the_agent_and_repeats_its_note(server, client):
+    team = uuid.uuid4().hex
+    name = assigned(client, task_chain(), Team=team)
+    client.renew(name, client.claim(team, "agent-7")["lease"], note="the scratch disk is full")
+    assert "agent-7 says:</b> the scratch disk is full" in requests.get(f"{server.url}/reqmgr2/requests/{name}").text
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "says"),
+    [
+        ("?status=runing-open", 400, "did you mean running-open?"),
+        ("?page=two", 400, "expected a whole number"),
+        ("?stauts=new", 400, "did you mean status?"),
+        ("fetch", 400, "fetch?rid=NAME"),
+        ("requests/nobody/failures", 404, "no request named"),
+    ],
+)
+def test_a_wrong_address_gets_a_page_that_says_why(server, path, status, says):
+    reply = requests.get(f"{server.url}/reqmgr2/{path}")
+    assert (reply.status_code, reply.headers["Content-Type"].partition(";")[0]) == (status, "text/html")
+    assert says in reply.text

@@ -1,0 +1,111 @@
+"""The list in a browser."""
+
+import uuid
+from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from reqmgr.service.writes import row_of
+from support.browser import axe_findings, field, follow, notice, press, preview, sideways_overflow, submit, visit
+from support.examples import dqm_harvest, rereco
+from support.in_process import advanced, created, running_service
+from support.server import Server
+from support.steps import approved, assigned
+
+
+def renamed(row, name):
+    old = row.summary.name
+    return replace(
+        row,
+        summary=replace(row.summary, name=name, root=name, text=row.summary.text.replace(old.lower(), name)),
+        record=row.record.replace(old.encode(), name.encode()),
+        document=row.document.replace(old.encode(), name.encode()),
+        keys={**row.keys, "name": [name], "family": [name]},
+    )
+
+
+@pytest.fixture
+def crowded(tmp_path):
+    """10,000 requests, of which every fourth is approved."""
+    with running_service(tmp_path) as service:
+        new = created(service, dqm_harvest())
+        rows = [row_of(plan.after, None) for plan in (advanced(service, new, "assignment-approved"), new, new, new)]
+        service.store.commit([renamed(rows[number % 4], f"many_{number:05}") for number in range(10_000)])
+    with Server(tmp_path, "--dev-user", "ops", configs=()) as server:
+        yield server
+
+
+def names(page):
+    return page.get_by_role("rowheader")
+
+
+def test_ten_thousand_requests_are_searched_sorted_and_paged_through_the_url(browser, crowded):
+    with visit(browser, crowded) as page:
+        page.goto("/reqmgr2")
+        expect(names(page)).to_have_count(50)
+        statuses = page.get_by_role("navigation", name="Statuses").get_by_role("link")
+        expect(statuses).to_have_text(["All 10,000", "new 7,500", "assignment-approved 2,500"])
+        assert (axe_findings(page), sideways_overflow(page)) == ([], [])
+
+        follow(page, "assignment-approved")
+        for first in ("many_00000", "many_09996"):
+            page.get_by_role("link", name="Request", exact=True).click()
+            expect(names(page).first).to_have_text(first)
+        field(page, "Search").fill("MANY_01")
+        press(page, "Search")
+        expect(statuses).to_contain_text(["All 1,000", "new 750", "assignment-approved 250"])
+        follow(page, "Next")
+        expect(names(page).first).to_have_text("many_01796")
+        query = {"text": "MANY_01", "status": "assignment-approved", "sort": "-name", "page": "2"}
+        assert dict(parse_qsl(urlsplit(page.url).query, keep_blank_values=True)) == query
+
+        page.goto(page.url.replace("page=2", "page=99"))
+        expect(names(page).last).to_have_text("many_01000")
+        names(page).last.get_by_role("link").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("many_01000")
+
+
+@pytest.fixture
+def campaign():
+    return f"c{uuid.uuid4().hex}"
+
+
+def act_on_all(page, campaign, verb):
+    page.goto(f"?campaign={campaign}")
+    field(page, "Select all on this page").check()
+    press(page, verb)
+    return page.get_by_role("dialog")
+
+
+def test_several_are_approved_after_a_preview_that_names_the_one_refused(page, client, campaign):
+    fresh = [client.create(rereco(Campaign=campaign)).name for _ in range(2)]
+    running = assigned(client, rereco(Campaign=campaign))
+    act_on_all(page, campaign, "Approve")
+    expect(preview(page)).to_contain_text("2 of 3 requests would be accepted")
+    expect(preview(page).get_by_role("listitem").first).to_contain_text(f"{running} is assigned")
+    assert client.names(campaign=campaign, status="new") == fresh
+
+    submit(page, "Approve")
+    expect(notice(page)).to_contain_text("Approved 2 of 3 requests.")
+    expect(notice(page)).to_contain_text(running)
+    assert client.names(campaign=campaign, status="assignment-approved") == fresh
+
+
+@pytest.mark.parametrize(
+    ("verb", "typed", "expected"),
+    [
+        ("Assign", {"Team": "red", "SiteWhitelist": "T2_XX_Beta"}, ("assigned", "red", 8000)),
+        ("Reprioritise", {"RequestPriority": "99"}, ("assignment-approved", None, 99)),
+        ("Reject", {}, ("rejected", None, 8000)),
+    ],
+)
+def test_each_action_reaches_every_selected_request(page, client, campaign, verb, typed, expected):
+    chosen = [approved(client, rereco(Campaign=campaign)) for _ in range(2)]
+    dialog = act_on_all(page, campaign, verb)
+    for label, text in typed.items():
+        field(dialog, label).fill(text)
+    submit(page, verb)
+    expect(notice(page)).to_contain_text("2 of 2 requests")
+    assert [(spec["status"], spec["team"], spec["priority"]) for spec in map(client.spec, chosen)] == [expected] * 2

@@ -1,0 +1,96 @@
+"""Creating, cloning, resubmitting and ending requests in a browser."""
+
+import json
+
+from playwright.sync_api import expect
+
+from support.browser import field, follow, notice, press, preview, problems, row, submit, visit
+from support.examples import rereco, task_chain
+from support.server import Server
+from support.steps import assigned, tasks
+
+JSON = "The request, as JSON"
+
+
+def shown_request(page, done):
+    expect(notice(page)).to_contain_text(done)
+    return page.get_by_role("heading", level=1).inner_text()
+
+
+def upload(page, content):
+    field(page, "Upload a file").set_input_files({"name": "mine.json", "mimeType": "text/plain", "buffer": content})
+
+
+def test_pasted_json_is_previewed_and_a_refusal_leaves_it_in_place(page, client):
+    page.goto("create")
+    faulty = json.dumps(task_chain(Memroy=4000))
+    field(page, JSON).fill(faulty)
+    submit(page, "Create")
+    expect(problems(page)).to_contain_text("did you mean Memory?")
+    expect(field(page, JSON)).to_have_value(faulty)
+
+    field(page, JSON).fill(faulty.replace("Memroy", "Memory"))
+    expect(row(preview(page), "Digi")).to_contain_text("4,000 MB")
+    submit(page, "Create")
+    assert tasks(client, shown_request(page, "Created."))["Digi"]["memory_mb"] == 4000
+
+
+def test_an_uploaded_file_may_have_a_byte_order_mark_and_another_encoding_is_named(page, client):
+    text = json.dumps(rereco(Comments="Zürich"), indent=1, ensure_ascii=False).replace("\n", "\r\n")
+    page.goto("create")
+    upload(page, text.encode("latin-1"))
+    expect(problems(page)).to_contain_text("mine.json is not UTF-8")
+    upload(page, text.encode("utf-8-sig"))
+    expect(preview(page)).to_contain_text("The request will be new.")
+    submit(page, "Create")
+    assert client.document(shown_request(page, "Created."))["Comments"] == "Zürich"
+
+
+def test_an_empty_server_leads_to_an_example_that_can_be_created(browser, tmp_path):
+    with Server(tmp_path, "--dev-user", "ops", configs=()) as server, visit(browser, server) as page:
+        page.goto("/")
+        follow(page, "Create a request")
+        field(page, "Start from an example").select_option(label="taskchain")
+        press(page, "Add the examples' configurations")
+        expect(preview(page).get_by_role("table")).to_be_visible()
+        submit(page, "Create")
+        assert server.client.document(shown_request(page, "Created."))["RequestType"] == "TaskChain"
+
+
+def test_a_task_in_the_tree_is_resubmitted_with_more_memory(page, client):
+    parent = assigned(client, task_chain(Memory=9000))
+    page.goto(f"requests/{parent}")
+    follow(page, "Digi, Processing", page.get_by_role("group", name="The task tree"))
+    follow(page, "Resubmit from here")
+    expect(field(page, "Memory of Gen")).to_have_count(0)
+    field(page, "Memory of Digi").fill("12000")
+    expect(row(preview(page), "Digi").locator("ins")).to_have_text("12,000 MB")
+    submit(page, "Create the resubmission")
+
+    child = tasks(client, shown_request(page, "Resubmitted."))
+    assert (next(iter(child)), child["Digi"]["memory_mb"], child["Reco"]["memory_mb"]) == ("Digi", 12000, 9000)
+    expect(row(page, "Reco")).to_contain_text("9,000 MB inherited: creation by ops")
+    follow(page, "Digi")
+    expect(row(page, "Memory")).to_contain_text("replaced 9,000 MB")
+
+
+def test_a_clone_takes_the_edits_and_the_next_version(page, client):
+    source = assigned(client, rereco(), Memory=5000)
+    page.goto(f"requests/{source}/clone")
+    field(page, "TimePerEvent of DataProcessing").fill("6")
+    expect(preview(page)).to_contain_text("-v2/AOD")
+    assert submit(page, "Create the clone").post_data_json == {"TimePerEvent": 6}
+    clone = client.document(shown_request(page, "Cloned."))
+    assert (clone["Memory"], clone["TimePerEvent"], clone["ProcessingVersion"]) == (5000, 6, 2)
+
+
+def test_aborting_shows_the_whole_family_first(page, client):
+    parent = assigned(client, rereco())
+    child = client.resubmit(parent, "DataProcessing").name
+    page.goto(f"requests/{parent}")
+    press(page, "Abort")
+    expect(preview(page).locator("ins")).to_have_text(["aborted", "rejected"])
+    assert client.spec(parent)["status"] == "assigned"
+    submit(page, "Abort")
+    expect(notice(page)).to_have_text("Aborted.")
+    assert (client.spec(parent)["status"], client.spec(child)["status"]) == ("aborted", "rejected")

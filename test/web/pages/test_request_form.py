@@ -1,0 +1,187 @@
+"""Assigning and editing in a browser."""
+
+import re
+
+from playwright.sync_api import expect
+
+from support.browser import field, follow, notice, press, preview, problems, row, settle, submit
+from support.examples import HARVESTED, PLACEMENT, step_chain, task_chain, with_skim
+from support.steps import advance, approved, assigned, tasks
+
+
+def memories(client, name):
+    return {task: each["memory_mb"] for task, each in tasks(client, name).items() if each["memory_mb"]}
+
+
+def place(page):
+    field(page, "Team").fill("blue")
+    field(page, "SiteWhitelist").fill("T2_XX_Alpha, T2_XX_Beta")
+
+
+def test_one_task_gets_the_memory_and_time_that_the_preview_showed_and_no_other_changes(page, client):
+    name = approved(client, task_chain())
+    before = tasks(client, name)
+    page.goto(f"fetch?rid={name}")
+    follow(page, "Assign")
+    field(page, "Memory of Reco").fill("6000")
+    field(page, "TimePerEvent of Reco").fill("30")
+
+    expect(row(preview(page), "Reco").locator("ins")).to_have_text(["6,000 MB", "30 s", "1,440 events"])
+    expect(row(preview(page), "Reco").locator("del")).to_have_text(["was 2,300 MB", "was 12 s", "was 3,600 events"])
+    expect(preview(page).locator("ins")).to_have_count(3)
+    expect(problems(page)).to_contain_text("Still needed")
+    assert tasks(client, name) == before
+
+    place(page)
+    sent = submit(page, "Assign")
+    assert sent.post_data_json == {
+        "RequestStatus": "assigned",
+        "Team": "blue",
+        "SiteWhitelist": "T2_XX_Alpha, T2_XX_Beta",
+        "Memory": {"Reco": 6000},
+        "TimePerEvent": {"Reco": 30},
+    }
+    expect(notice(page)).to_have_text("Assigned.")
+    expect(row(page, "Reco")).to_contain_text("6,000 MB assignment by ops")
+    after = tasks(client, name)
+    reco = after.pop("Reco")
+    assert (reco["memory_mb"], reco["time_per_event_s"], reco["splitting"]["events_per_job"]) == (6000, 30, 1440)
+    assert after == {task: each for task, each in before.items() if task != "Reco"}
+    assert client.spec(name)["sites"]["whitelist"] == PLACEMENT["SiteWhitelist"]
+
+
+def test_editing_the_priority_changes_it_alone_and_an_older_tab_gets_a_conflict(page, client):
+    name = approved(client, task_chain(Task1={"Memory": 3000}, Task2={"Memory": 9000}))
+    other_tab = page.context.new_page()
+    for tab in (page, other_tab):
+        tab.goto(f"requests/{name}/edit")
+    field(other_tab, "Memory of Reco").fill("5000")
+    field(page, "RequestPriority").fill("120000")
+
+    assert submit(page, "Save changes").post_data_json == {"RequestPriority": 120000}
+    expect(notice(page)).to_have_text("Saved.")
+    assert [change["field"] for change in client.diff(f"{name}@3", name)] == ["RequestPriority"]
+    assert client.spec(name)["status"] == "assignment-approved"
+
+    assert submit(other_tab, "Save changes").response().status == 412
+    expect(problems(other_tab)).to_contain_text("Conflict")
+    assert memories(client, name) == {"Gen": 3000, "Digi": 9000, "Reco": 2300}
+
+    press(other_tab, "Load the new revision and keep my edits")
+    expect(field(other_tab, "RequestPriority")).to_have_value("120000")
+    expect(row(preview(other_tab), "Reco").locator("ins")).to_have_text("5,000 MB")
+    assert submit(other_tab, "Save changes").post_data_json == {"Memory": {"Reco": 5000}}
+    expect(notice(other_tab)).to_have_text("Saved.")
+
+
+def test_a_refused_form_keeps_all_that_was_typed_and_shows_each_error_beside_its_field(page, client):
+    name = approved(client, task_chain())
+    page.goto(f"requests/{name}/assign")
+    page.get_by_text("Limits").click()
+    typed = {"Team": "blue", "Memory of Digi": "lots", "EventsPerJob of Reco": "1,5", "SoftTimeout (s)": "-1"}
+    for label, text in typed.items():
+        field(page, label).fill(text)
+
+    assert submit(page, "Assign").response().status == 400
+    expect(problems(page)).to_contain_text("Nothing has changed")
+    for label, text in typed.items():
+        expect(field(page, label)).to_have_value(text)
+    expect(field(page, "Memory of Digi")).to_have_accessible_description(re.compile("expected a number"))
+    expect(field(page, "EventsPerJob of Reco")).to_have_accessible_description(re.compile("without commas"))
+    expect(field(page, "SiteWhitelist")).to_be_focused()
+    expect(page.locator("[aria-invalid]")).to_have_count(4)
+    assert client.spec(name)["revision"] == 3
+
+
+def test_a_value_for_all_tasks_reaches_the_same_tasks_with_or_without_an_exception(page, client):
+    name = assigned(client, task_chain(**HARVESTED))
+    client.update(twin := assigned(client, task_chain(**HARVESTED)), {"Memory": 5000})
+    page.goto(f"requests/{name}/edit")
+    field(page, "Memory of all tasks").fill("5000")
+    field(page, "Memory of Digi").fill("+100")
+    submit(page, "Save changes")
+    expect(notice(page)).to_have_text("Saved.")
+    assert memories(client, name) == memories(client, twin) | {"Digi": 2400}
+
+
+def test_splitting_goes_with_the_assignment_in_one_call(page, client):
+    name = approved(client, with_skim())
+    page.goto(f"requests/{name}/assign")
+    place(page)
+    field(page, "EventsPerJob of DataProcessing").fill("77")
+    field(page, "SplittingAlgo of DataProcessing").select_option("LumiBased")
+    field(page, "LumisPerJob of DataProcessing").fill("3")
+    field(page, "FilesPerJob of Pick").fill("2")
+    expect(preview(page).locator("td ins")).to_have_text(["3 lumis", "–", "2 files"])  # noqa: RUF001
+
+    assert "EventsPerJob" not in submit(page, "Assign").post_data_json
+    expect(notice(page)).to_have_text("Assigned.")
+    after = tasks(client, name)
+    assert after["DataProcessing"]["splitting"]["lumis_per_job"] == 3
+    assert after["Pick"]["splitting"]["files_per_job"] == 2
+    assert client.spec(name)["revision"] == 4
+
+
+def test_a_running_request_is_retuned_and_the_warning_outlives_the_form(page, client):
+    name = approved(client, step_chain())
+    advance(client, name, "running-open")
+    page.goto(f"requests/{name}/edit")
+    expect(field(page, "Team")).to_have_count(0)
+    field(page, "Multicore of Reco").fill("8")
+    expect(problems(page)).to_contain_text("set Memory too")
+    submit(page, "Save changes")
+    expect(notice(page)).to_contain_text("set Memory too")
+    assert [step["cores"] for step in tasks(client, name)["Gen"]["steps"]] == [1, 1, 8]
+
+
+def test_an_emptied_list_is_sent_but_an_emptied_number_is_not(page, client):
+    name = assigned(client, task_chain(RequestPriority=5), SiteBlacklist=["T2_XX_Gamma"])
+    page.goto(f"requests/{name}/edit")
+    field(page, "SiteBlacklist").clear()
+    field(page, "RequestPriority").clear()
+    assert submit(page, "Save changes").post_data_json == {"SiteBlacklist": ""}
+    expect(notice(page)).to_have_text("Saved.")
+    assert (client.spec(name)["sites"]["blacklist"], client.spec(name)["priority"]) == ([], 5)
+
+
+def test_trying_again_after_a_lost_reply_clones_once(page, client):
+    name = approved(client, task_chain())
+    page.goto(f"requests/{name}/clone")
+    settle(page)
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.route(f"**/clone/{name}", lose_the_reply, times=1)
+    press(page, "Create the clone")
+    expect(problems(page)).to_contain_text("did not answer")
+    press(page, "Create the clone")
+    expect(notice(page)).to_have_text("Cloned.")
+    assert [member["relation"] for member in client.family(name)] == ["original", "clone"]
+
+
+def test_a_request_is_approved_and_assigned_by_keyboard_alone(page, client):
+    def tab_to(target):
+        found = target.element_handle()
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if found.evaluate("element => element === document.activeElement"):
+                return
+        raise AssertionError(f"Tab never reached {target}")
+
+    name = client.create(task_chain()).name
+    page.goto(f"requests/{name}")
+    tab_to(page.get_by_role("button", name="Approve"))
+    page.keyboard.press("Enter")
+    confirm = page.get_by_role("dialog").get_by_role("button", name="Approve")
+    for target in (confirm, page.get_by_role("link", name="Assign", exact=True)):
+        tab_to(target)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+    for label, text in {"Team": "blue", "SiteWhitelist": "T2_XX_Alpha", "Memory of Gen": "4000"}.items():
+        tab_to(field(page, label))
+        page.keyboard.type(text)
+    page.keyboard.press("Enter")
+    expect(notice(page)).to_have_text("Assigned.")
+    assert memories(client, name)["Gen"] == 4000
