@@ -270,6 +270,7 @@ def test_a_recovery_points_agents_at_this_service_where_others_name_another_acdc
     [
         ({"Memroy": 1}, "Memroy"),
         ({"tasks": ["Nope"]}, "tasks"),
+        ({"tasks": []}, "tasks"),
         ({"force": "maybe"}, "force"),
         ({"RequestStatus": "completed"}, "RequestStatus"),
         ({"InitialTaskPath": TASK}, "InitialTaskPath"),

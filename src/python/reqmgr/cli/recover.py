@@ -38,7 +38,7 @@ def recover(
     Prints each resubmission's name. Repeating it makes no duplicates. Exits with 1 if a task was declined.
     """
     status = "assigned" if assign else "assignment-approved" if approve else None
-    written = client.recover(name, fields, status=status, tasks=tasks, force=force, dry_run=dry_run)
+    written = client.recover(name, fields, status=status, tasks=tasks or None, force=force, dry_run=dry_run)
     declined = written.reply["declined"]
     if not as_json:
         _explain(written, name, to_stderr=not dry_run)

@@ -39,6 +39,6 @@ class RecoveryCalls(Transport):
         **options: Unpack[WriteOptions],
     ) -> Written:
         """Resubmit every failed task. `status` is assignment-approved or assigned; `force` overrules a decline."""
-        given = {"RequestStatus": status, "tasks": tasks, "force": force}
-        body = {**(fields or {}), **{key: value for key, value in given.items() if value}}
+        given = {"RequestStatus": status, "tasks": tasks, "force": force or None}
+        body = {**(fields or {}), **{key: value for key, value in given.items() if value is not None}}
         return self.write("POST", f"recover/{segment(name)}", body, **options)

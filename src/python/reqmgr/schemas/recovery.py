@@ -10,7 +10,7 @@ from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Problem, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.request import as_object, read_request
-from reqmgr.schemas.values import choice, flag, items
+from reqmgr.schemas.values import choice, expected, flag, items
 
 STATUSES = ("new", "assignment-approved", "assigned")
 RECOVER_SCHEMA = {
@@ -18,7 +18,7 @@ RECOVER_SCHEMA = {
     "description": "Any field of a resubmission, which beats the proposal, and these.",
     "properties": {
         "RequestStatus": {"enum": list(STATUSES), "description": "How far to take each resubmission."},
-        "tasks": {"type": "array", "items": {"type": "string"}, "description": "Recover only these."},
+        "tasks": {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "Recover only these."},
         "force": {"type": "boolean", "description": "Recover even where a retry is not expected to help."},
     },
 }
@@ -45,7 +45,9 @@ def read_wishes(body: Any, spec: Spec) -> Wishes:
             problems.append(Problem(key, "invalid", str(error)))
 
     status = option("RequestStatus", lambda value: choice(value, STATUSES), "new")
-    tasks = option("tasks", lambda value: [_task(each, spec) for each in items(value)], None)
+    tasks = option(
+        "tasks", lambda value: [_task(each, spec) for each in items(value)] or expected("a task or more", value), None
+    )
     force = option("force", flag, False)
     said = read_request({key: value for key, value in sent.items() if key not in _SET_FOR_EACH}, spec.request_type)
     refuse([*problems, *said.problems])

@@ -33,6 +33,7 @@ def report(call: Call) -> Reply:
 @routes.add("GET", f"{DATA}/job/{{name}}/{{task}}/{{job}}")
 def job(call: Call) -> Reply:
     """One job's verdict and cause, then each of its attempts."""
+    call.allow_query()
     return result(*failures.job(call.service, call.path["name"], call.path["task"], call.path["job"]))
 
 
@@ -46,12 +47,14 @@ def jobs(call: Call) -> Reply:
 @routes.add("GET", f"{DATA}/failures/{{name}}")
 def summary(call: Call) -> Reply:
     """For each task: jobs by verdict and cause, sites, memory and time, what is missing, and truer settings."""
+    call.allow_query()
     return result(*failures.summary(call.service, call.path["name"]))
 
 
 @routes.add("GET", f"{DATA}/work/{{name}}")
 def work(call: Call) -> Reply:
     """The files, lumis and events that the first task of a resubmission has to run."""
+    call.allow_query()
     return result(*failures.work_to_run(call.service, call.path["name"]))
 
 
