@@ -175,3 +175,8 @@ def test_the_configuration_cache_keeps_an_id_and_reports_a_repeat_in_its_row(ser
     reply = requests.post(f"{address}/_bulk_docs", json={"docs": [{"_id": "kept", "n": 2}, {"n": 3}]})
     assert (reply.status_code, [row.get("error") for row in reply.json()]) == (201, ["conflict", None])
     assert [requests.get(f"{address}/{key}").json()["n"] for key in ("kept", reply.json()[1]["id"])] == [1, 3]
+
+
+def test_a_recovery_of_a_merge_still_shows_the_job_size_of_the_task_above(client):
+    parent = assigned(client, rereco(TimePerEvent=20))
+    assert client.document(client.resubmit(parent, "DataProcessingMergeAODout").name)["EventsPerJob"] == 2160

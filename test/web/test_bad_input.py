@@ -171,3 +171,17 @@ def test_any_value_in_any_field_is_taken_or_refused(service, request_type, field
         assert all(problem.field and problem.message for problem in refused.problems)
     else:
         assert row_of(plan.after, None).summary.name == plan.name
+
+
+def test_an_empty_idempotency_key_is_no_key(server):
+    replies = [
+        requests.post(f"{server.data}/request", json=rereco(), headers={"Idempotency-Key": ""}) for _ in range(2)
+    ]
+    assert len({reply.json()["result"][0]["request"] for reply in replies}) == 2
+
+
+def test_a_dry_run_asked_for_in_the_wrong_way_cancels_nothing(server):
+    name = server.client.create(rereco()).name
+    assert requests.post(f"{server.data}/cancel/{name}", json={"dry_run": True}).status_code == 400
+    assert requests.post(f"{server.data}/cancel/{name}?dry_run=true&dry_run=false").status_code == 400
+    assert server.client.document(name)["RequestStatus"] == "new"

@@ -1,6 +1,7 @@
 """How the client reaches the service, and what it raises."""
 
 import os
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,7 @@ class Transport:
         self.timeout, self.session = timeout, requests.Session()
         self.session.headers["Accept"] = "application/json, application/problem+json"
         if token:
-            self.session.headers["Authorization"] = f"Bearer {token.strip()}"
+            self.session.headers["Authorization"] = f"Bearer {quote(token.strip(), safe=string.punctuation)}"
 
     def send(
         self,
@@ -100,6 +101,10 @@ class Transport:
             response = self.session.request(
                 method, self.url + path, params=query, headers=headers, allow_redirects=False, **options
             )
+        except requests.exceptions.SSLError as error:
+            raise Unreachable(
+                f"TLS to {self.url} failed; if its authority is private, name it in REQUESTS_CA_BUNDLE"
+            ) from error
         except requests.RequestException as error:
             raise Unreachable(
                 f"no answer from {self.url} ({type(error).__name__}); is `reqmgr serve` running?"

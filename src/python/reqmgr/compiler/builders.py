@@ -103,7 +103,7 @@ def _add_worker(shape: Shape, founding: Founding, link: LinkShape, kind: TaskTyp
             worker.parent, worker.input_module = f"{link.input_link}Merge{link.input_module}", MERGED
     shape.add(worker)
     _add_log_collection(shape, worker, log_collection)
-    for module in sorted(link.modules) if shape.request_type == RERECO else link.modules:
+    for module in sorted(link.modules) if not link.key else link.modules:
         if module.name in link.merged:
             _add_merge(shape, founding, worker, link, module)
         _add_cleanup(shape, worker, link, module)

@@ -36,7 +36,7 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
     request.setdefault("Campaign", _default_campaign(resolver.founding))
     links = {
         name: Link(
-            link.key, name, link.input_link, link.input_module, link_outputs(resolver, link), resolver.slots[name]
+            link.key, name, link.input_link, link.input_module, link_outputs(resolver, link), resolver.sized(name)
         )
         for name, link in shape.links.items()
     }

@@ -65,6 +65,12 @@ class Resolver:
         kind, target = self.shape.nodes[worker].type, self.request["JobTargetSeconds"]
         return events_in_a_job(kind, self.slots[worker], target, in_chain, self._fixed.get(worker))
 
+    def sized(self, link: str) -> Slot:
+        """A link's values, with the job size that follows from them."""
+        size = self.job_size(link) if link in self._workers else None
+        sizes = {"EventsPerJob": size.per_job, "EventsPerLumi": size.per_lumi} if size else {}
+        return self.slots[link] | {field: setting for field, setting in sizes.items() if setting}
+
     def _named(self, types: Iterable[TaskType]) -> list[str]:
         return [name for name, node in self.shape.nodes.items() if node.type in types]
 

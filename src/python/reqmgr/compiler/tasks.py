@@ -14,7 +14,8 @@ from reqmgr.model.parameters import HARDWARE, PARAMETERS
 from reqmgr.model.spec import WORKERS, DatasetInput, Generation, Link, LumiMask, Setting, Settings, Step, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
 
-_JOB_TIME_LIMIT_S = 48 * 3600
+_UNSAID_SPLITTING = {name: PARAMETERS[name].default for name in ("LumisPerJob", "FilesPerJob")}
+_UNSAID_SPLITTING["JobTimeLimit"] = 48 * 3600
 _HOUSEKEEPING_SPLIT = {TaskType.CLEANUP: ("SiblingProcessingBased", 50), TaskType.LOG_COLLECT: ("MinFileBased", 500)}
 
 Splitting = tuple[str, dict[str, Any]]
@@ -42,7 +43,8 @@ class TaskMaker:
         return tasks
 
     def _task(self, node: Node, path: str, parent: Task | None, children: tuple[str, ...]) -> Task:
-        slot, link = dict(self.resolver.slots[node.name]), self.links[node.link].settings
+        link = self.links[node.link].settings
+        slot = dict(link if node.name == node.link else self.resolver.slots[node.name])
         algorithm, splitting = self._splitting(node, slot)
         if node.type is TaskType.PRODUCTION and self.request_type == TASK_CHAIN and filter_efficiency(slot) != 1:
             inputs = tuple((name, slot[name]) for name in ("SizePerEvent", "FilterEfficiency"))
@@ -94,7 +96,7 @@ class TaskMaker:
         )
         return mask
 
-    def _splitting(self, node: Node, slot: Slot) -> Splitting:
+    def _splitting(self, node: Node, slot: Settings) -> Splitting:
         if node.type in WORKERS:
             return self._worker_splitting(node, slot)
         if node.type is TaskType.MERGE:
@@ -110,23 +112,14 @@ class TaskMaker:
         algorithm, files = _HOUSEKEEPING_SPLIT[node.type]
         return algorithm, {"files_per_job": _get(slot, "FilesPerJob", files)}
 
-    def _worker_splitting(self, node: Node, slot: Slot) -> Splitting:
+    def _worker_splitting(self, node: Node, slot: Settings) -> Splitting:
         algorithm = algorithm_of(node.type, slot)
-        if size := self.resolver.job_size(node.name):
-            slot["EventsPerJob"] = size.per_job
-            if size.per_lumi:
-                slot["EventsPerLumi"] = size.per_lumi
-        unsaid = {name: PARAMETERS[name].default for name in ("LumisPerJob", "FilesPerJob")} | {
-            "JobTimeLimit": _JOB_TIME_LIMIT_S
-        }
-        editable = ((key, _get(slot, name, unsaid.get(name))) for key, name in EDITABLE[algorithm].items())
+        editable = ((key, _get(slot, name, _UNSAID_SPLITTING.get(name))) for key, name in EDITABLE[algorithm].items())
         splitting = {key: value for key, value in editable if value is not None}
-        splitting["include_parents"] = node.type is TaskType.SKIM or (
-            node.name == self.first and _get(slot, "IncludeParents")
-        )
+        splitting["include_parents"] = node.type is TaskType.SKIM or _get(slot, "IncludeParents", False)
         if self.request_type in (TASK_CHAIN, STEP_CHAIN):
             splitting["deterministicPileup"] = _get(slot, "DeterministicPileup", False)
-            if size:
+            if "events_per_job" in splitting:
                 splitting["lheInputFiles"] = _get(slot, "LheInputFiles", False)
         return algorithm, splitting
 

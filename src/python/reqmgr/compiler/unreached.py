@@ -28,6 +28,11 @@ def _masks(spec: Spec, link: str | None) -> bool:
     return bool(task and task.lumi_mask and not task.generation)
 
 
+def _reads_parents(spec: Spec, link: str | None) -> bool:
+    task = spec.tasks.get(link or spec.top.name)
+    return bool(task and task.splitting.get("include_parents"))
+
+
 def _names_outputs(spec: Spec, link: str | None) -> bool:
     if spec.request_type == STEP_CHAIN:
         return link == spec.top.name or (link is None and "PrimaryDataset" not in spec.top.settings)
@@ -60,10 +65,7 @@ _USED_ONLY: dict[str, tuple[Use, str]] = {
         lambda spec, _: any(task.splitting.get("periodic_harvest_interval") for task in spec.tasks.values()),
         "it counts only where merged outputs are harvested",
     ),
-    "IncludeParents": (
-        _first(lambda task: task.splitting.get("include_parents")),
-        "it counts only in a first task that processes a dataset",
-    ),
+    "IncludeParents": (_reads_parents, "it counts only for a processing task; in a StepChain, in the first step"),
     **dict.fromkeys(
         ("RunNumber", "MergedLFNBase", "CustodialSites", "NonCustodialSites"),
         (lambda spec, _: any(task.outputs for task in spec.tasks.values()), "no task writes a dataset"),

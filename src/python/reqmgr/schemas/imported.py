@@ -14,8 +14,8 @@ from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.status import STATUSES
 from reqmgr.schemas.values import formed, normalised, number, whole
 
-# What an assignment can change in a spec without its document showing how.
-FROM_SPEC = ("Memory", "Multicore", "EventStreams")
+# What a spec can have without its document showing it.
+_FROM_SPEC = ("Memory", "Multicore", "EventStreams", "RequiresGPU", "MergedLFNBase")
 _YEAR_3000 = 32_503_680_000
 
 
@@ -70,18 +70,19 @@ _SPLITTING_ROW = _object(
 _RESOURCE = _object(
     task=fields.String(required=True),
     step=fields.String(load_default=None),
-    field=fields.String(required=True, validate=validate.OneOf(FROM_SPEC)),
-    value=fields.Raw(required=True),
+    field=fields.String(required=True, validate=validate.OneOf(_FROM_SPEC)),
+    value=fields.String(required=True),
 )
 _ENTRY = _object(
     document=fields.Nested(_DOCUMENT, required=True),
     splitting=fields.List(fields.Nested(_SPLITTING_ROW), load_default=None),
     resources=fields.List(fields.Nested(_RESOURCE), load_default=None),
+    spec_unread=fields.Boolean(load_default=False),
 )
 
 
 def read_entry(entry: Any) -> dict[str, Any]:
-    """The members of its document that ReqMgr2 wrote itself, with `splitting` and `resources` beside them."""
+    """The members of its document that ReqMgr2 wrote itself, with the entry's others beside them."""
     try:
         loaded = _ENTRY.load(entry)
     except ValidationError as error:

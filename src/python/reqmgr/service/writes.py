@@ -16,7 +16,7 @@ from reqmgr.formats.record_json import dump_record
 from reqmgr.formats.search import search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
-from reqmgr.model.problems import Clash, Problem, Stale
+from reqmgr.model.problems import Clash, Invalid, Problem, Stale
 from reqmgr.model.record import Layer, LayerKind
 from reqmgr.service.context import Request, Service
 from reqmgr.service.ownership import check_claims
@@ -93,14 +93,17 @@ def row_of(request: Request, replaces: int | None) -> Row:
 
 
 def _attempt(service: Service, write: Write, decide: Callable[[], Outcome]) -> dict[str, Any]:
-    if write.idempotency_key is None or write.dry_run:
+    if not write.idempotency_key or write.dry_run:
         return _carry_out(service, write, decide(), None)
     key = hashlib.sha256(f"{write.caller.dn}\n{write.idempotency_key}".encode()).hexdigest()
-    # Under the lock, so that a repeat which overtakes the first call waits for its reply.
-    with service.write_lock:
-        receipt = service.store.receipt(key)
-        if receipt is None:
+    if (receipt := service.store.receipt(key)) is None:
+        try:
             return _carry_out(service, write, decide(), key)
+        except (Invalid, Clash, Stale):
+            # What stands in the way may be this very call, sent twice and first.
+            with service.write_lock:
+                if (receipt := service.store.receipt(key)) is None:
+                    raise
     if receipt.fingerprint != write.fingerprint:
         raise Clash(Problem("Idempotency-Key", "reused", "this key was already used for a different call"))
     first_reply: dict[str, Any] = orjson.loads(receipt.reply)

@@ -33,7 +33,8 @@ class Call:
     @property
     def caller(self) -> Caller:
         if self.identity is None:
-            raise Unauthenticated(Problem("", "unauthenticated", "this call needs credentials"))
+            how = "send `Authorization: Bearer TOKEN`, or set REQMGR_TOKEN; the first is in the server's data folder"
+            raise Unauthenticated(Problem("", "unauthenticated", f"this call needs credentials: {how}"))
         return self.identity
 
     def json(self) -> Any:
@@ -41,7 +42,10 @@ class Call:
         return parse_json(self.body) if self.body.strip() else {}
 
     def text(self, name: str, default: str = "") -> str:
-        return self.query.get(name, [default])[-1]
+        first, *others = self.query.get(name, [default])
+        if any(other != first for other in others):
+            raise Invalid(Problem(name, "duplicate", "it is given twice, with different values"))
+        return first
 
     def flag(self, name: str, default: bool = False) -> bool:
         said = self.text(name, str(default)).lower()

@@ -29,7 +29,7 @@ def find(call: Call) -> Reply:
     if call.path:
         filters["name"] = [call.path["name"]]
     if filters.keys() == {"name"} and call.flag("detail", True) and call.query.keys().isdisjoint(_PAGING):
-        return documents_reply(call, list(dict.fromkeys(filters["name"])))
+        return documents_reply(call, list(dict.fromkeys(map(str.strip, filters["name"]))))
     limit = call.whole("limit", 0) if "limit" in call.query else None
     query = queries.query_of(filters, call.text("sort", "created"), call.whole("offset", 0), limit)
     names = queries.find_names(call.service, query) if filters else []

@@ -46,6 +46,8 @@ def update(call: Call) -> Reply:
 @routes.write("POST", f"{DATA}/cancel/{{name}}")
 def cancel(call: Call) -> Reply:
     """Reject or abort a request and its resubmissions, whichever each one's status allows."""
+    if call.json():
+        raise Invalid(Problem("", "invalid", "this call takes no body; a dry run is ?dry_run=true"))
     return json_reply(requests.cancel(call.service, call.write(), call.path["name"]))
 
 
