@@ -52,8 +52,11 @@ def test_the_recipes_do_what_they_say(tmp_path):
         assert client.document(again)["ProcessingVersion"] == 2
 
 
-def test_the_python_example_runs(tmp_path):
+def test_the_examples_on_the_demo_run(tmp_path):
     with Server(tmp_path, "--demo", configs=None) as server:
+        first_steps = blocks("../README.md", "sh").partition("PARENT=")[2].replace("bin/reqmgr", "reqmgr")
+        printed = run(server, "bash", "-ec", f"PARENT={first_steps}")
+        assert re.search(r"Memory = 12000 .*\n +replaced 9000", printed)
         assert "'before': 9000, 'after': 10000" in run(server, sys.executable, "-c", blocks("api.md", "python"))
 
 

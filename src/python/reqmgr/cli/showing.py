@@ -21,8 +21,11 @@ _SORT_KEYS = ("created", "updated", "name", "priority", "status")
 )
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="Requests on a page.")
 @click.option("--page", type=click.IntRange(1), default=1, help="Which page.")
+@click.option("--names", "only_names", is_flag=True, help="Print only names, one to a line.")
 @talks_to_server
-def list_requests(client: Client, filters: dict[str, Any], sort: str, limit: int, page: int, as_json: bool) -> None:
+def list_requests(
+    client: Client, filters: dict[str, Any], sort: str, limit: int, page: int, only_names: bool, as_json: bool
+) -> None:
     """List requests, newest first."""
     offset = (page - 1) * limit
     reply = client.page(**filters, sort=sort, limit=limit, offset=offset)
@@ -30,7 +33,10 @@ def list_requests(client: Client, filters: dict[str, Any], sort: str, limit: int
         print_json(reply)
         return
     columns = ("name", "request_type", "status", "priority", "campaign", "team")
-    if rows := [[row[column] for column in columns] for row in reply["result"]]:
+    rows = [[row[column] for column in columns] for row in reply["result"]]
+    if only_names:
+        click.echo("".join(f"{name}\n" for name, *_ in rows), nl=False)
+    elif rows:
         print_table(("Name", "Type", "Status", "Priority", "Campaign", "Team"), rows)
     if len(rows) < reply["total"] or not rows:
         click.echo(
