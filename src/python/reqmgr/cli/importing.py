@@ -23,7 +23,7 @@ _UNTOLD_BY_DUMPS = (
     "An import from the running ReqMgr2 reads those too."
 )
 _UNTOLD_BY_SERVERS = (
-    "Splitting, memory, cores and streams were read from each spec. "
+    "Splitting, resources and the merged area were read from each spec. "
     "Documents cannot tell of any other edit made only to a spec."
 )
 

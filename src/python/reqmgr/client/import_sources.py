@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Protocol
 
 import orjson
@@ -14,12 +13,14 @@ from reqmgr.client.transport import DATA, Unreachable, segment
 Document = dict[str, Any]
 
 _NAMES_AT_ONCE = 30  # They go in the URL.
-_RESOURCE_LINE = re.compile(
-    r"\.(?P<task>[\w-]+)\.(?:input\.splitting\.performance|steps\.(?:[\w.]+\.)?(?P<step>cmsRun\d+)\.application\.multicore)"
-    r"\.(?P<name>memoryRequirement|numberOfCores|eventStreams) = (?P<value>[0-9.]+)$",
-    re.MULTILINE,
-)
-_FIELDS = {"memoryRequirement": "Memory", "numberOfCores": "Multicore", "eventStreams": "EventStreams"}
+# The ends of the lines of `workload_config` that hold a parameter's true value.
+_FIELDS = {
+    "performance.memoryRequirement": "Memory",
+    "multicore.numberOfCores": "Multicore",
+    "multicore.eventStreams": "EventStreams",
+    "gpu.gpuRequired": "RequiresGPU",
+    "Merged.mergedLFNBase": "MergedLFNBase",
+}
 
 
 class Source(Protocol):
@@ -77,7 +78,10 @@ class ReqMgr2:
 
     def names(self, statuses: Sequence[str]) -> list[str]:
         every = statuses or self._result("status")
-        return [name for status in every for name in self._result("request", status=status, detail="false")]
+        # Unless it is told otherwise, ReqMgr2 answers from an index that may lack the latest requests.
+        return [
+            name for each in every for name in self._result("request", status=each, detail="false", _nostale="true")
+        ]
 
     def documents(self, names: Sequence[str]) -> Iterator[Document]:
         for start in range(0, len(names), _NAMES_AT_ONCE):
@@ -85,20 +89,15 @@ class ReqMgr2:
                 yield from by_name.values()
 
     def spec_values(self, document: Document) -> Document:
-        name, values = segment(document["RequestName"]), {}
-        # ReqMgr2 fails on a request whose spec it has lost or cannot load. The document can still be taken.
-        with suppress(_Refused):
-            values["splitting"] = self._result(f"splitting/{name}")
-            values["resources"] = [
-                {
-                    "task": line["task"],
-                    "step": line["step"],
-                    "field": _FIELDS[line["name"]],
-                    "value": float(line["value"]),
-                }
-                for line in _RESOURCE_LINE.finditer("".join(self._result(f"workload_config/{name}")))
-            ]
-        return values
+        name = segment(document["RequestName"])
+        try:
+            resources = _resources("".join(self._result(f"workload_config/{name}")))
+            return {"splitting": self._result(f"splitting/{name}"), "resources": list(resources)}
+        except _Refused as refusal:
+            # ReqMgr2 has lost the spec, or cannot load it. The document can still be taken.
+            if refusal.status != 404:
+                raise
+            return {"spec_unread": True}
 
     def config(self, config_id: str) -> Document | None:
         address = f"{self._configs}/{segment(config_id)}"
@@ -143,6 +142,15 @@ class _Refused(Unreachable):
         hint = "; give a certificate with --cert" if status in (401, 403) else ""
         super().__init__(f"{_shown(url)} answered HTTP {status}{hint}")
         self.status = status
+
+
+def _resources(dotted_text: str) -> Iterator[Document]:
+    for line in dotted_text.splitlines():
+        path, _, value = line.partition(" = ")
+        field = _FIELDS.get(".".join(path.rsplit(".", 2)[1:]))
+        if field and value != "None" and (task := re.search(r"\.([\w-]+)\.(input\.splitting|steps\.cmsRun1)\.", path)):
+            steps = re.findall(r"cmsRun\d+", path[task.end(1) :])
+            yield {"task": task[1], "step": steps[-1] if steps else None, "field": field, "value": value.strip("'")}
 
 
 def _shown(url: str) -> str:

@@ -11,7 +11,6 @@ from reqmgr.compiler.shape import Configs
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import OutputModule
 from reqmgr.service.config_cache import CONFIGS
-from reqmgr.service.config_cache import save_configs as save_configs
 from reqmgr.service.context import Service
 
 

@@ -31,6 +31,8 @@ def import_requests(service: Service, write: Write, body: Any) -> list[dict[str,
     """`requests` has parents before their resubmissions. `configs` go into the cache, unless their ids are there."""
     write.caller.require(Role.ADMIN, "importing requests")
     entries, configs = as_object(body).get("requests"), body.get("configs", [])
+    unknown = [member for member in body if member not in ("requests", "configs")][:20]
+    refuse(Problem(member[:200], "unknown", "the body has only requests and configs") for member in unknown)
     if not isinstance(entries, list) or len(entries) > MOST_REQUESTS:
         raise Invalid(Problem("requests", "invalid", f"expected a list of at most {MOST_REQUESTS} requests"))
     rows = save_configs(service, write, configs)
@@ -83,7 +85,9 @@ class _Batch:
             each for each in result_problems(record, None, spec) if each.field in NAME_PARTS and each.code == "required"
         )
         if edits := spec_values(spec, facts, notes):
-            record = record.with_layers(history.by_requestor(LayerKind.SPLITTING, tasks=edits))
+            record = record.with_layers(history.by_requestor(LayerKind.EDIT, values=edits.pop("", {}), tasks=edits))
+        if facts["spec_unread"]:
+            notes.append(Problem("", "spec-unread", "ReqMgr2 could not load its spec, so its document alone counts"))
         if history.was_assigned and facts["resources"] is None and not spec.recovery:
             notes += doubts(spec)
         signature = self.write.layer(LayerKind.EDIT, history.name, sent={"imported": "from ReqMgr2"})

@@ -115,6 +115,10 @@ def _drop_unreached_map_entries(said: Said, shape: Shape, notes: Notes) -> None:
             field, _, name = problem.field.partition(".")
             said.values[field] = {task: value for task, value in said.values[field].items() if task[:200] != name}
             notes.append(Problem(problem.field, "left-out", problem.message))
+    for field in [field for field, value in said.values.items() if value == {} and PARAMETERS[field].by_task]:
+        if PARAMETERS[field].required_in:
+            raise Invalid(Problem(field, "required", "its map names none of the request's tasks"))
+        del said.values[field]
 
 
 def _name_as_the_datasets_are(said: Said, shape: Shape, history: History) -> None:

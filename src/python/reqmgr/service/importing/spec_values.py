@@ -10,29 +10,30 @@ from reqmgr.model.parameter import STEP_CHAIN
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.record import LayerKind
-from reqmgr.model.spec import WORKERS, Spec, Task
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
-from reqmgr.schemas.imported import FROM_SPEC
 from reqmgr.schemas.values import normalised
 
-# A task's or step's name, a parameter, the value that the document gives it, and the one in the spec.
+# A task's or step's name (empty for the request), a parameter, its value by the document, and its value in the spec.
 Difference = tuple[str, str, Any, Any]
 
 
 def spec_values(spec: Spec, facts: dict[str, Any], notes: list[Problem]) -> dict[str, dict[str, Any]]:
-    """By task, what the spec has in place of what the document compiles to."""
+    """What the spec has in place of what the document gives: by task, and under "" for the whole request."""
     found: dict[str, dict[str, Any]] = {}
     for name, field, documented, true in (*_splitting(spec, facts["splitting"]), *_resources(spec, facts["resources"])):
-        if true is not None and true != documented:
-            taken = found.setdefault(name, {})[field] = true if field == "SplittingAlgo" else _valid(name, field, true)
+        if true in (None, documented) or field in found.get(name, ()):
+            continue
+        if (taken := true if field == "SplittingAlgo" else _valid(name, field, true)) not in (None, documented):
+            found.setdefault(name, {})[field] = taken
             message = f"its spec has {taken}, which is taken; its document alone would give {documented}"
-            notes.append(Problem(f"{name}.{field}", "from-spec", message))
+            notes.append(Problem(f"{name}.{field}".lstrip("."), "from-spec", message))
     return found
 
 
 def doubts(spec: Spec) -> Iterator[Problem]:
     """For an assigned request whose spec was not read."""
-    for field in FROM_SPEC:
+    for field in ("Memory", "Multicore", "EventStreams"):
         top_level = spec.settings[field]
         if top_level.layer is None or top_level.layer.kind is LayerKind.DEFAULTS:
             continue
@@ -63,18 +64,22 @@ def _resources(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[Differ
         task, field = spec.tasks.get(row["task"]), row["field"]
         if task and field == "Memory":
             yield task.name, field, task.memory_mb, row["value"]
+        elif task and task.type is TaskType.MERGE and field == "MergedLFNBase":
+            base = spec.value(field)
+            yield "", field, base, row["value"].removesuffix(task.outputs[0].merged_lfn_base.removeprefix(base))
         elif task and task.type in WORKERS:
             yield from _of_step(task, row["step"], field, row["value"])
 
 
 def _of_step(task: Task, step_name: str, field: str, value: Any) -> Iterator[Difference]:
     for step in task.steps:
-        if step.name == step_name:
-            yield step.link, field, step.cores if field == "Multicore" else step.event_streams, value
+        documented = {"Multicore": step.cores, "EventStreams": step.event_streams, "RequiresGPU": step.gpu}
+        if step.name == step_name and field in documented:
+            yield step.link, field, documented[field], value
 
 
 def _valid(name: str, field: str, value: Any) -> Any:
     try:
         return normalised(value, PARAMETERS[field])
     except ValidationError as error:
-        raise Invalid(Problem(f"{name}.{field}", "invalid", f"in its spec: {error}")) from None
+        raise Invalid(Problem(f"{name}.{field}".lstrip("."), "invalid", f"in its spec: {error}")) from None

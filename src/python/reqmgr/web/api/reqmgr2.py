@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import islice
+from typing import Any
 from urllib.parse import parse_qs
 
 import orjson
@@ -48,16 +49,20 @@ def update_several(call: Call) -> Reply:
 )
 def delete(call: Call) -> Reply:
     """Remove a request that was never assigned. Name it in the path, or as request_name in the query or the body."""
-    name = call.path.get("name") or call.text("request_name") or _name_in_body(call)
-    if not isinstance(name, str):
-        raise Invalid(Problem("request_name", "required", "name the request in the path, the query or the body"))
-    return json_reply(delete_request(call.service, call.write("request_name"), name))
+    names = [*call.path.values(), *call.query.get("request_name", ()), *_names_in_body(call)]
+    if not names or not isinstance(names[0], str) or any(name != names[0] for name in names):
+        raise Invalid(Problem("request_name", "invalid", "name one request, in the path, the query or the body"))
+    return json_reply(delete_request(call.service, call.write("request_name"), names[0]))
 
 
-def _name_in_body(call: Call) -> object:
+def _names_in_body(call: Call) -> list[Any]:
     """ReqMgr2's own client sends a form here."""
-    form = parse_qs(call.body.decode(errors="replace"))
-    return form["request_name"][-1] if "request_name" in form else as_object(call.json()).get("request_name")
+    fields = parse_qs(call.body.decode(errors="replace"), keep_blank_values=True)
+    if "request_name" not in fields:
+        fields = {key: [value] for key, value in as_object(call.json()).items()}
+    if other := next((key for key in fields if key != "request_name"), None):
+        raise Invalid(Problem(other[:200], "unknown", "the body has only request_name; dry_run goes in the query"))
+    return fields.get("request_name", [])
 
 
 @routes.add("GET", f"{DATA}/workload_config/{{name}}")
