@@ -4,11 +4,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reqmgr.model.status import CANCELLED, TRANSITIONS
 from reqmgr.service.context import Request
+from reqmgr.service.requests import create, update
 from reqmgr.service.twins import merge
 from reqmgr.service.writes import row_of
 from reqmgr.store.couch.connection import Database
@@ -17,7 +19,7 @@ from reqmgr.store.entries import request_entry
 from reqmgr.store.interface import Query
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco
-from support.in_process import advanced, created, running_service, updated
+from support.in_process import WRITE, advanced, created, running_service, updated
 
 ASSIGN = {"RequestStatus": "assigned", **PLACEMENT, "Memory": 5000}
 REJECT = {"RequestStatus": "rejected"}
@@ -61,6 +63,30 @@ def test_any_twins_merge_into_a_legal_history_that_has_every_layer(service, appr
     assert (merged.status in CANCELLED) == any(twin.status in CANCELLED for twin in twins)
     assert merge(twins[::-1]) == merge([merged, *twins]) == merged
     assert Request.of(merged).spec.status == merged.status
+
+
+def replicate(couch, source, target):
+    body = {"source": source, "target": target, "create_target": True}
+    requests.post(f"{couch.url}/_replicate", json=body, timeout=120).raise_for_status()
+
+
+def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, tmp_path):
+    here, there = couch.new_url(), couch.new_url()
+    with running_service(tmp_path / "here", couch_url=here) as near:
+        name = create(near, WRITE, rereco())["result"][0]["request"]
+        update(near, WRITE, name, {"RequestStatus": "assignment-approved"})
+        replicate(couch, here, there)
+        with running_service(tmp_path / "there", couch_url=there) as far:
+            update(far, WRITE, name, REJECT)
+            made_there = create(far, WRITE, rereco())["result"][0]["request"]
+        update(near, WRITE, name, ASSIGN)
+        replicate(couch, there, here)
+        eventually(lambda: near.store.find(Query({"status": ["rejected"]})) == [name])
+        assert near.load(name).spec.top.memory_mb == 5000
+        update(near, WRITE, made_there, {"RequestPriority": 9})
+        assert near.load(made_there).spec.value("RequestPriority") == 9
+        for key in ("head", f"request:{name}"):
+            assert "_conflicts" not in Database(here).read(key, conflicts=True).body
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(ASSIGN, REJECT), (REJECT, ASSIGN)])

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from reqmgr.model.problems import Unavailable
-from reqmgr.store.couch import writer
+from reqmgr.store.couch import copy, writer
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.store import CouchStore
 from reqmgr.store.interface import Conflict, Document, Query
@@ -71,6 +71,18 @@ def test_the_copy_of_a_database_that_was_made_anew_is_dropped(opened, url):
     store.commit([row("a")])
     store.close()
     Database(url).write("DELETE")
+    assert opened().find(Query()) == []
+
+
+def test_the_copy_of_a_database_that_was_put_back_is_dropped(opened, url, monkeypatch):
+    monkeypatch.setattr(copy, "_SPREAD_S", 0)
+    store, database = opened(), Database(url)
+    earlier = database.read("head").body
+    store.commit([row("a")])
+    store.close()
+    database.write("DELETE")
+    database.prepare()
+    database.write("PUT", "head", body={key: value for key, value in earlier.items() if key != "_rev"})
     assert opened().find(Query()) == []
 
 

@@ -1,7 +1,7 @@
 """A replica passes writes to the one process that makes them."""
 
 import os
-from collections.abc import Iterator
+import time
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -17,14 +17,18 @@ from reqmgr.web.routing import Call, Reply
 _CONNECT_S, _ANSWER_S = 2, 60
 _MOST_AT_ONCE = 32
 _PASSED_ON = ("content-type", "content-md5", "accept", "if-match", "idempotency-key")
-_NOT_PASSED_BACK = ("connection", "keep-alive", "transfer-encoding", "date", "server", "x-request-id")
+_NOT_PASSED_BACK = {
+    *("connection", "keep-alive", "transfer-encoding", "date", "server", "x-request-id"),
+    *("content-encoding", "content-length", "content-type"),
+}
 _NOT_THE_WRITER = "not-the-writer"
 
 
 class Relay:
     def __init__(self, service: Service, identities: Identities) -> None:
         self._service, self._identities = service, identities
-        self._last_found = service.settings.writer_url
+        self._published_at_start = published_writer(service)
+        self._failed: dict[str, float] = {}
         self._session = requests.Session()
         # No proxy or .netrc from the environment: the relay's pass is for the writer alone.
         self._session.trust_env = False
@@ -39,14 +43,15 @@ class Relay:
         headers |= {**self._identities.vouch(call.caller), "x-request-id": REQUEST_ID.get() or ""}
         for address in self._addresses():
             if (answer := self._send(address, call, headers)) is not None:
-                self._last_found = address
                 return _reply(answer)
         raise Unavailable(Problem("", "no-writer", "the process that writes requests cannot be reached"))
 
-    def _addresses(self) -> Iterator[str]:
-        known = (published_writer(self._service), self._service.settings.writer_url)
-        # What answered last goes first, unless a new writer has made its address out of date.
-        return iter(dict.fromkeys(filter(None, sorted(known, key=lambda address: address != self._last_found))))
+    def _addresses(self) -> list[str]:
+        """The one in the settings and the one that the writer left. Whichever failed longest ago goes first."""
+        known = [self._service.settings.writer_url, published_writer(self._service)]
+        if known[1] != self._published_at_start:
+            known.reverse()  # The role has moved since.
+        return sorted(dict.fromkeys(filter(None, known)), key=lambda address: self._failed.get(address, 0))
 
     def _send(self, address: str, call: Call, headers: dict[str, str]) -> requests.Response | None:
         """None if nothing can have been written."""
@@ -60,11 +65,15 @@ class Relay:
                 allow_redirects=False,
             )
         except requests.RequestException as error:
+            self._failed[address] = time.monotonic()
             if _never_connected(error):
                 return None
             message = "the writer did not answer, and may or may not have stored this; repeat its Idempotency-Key"
             raise Unavailable(Problem("", "outcome-unknown", message)) from None
-        return None if answer.status_code == 503 and _NOT_THE_WRITER in answer.text else answer
+        if answer.status_code == 503 and _NOT_THE_WRITER in answer.text:
+            self._failed[address] = time.monotonic()
+            return None
+        return answer
 
 
 def _never_connected(error: requests.RequestException) -> bool:
@@ -74,9 +83,5 @@ def _never_connected(error: requests.RequestException) -> bool:
 
 
 def _reply(answer: requests.Response) -> Reply:
-    headers = {
-        name: value
-        for name, value in answer.headers.items()
-        if not name.lower().startswith("content-") and name.lower() not in _NOT_PASSED_BACK
-    }
+    headers = {name: value for name, value in answer.headers.items() if name.lower() not in _NOT_PASSED_BACK}
     return Reply(answer.content, answer.status_code, answer.headers.get("Content-Type", "text/plain"), headers)

@@ -16,6 +16,7 @@ DESIGN = "store"
 # The feed shows what no head lists: a twin that a healed cluster brings out, or a write that landed late.
 _FEED_EVERY_S = 1.0
 _FEED_PAGE = 2000
+_SPREAD_S = 2.0
 _HELD = "SELECT entries.key, sequence, leaves FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value"
 
 
@@ -29,9 +30,9 @@ class Copy:
 
     def catch_up(self, *, whole_feed: bool = False, writer: str | None = None) -> Head:
         """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
-        head = Head.read(self._database)
-        known = self._tables.note("sequence")
-        if self._tables.note("store") != head.store or head.sequence < known:
+        store, known = self._tables.note("store"), self._tables.note("sequence")
+        head = self._read_head(store, known)
+        if head.store != store or head.sequence < known:
             # Another database, or this one put back to an earlier state.
             self._tables.clear()
             self._tables.save((), store=head.store, sequence=0, feed="0")
@@ -46,16 +47,36 @@ class Copy:
             self._tables.save((), sequence=head.sequence)
         return head
 
-    def fetch(self, keys: Sequence[str], *, strays: bool = False) -> None:
+    def fetch(self, keys: Sequence[str], *, strays: bool = False, large_too: bool = False) -> None:
+        """A large body is left out until it is wanted, and then comes by itself."""
         for start in range(0, len(keys), BATCH):
-            self._keep(self.read(keys[start : start + BATCH]), strays=strays)
+            entries = []
+            for key, leaves in read_leaves(self._database, keys[start : start + BATCH]).items():
+                if any("_attachments" in leaf for leaf in leaves) and (large_too or len(leaves) > 1):
+                    self._keep(self.read_whole(key), strays=strays)
+                else:
+                    entries += self._entry(leaves)
+            self._keep(entries, strays=strays)
 
-    def read(self, keys: Sequence[str]) -> list[Entry]:
-        entries = (one_entry(leaves, self._merge) for leaves in read_leaves(self._database, keys).values())
-        return [entry for entry in entries if entry]
+    def read_whole(self, key: str) -> list[Entry]:
+        """One entry, or none if CouchDB never had it."""
+        return self._entry(read_leaves(self._database, [key], attachments=True)[key])
+
+    def _entry(self, leaves: Sequence[Json]) -> list[Entry]:
+        entry = one_entry(leaves, self._merge)
+        return [entry] if entry else []
 
     def leaves(self, key: str) -> tuple[str, ...]:
         return tuple((self._tables.value("SELECT leaves FROM entries WHERE key = ?", key) or "").split())
+
+    def _read_head(self, store: str | None, known: int) -> Head:
+        """While a write is on its way to the nodes, one read may see it and the next not. That soon passes."""
+        deadline = time.monotonic() + _SPREAD_S
+        while (head := Head.read(self._database)).store == store and head.sequence < known:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.02)
+        return head
 
     def _held(self, keys: Iterable[str]) -> dict[str, tuple[int, str]]:
         return {key: (sequence, leaves) for key, sequence, leaves in self._tables.rows(_HELD, json_list(keys))}

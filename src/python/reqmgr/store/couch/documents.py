@@ -66,7 +66,8 @@ def to_entry(document: Json) -> Entry:
 
 def _content(document: Json, name: str) -> bytes | None:
     if "_attachments" in document:
-        return base64.b64decode(document["_attachments"][name]["data"])
+        attached = document["_attachments"][name]
+        return None if attached.get("stub") else base64.b64decode(attached["data"])
     return document[name].encode() if name in document else None
 
 
@@ -77,10 +78,10 @@ def found(answer: Answer) -> Any:
     return answer.body
 
 
-def read_leaves(database: Database, keys: Sequence[str]) -> dict[str, list[Json]]:
+def read_leaves(database: Database, keys: Sequence[str], *, attachments: bool = False) -> dict[str, list[Json]]:
     """Every branch's last revision, deleted or not, as a quorum of the nodes has them."""
     asked = {"docs": [{"id": key} for key in keys]}
-    results = found(database.read("_bulk_get", body=asked, attachments=True))["results"]
+    results = found(database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments))["results"]
     leaves: dict[str, list[Json]] = {key: [] for key in keys}
     for result in results:
         for leaf in result["docs"]:

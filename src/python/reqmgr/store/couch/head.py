@@ -27,13 +27,15 @@ class Head:
     recent: Sequence[tuple[int, str]] = ()  # The sequence and key of the latest writes.
     batch: Json | None = None  # An attachment with the documents of the latest write, if it had several.
     revision: str | None = None
+    twins: Sequence[str] = ()  # Revisions that lost to this one. They hold nothing that is needed.
 
     @classmethod
     def read(cls, database: Database) -> "Head":
-        stored = found(database.read(HEAD))
+        stored = found(database.read(HEAD, conflicts=True))
         refuse_newer_layout(stored["format"], f"the CouchDB database {database.name}")
         batch = stored.get("_attachments", {}).get("batch")
-        return cls(stored["store"], stored["writer"], stored["sequence"], stored["recent"], batch, stored["_rev"])
+        said = {name: stored[name] for name in ("store", "writer", "sequence", "recent")}
+        return cls(**said, batch=batch, revision=stored["_rev"], twins=stored.get("_conflicts", ()))
 
     @classmethod
     def first(cls) -> "Head":

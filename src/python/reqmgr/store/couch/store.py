@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import IO
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import TableStore
+from reqmgr.store.base import BATCH, TableStore
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.copy import DESIGN, Copy
 from reqmgr.store.couch.direct import DirectDocuments
@@ -22,6 +23,7 @@ from reqmgr.store.tables import Tables
 
 # Each write rewrites the head's list of past revisions. At CouchDB's default of 1000 that doubles a write's time.
 _REVISIONS_KEPT = 20
+_LONGEST_QUEUE_S = 15
 _WITHOUT_BODY = "SELECT key FROM entries WHERE version IS NOT NULL AND id NOT IN (SELECT id FROM bodies)"
 
 
@@ -42,11 +44,21 @@ class CouchStore(TableStore):
         if writer:
             self._writer.take_role(at_once=True)
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """A large write may wait minutes for a frozen CouchDB. Those behind it do not."""
+        if not self._lock.acquire(timeout=_LONGEST_QUEUE_S):
+            raise Unavailable(Problem("", "store-silent", "CouchDB is taking long over an earlier call"))
+        try:
+            yield
+        finally:
+            self._lock.release()
+
     def _catch_up(self) -> None:
         if self._writer.is_trusted():
             return
         arrived = time.monotonic()
-        with self._lock:
+        with self._turn():
             # Callers that queued here share one round trip, provided that it began after they came.
             if self._caught_up < arrived and not self._writer.is_trusted():
                 started = time.monotonic()
@@ -54,13 +66,13 @@ class CouchStore(TableStore):
                 self._caught_up = started
 
     def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        with self._lock:
-            self._copy.fetch(keys)
+        with self._turn():
+            self._copy.fetch(keys, large_too=True)
 
     def _write(self, edits: Sequence[Edit]) -> None:
         if not self._may_write:
             raise Unavailable(Problem("", "not-the-writer", "this replica only reads; send writes to the writer"))
-        with self._lock:
+        with self._turn():
             self._catch_up()
             if not self._writer.has_role():
                 self._writer.take_role()
@@ -85,11 +97,12 @@ class CouchStore(TableStore):
         delete(kind, key, version)
 
     def snapshot(self) -> Iterator[Stored]:
-        with self._lock:
-            self._copy.fetch([key for (key,) in self._tables.rows(_WITHOUT_BODY)])
+        with self._turn():
             self._writer.renew()
+            # Fetching takes a while, and what it brings may be a part of a later write: so catch up after it.
             while lacking := [key for (key,) in self._tables.rows(_WITHOUT_BODY)]:
-                self._with_bodies("body", lacking)
+                for start in range(0, len(lacking), BATCH):
+                    self._with_bodies("length(body)", lacking[start : start + BATCH])
                 self._writer.renew()
             yield from super().snapshot()
 

@@ -11,7 +11,7 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.copy import Copy
 from reqmgr.store.couch.documents import Json, read_leaves, to_document, with_own_revision
-from reqmgr.store.couch.head import Head
+from reqmgr.store.couch.head import HEAD, Head
 from reqmgr.store.entries import Entry
 from reqmgr.store.interface import Conflict
 from reqmgr.store.tables import Tables
@@ -54,6 +54,7 @@ class Writer:
             self._place(head.read_batch(self._database))
         self._head = head
         if self.has_role():
+            self._drop(HEAD, head.twins)
             self._settle_all()
         if self.has_role():
             self._trusted_until = started + LEASE_S
@@ -152,13 +153,17 @@ class Writer:
         """Writes again what has twins, and what landed without a head to list it."""
         unlisted = f" OR sequence > {self._head.sequence}" if self._copy.highest_sequence > self._head.sequence else ""
         for (key,) in self._tables.rows(f"SELECT key FROM entries WHERE unsettled{unlisted}"):
-            for entry in self._copy.read([key]):
+            for entry in self._copy.read_whole(key):
                 # A conflict means yet another twin, which the next renewal meets.
                 with suppress(Conflict):
                     if self.has_role() and self._write_one(self._numbered([entry])[0]) and entry.leaves[1:]:
-                        twins = [{"_id": key, "_rev": revision, "_deleted": True} for revision in entry.leaves[1:]]
-                        self._database.write("POST", "_bulk_docs", body={"docs": twins})
+                        self._drop(key, entry.leaves[1:])
                         _log.warning("merged %d revisions of %s", len(entry.leaves), key)
+
+    def _drop(self, key: str, revisions: Sequence[str]) -> None:
+        if revisions:
+            twins = [{"_id": key, "_rev": revision, "_deleted": True} for revision in revisions]
+            self._database.write("POST", "_bulk_docs", body={"docs": twins})
 
     def _put(self, documents: Sequence[Json]) -> list[str | None]:
         """Each document's new revision, or None where another write came first."""
