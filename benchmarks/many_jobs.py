@@ -41,7 +41,7 @@ def watch(agent: subprocess.Popen) -> dict[str, tuple[float, float, int]]:
 @click.command()
 @click.option("--jobs", default=6000)
 @click.option("--slots", default=1000)
-@click.option("--seconds", default=10, help="How long each job sleeps.")
+@click.option("--seconds", default=20, help="How long each job sleeps.")
 def main(jobs: int, slots: int, seconds: int) -> None:
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data"), "--dev-user", "ops") as server:
         generator = {"ConfigCacheID": "harvest", "RequestNumEvents": jobs, "EventsPerJob": 1}

@@ -1,6 +1,7 @@
 """The agent and its local backend, as real processes against a real server."""
 
 import json
+import sys
 from collections import Counter
 from contextlib import ExitStack
 
@@ -97,9 +98,10 @@ def test_each_way_of_ending_is_told_apart(make_site, client):
 
 def test_memory_is_limited_by_the_resident_size_of_all_of_a_jobs_processes(make_site, client):
     site = make_site(
-        """case $JOB in
-        Gen/1.*) python3 -c 'import mmap, time; reserved = mmap.mmap(-1, 2**30); time.sleep(0.5)';;
-        Gen/2.*) for each in 1 2 3; do python3 -c 'import time; held = b"x" * 2**25; time.sleep(200)' & done; wait;;
+        f"""case $JOB in
+        Gen/1.*) {sys.executable} -c 'import mmap, time; reserved = mmap.mmap(-1, 2**30); time.sleep(0.5)';;
+        Gen/2.*) for each in 1 2 3; do
+            {sys.executable} -c 'import time; held = b"x" * 2**25; time.sleep(200)' & done; wait;;
         esac"""
     )
     name = site.request(lone_task(events=2), Memory=90)

@@ -79,3 +79,23 @@ def test_a_small_request_runs_to_completion_with_attempts_from_the_event_log(poo
         assert (held["cause"], len(held["attempts"])) == ("memory", 1)
         assert site.stored_events() == events_of([1, 3, 4])
         eventually(lambda: not pool.queue(name))
+
+
+def test_evictions_time_outs_and_bad_requirements_each_get_their_own_record(pool, server, client):
+    with site_on(pool, server, "case $JOB in DataProcessing/1.1) hold;; esac", lumis=2) as site:
+        evicted = site.request(rereco())
+        site.start()
+        site.wait_for_starts(1)
+        eventually(lambda: any("Job executing" in log.read_text() for log in site.folder.glob("**/.condor.log")))
+        pool.evict_all()
+        slow = site.request(rereco(Memory=100), SoftTimeout=1, GracePeriod=1)
+        malformed = site.request(rereco(JobExtraMatchRequirements="true) || (true"))
+        for name in (evicted, slow, malformed):
+            eventually(lambda name=name: verdicts(client, name).keys() - {"retrying"})
+        ends = [client.job(name, "DataProcessing", 1)["attempts"] for name in (evicted, slow, malformed)]
+        assert [[(each["end"], each["exit_code"]) for each in attempts] for attempts in ends] == [
+            [("lost", None), ("exited", 0)],
+            [("removed", 50664)],
+            [("not-started", None)],
+        ]
+        assert "not a ClassAd expression" in ends[2][0]["reason"]

@@ -1,7 +1,6 @@
-import threading
+import multiprocessing
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,15 +41,18 @@ def claimed(service, agent="a"):
 
 def test_sixteen_agents_racing_for_six_requests_take_each_exactly_once(either_server, team):
     names = [assigned(either_server.client, rereco(), Team=team) for _ in range(6)]
-    together = threading.Barrier(16)
+    forking = multiprocessing.get_context("fork")
+    together, results = forking.Barrier(16), forking.Queue()
 
     def race(number):
         client = Client(either_server.url)
-        together.wait()
-        return list(iter(lambda: client.claim(team, f"agent{number}"), None))
+        together.wait(100)
+        results.put(list(iter(lambda: client.claim(team, f"agent{number}"), None)))
 
-    with ThreadPoolExecutor(16) as agents:
-        grants = [grant for won in agents.map(race, range(16)) for grant in won]
+    agents = [forking.Process(target=race, args=[number], daemon=True) for number in range(16)]
+    for agent in agents:
+        agent.start()
+    grants = [grant for _ in agents for grant in results.get(timeout=200)]
     assert sorted(grant["request"] for grant in grants) == sorted(names)
     assert all(either_server.client.lease(grant["request"])["agent"] == grant["agent"] for grant in grants)
 

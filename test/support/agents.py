@@ -20,6 +20,7 @@ from support.steps import assigned
 DATASET = "/Muons/Run2030A-v1/RAW"
 RUN = 7
 EVENTS_PER_LUMI = 10
+_JOB_NAME = r's|.*"task": "([^"]*)", "type": "[^"]*", "job": "([^"]*)", "attempt": ([0-9]+).*|\1/\2.\3|'
 
 
 def status(client, name):
@@ -53,7 +54,7 @@ class Site:
         (self.folder / "payload.py").write_text(Path(payload.__file__).read_text())
         here = shlex.quote(str(self.folder))
         (self.folder / "job.sh").write_text(f"""
-            JOB=$(sed -E 's/.*"task": "([^"]*)", "type": "[^"]*", "job": "([^"]*)", "attempt": ([0-9]+).*/\\1\\/\\2.\\3/' $1)
+            JOB=$(sed -E '{_JOB_NAME}' $1)
             echo $JOB $$ >> {here}/starts
             hold() {{ until [ -e {here}/go ]; do sleep 0.05; done; }}
             {script}

@@ -95,6 +95,9 @@ class Pool:
         listed.check_returncode()
         return json.loads(listed.stdout or "[]")
 
+    def evict_all(self):
+        self._run("condor_vacate_job", "-fast", "-all").check_returncode()
+
     def _run(self, *command):
         inside = ["chroot", "--userspec=nobody:nogroup", CHROOT, *command]
         return subprocess.run(

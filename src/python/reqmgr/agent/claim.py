@@ -46,20 +46,14 @@ class Claim:
     def hold(self, grant: dict[str, Any]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         disk.save(self._folder / GRANT, grant)
-        self._lease, self._lease_s, self._renewed = grant["lease"], grant["lease_s"], time.monotonic()
+        self._lease, self._lease_s, self._renewed = grant["lease"], grant["lease_s"], time.time()
 
     def renew_if_due(self) -> None:
         """Called from another thread, so that a slow catalogue or disk cannot cost the lease."""
-        if time.monotonic() - self._renewed > self._lease_s / 3:
-            self._renewed = time.monotonic()
-            try:
-                grant = self._client.renew(self.name, self._lease)
-            except Refused:
+        if self._lease_used() > 1 / 3 and not self._is_lost:
+            revision = self._renew()["revision"]
+            if self.jobs and revision != self.jobs.spec["revision"]:
                 self.has_news = True
-            else:
-                self._lease_s = grant["lease_s"]
-                if self.jobs and grant["revision"] != self.jobs.spec["revision"]:
-                    self.has_news = True
 
     def sync(self) -> None:
         """Hear what has changed, report what has ended, and move the request on. It can be cut short anywhere."""
@@ -82,7 +76,8 @@ class Claim:
 
     def release(self, note: str) -> None:
         """Let another agent have the request now."""
-        self._client.renew(self.name, self._lease, note=_one_line(note), release=True)
+        self._is_lost = True
+        self._renew(note=_one_line(note), release=True)
 
     def _sync(self) -> None:
         jobs = self._refreshed()
@@ -103,12 +98,13 @@ class Claim:
             self._move("running-open" if jobs.first.has_fresh_work else "running-closed")
 
     def _refreshed(self) -> Jobs:
-        if self.jobs and not self.has_news:
+        # Reports go only under a lease with time to spare, so that none can cross with another agent's claim.
+        if self.jobs and not self.has_news and self._lease_used() < 2 / 3:
             return self.jobs
         self.has_news = False
         try:
             if not self._is_lost:
-                self._client.renew(self.name, self._lease)
+                self._renew()
             spec = self._checked_spec()
             if self.jobs is None:
                 # The jobs of a later holder may have the same numbers as those in the folder.
@@ -152,16 +148,23 @@ class Claim:
         advice = f", with {failed} failed jobs; see `reqmgr failures {self.name}`" if failed and not jobs.halt else ""
         self._leave(f"{self._status}{advice}")
 
-    def _move(self, status: str, note: str | None = None) -> None:
+    def _move(self, status: str) -> None:
         if status != self._status:
-            self._status = self._client.renew(self.name, self._lease, status=status, note=note)["status"]
+            self._status = self._renew(status=status)["status"]
+
+    def _renew(self, **also: Any) -> dict[str, Any]:
+        asked = time.time()
+        grant = self._client.renew(self.name, self._lease, **also)
+        self._lease_s, self._renewed = grant["lease_s"], asked
+        return grant
+
+    def _lease_used(self) -> float:
+        return float((time.time() - self._renewed) / self._lease_s)
 
     def _refuse(self, reason: str) -> None:
         """A request can fail only before it runs. After that it is left for another agent, when the lease expires."""
-        note = _one_line(reason)
         try:
-            status = "failed" if self._status == "acquired" else None
-            self._client.renew(self.name, self._lease, status=status, note=note)
+            self._renew(status="failed" if self._status == "acquired" else None, note=_one_line(reason))
         except Refused as refusal:
             if refusal.status >= 500:
                 raise

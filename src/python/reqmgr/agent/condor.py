@@ -17,11 +17,10 @@ from reqmgr.agent.backend import Ending
 from reqmgr.agent.description import Description
 from reqmgr.agent.errors import GaveUp, Outage
 from reqmgr.agent.job_ads import job_ad
-from reqmgr.agent.keeper import OVER_TIME
+from reqmgr.agent.keeper import OVER_MEMORY, OVER_TIME
 
 _LOG = ".condor.log"
 _IDLE = 1
-_NOT_EXECUTABLE, _HELD_FOR_TIME = 6, (46, 47)  # Hold codes.
 _LAST_EVENTS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_HELD, JobEventType.JOB_ABORTED)
 # For these, HTCondor builds a part of the job's requirements.
 _SUBMIT_COMMANDS = {"RequestMemory": "request_memory", "RequestCpus": "request_cpus", "RequestDisk": "request_disk"}
@@ -40,7 +39,9 @@ _EVERY_JOB = {
     "periodic_hold_reason": '"it was evicted"',
     "periodic_hold_subcode": "1",
 }
-_EVICTED = (3, 1)  # The hold's code and subcode.
+# Holds, by their code and subcode. Under 34 the kernel killed the job, maybe before any sample showed it grow.
+_NOT_EXECUTABLE, _EVICTED = 6, (3, 1)
+_EXIT_CODES = {(46, 0): OVER_TIME, (47, 0): OVER_TIME, (34, 0): OVER_MEMORY, (34, 102): OVER_MEMORY}
 
 
 class CondorBackend:
@@ -151,9 +152,9 @@ def _outcome(event: Any, has_started: bool) -> Ending:
     reason, code = event.get("HoldReason") or event.get("Reason"), event.get("HoldReasonCode")
     if not has_started or code == _NOT_EXECUTABLE:
         return {"end": "not-started", "reason": reason}
-    if (code, event.get("HoldReasonSubCode")) == _EVICTED:
+    if (hold := (code, event.get("HoldReasonSubCode"))) == _EVICTED:
         return {"end": "lost", "reason": reason}
-    return {"end": "removed", "reason": reason, "exit_code": OVER_TIME if code in _HELD_FOR_TIME else None}
+    return {"end": "removed", "reason": reason, "exit_code": _EXIT_CODES.get(hold)}
 
 
 def _cpu_seconds(usage: str) -> int:

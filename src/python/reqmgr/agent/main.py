@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -201,5 +201,8 @@ class Agent:
     def _renew_leases(self) -> None:
         while not self._ended.wait(0.2):
             for claim in list(self._claims.values()):
-                with suppress(Unreachable):
+                try:
                     claim.renew_if_due()
+                except ClientError:
+                    claim.has_news = True  # The main loop finds out what is wrong.
+                    self._ended.wait(1)

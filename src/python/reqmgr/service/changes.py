@@ -18,7 +18,8 @@ MOST_WAITERS = 800  # Each holds one of the server's threads.
 LONGEST_WAIT_S = 300
 PAGE_SIZE = 1000
 _POLL_S = 0.25  # A replica is not told of writes.
-_PAUSE_PER_WAITER_S = 0.002  # Several times what a reply costs, which leaves most of the server to other calls.
+_QUIET_S = 0.1
+_LONGEST_RETURN_S = 0.004  # For each waiter. Several times what a reply and the next call cost.
 
 
 class Page(NamedTuple):
@@ -45,6 +46,7 @@ class _Feed:
     def __init__(self, service: Service) -> None:
         self._service, self._round = service, _Round()
         self._waiters, self._counting = 0, threading.Lock()
+        self._last_move = 0.0  # When a waiter last came or went.
         self._watcher = threading.Thread(target=self._watch, name="changes", daemon=True)
         self._watcher.start()
 
@@ -68,12 +70,12 @@ class _Feed:
             if self._waiters >= MOST_WAITERS:
                 message = f"{MOST_WAITERS} calls are waiting already, which is the limit; try again, or do not wait"
                 raise Unavailable(Problem("wait", "busy", message))
-            self._waiters += 1
+            self._waiters, self._last_move = self._waiters + 1, time.monotonic()
         try:
             yield
         finally:
             with self._counting:
-                self._waiters -= 1
+                self._waiters, self._last_move = self._waiters - 1, time.monotonic()
 
     def _watch(self) -> None:
         service, seen = self._service, None
@@ -82,12 +84,20 @@ class _Feed:
             if end is None or end != seen:
                 seen = end
                 self._next_round()
-                service.stopping.wait(waiters * _PAUSE_PER_WAITER_S)
+                self._make_way(waiters)
                 if end is not None:
                     continue  # A write during the pause woke nobody.
             with service.written:
                 service.written.wait(_POLL_S)
         self._next_round()
+
+    def _make_way(self, crowd: int) -> None:
+        """Let the crowd take its replies and come back, then leave the server to other calls for twice as long."""
+        stopping, began, longest_s = self._service.stopping, time.monotonic(), crowd * _LONGEST_RETURN_S
+        while (busy_s := self._last_move - began) < longest_s:
+            if stopping.wait(min(_QUIET_S, longest_s)) or self._last_move - began == busy_s:
+                break
+        stopping.wait(2 * min(busy_s, longest_s))
 
     def _end_of_feed(self) -> str | None:
         """None if nobody is waiting, or if the store is down: waiters then find that out by reading for themselves."""
