@@ -86,6 +86,21 @@ def test_the_copy_of_a_database_that_was_put_back_is_dropped(opened, url, monkey
     assert opened().find(Query()) == []
 
 
+def test_a_new_copy_is_built_from_outlines_and_brought_up_to_date(opened, url, monkeypatch):
+    monkeypatch.setattr(copy, "_PAGE", 4)
+    store, rows = opened(), [row(f"r{number}", team=["blue"]) for number in range(10)]
+    store.commit(rows)
+    Database(url).read("_design", "store", "_view", "outlines", patient=True)
+    store.commit([row("r0", 2)])
+    store.delete("r1", 1)
+    fetched, read_leaves = [], copy.read_leaves
+    monkeypatch.setattr(copy, "read_leaves", lambda database, keys: fetched.extend(keys) or read_leaves(database, keys))
+    new = opened(writer=False)
+    assert new.find(Query({"team": ["blue"]})) == [f"r{number}" for number in range(2, 10)]
+    assert set(fetched) <= {"request:r0", "request:r1"}
+    assert (new.revision("r0"), new.record("r9")) == (2, rows[9].record)
+
+
 def test_the_design_document_is_pushed_only_when_it_differs(opened, url):
     opened().close()
     first = Database(url).read("_design", "store").body

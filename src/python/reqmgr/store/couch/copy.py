@@ -1,8 +1,11 @@
 """Keeps a process's own tables in step with CouchDB. They can be thrown away at any time and built again."""
 
+import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+
+import orjson
 
 from reqmgr.store.base import BATCH
 from reqmgr.store.couch.connection import Database
@@ -15,9 +18,10 @@ DESIGN = "store"
 
 # The feed shows what no head lists: a twin that a healed cluster brings out, or a write that landed late.
 _FEED_EVERY_S = 1.0
-_FEED_PAGE = 2000
+_PAGE = 1000
 _SPREAD_S = 2.0
 _HELD = "SELECT entries.key, sequence, leaves FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value"
+_log = logging.getLogger("reqmgr")
 
 
 class Copy:
@@ -28,16 +32,15 @@ class Copy:
         self._feed_read = -_FEED_EVERY_S
         self.highest_sequence: int = tables.note("highest") or 0  # Above the head's if a write landed without it.
 
-    def catch_up(self, *, whole_feed: bool = False, writer: str | None = None) -> Head:
+    def catch_up(self, *, with_feed: bool = False, writer: str | None = None) -> Head:
         """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
         store, known = self._tables.note("store"), self._tables.note("sequence")
         head = self._read_head(store, known)
         if head.store != store or head.sequence < known:
             # Another database, or this one put back to an earlier state.
-            self._tables.clear()
-            self._tables.save((), store=head.store, sequence=0, feed="0")
-            known, self.highest_sequence, whole_feed, writer = 0, 0, True, None
-        if whole_feed or not head.lists_all_after(known) or time.monotonic() > self._feed_read + _FEED_EVERY_S:
+            self._start_anew(head.store)
+            known, with_feed, writer = 0, True, None
+        if with_feed or not head.lists_all_after(known) or time.monotonic() > self._feed_read + _FEED_EVERY_S:
             self._read_feed(strays=writer is not None and head.writer == writer and head.sequence == known)
         self._fetch_recent(head)
         if self.highest_sequence > head.sequence:
@@ -107,32 +110,36 @@ class Copy:
     def _read_feed(self, *, strays: bool) -> None:
         while True:
             since = self._tables.note("feed")
-            page = found(self._database.read("_changes", since=since, style="all_docs", limit=_FEED_PAGE))
-            changed = self._changed(page["results"])
-            self.fetch(self._without_outlined(changed) if len(changed) > BATCH else list(changed), strays=strays)
+            page = found(self._database.read("_changes", since=since, style="all_docs", limit=_PAGE))
+            self.fetch(list(self._changed(page["results"])), strays=strays)
             if page["results"]:
                 self._tables.save((), feed=page["last_seq"])
-            if len(page["results"]) < _FEED_PAGE:
+            if len(page["results"]) < _PAGE:
                 self._feed_read = time.monotonic()
                 return
 
-    def _changed(self, rows: Sequence[Json]) -> dict[str, str]:
-        """The revisions that the feed gives for each key, where the tables have others."""
+    def _changed(self, rows: Sequence[Json]) -> Iterator[str]:
+        """The keys for which the feed has other revisions than the tables."""
         held = self._held(row["id"] for row in rows)
-        changed = {}
         for row in rows:
             key, revisions = row["id"], " ".join(sorted(change["rev"] for change in row["changes"]))
             # Only a request's deletion is news to those who never saw it, since `changes` reports it.
             is_of_no_interest = row.get("deleted") and key not in held and not key.startswith(REQUEST)
             is_ours = key.startswith((DOCUMENT, RECEIPT, REQUEST))
             if is_ours and not is_of_no_interest and held.get(key, (0, ""))[1] != revisions:
-                changed[key] = revisions
-        return changed
+                yield key
 
-    def _without_outlined(self, changed: dict[str, str]) -> list[str]:
-        """Takes outlines from a view, which is far quicker than whole documents. Gives the keys that it could not."""
-        path = ("_design", DESIGN, "_view", "outlines")
-        rows = found(self._database.read(*path, body={"keys": list(changed)}, patient=True))["rows"]
-        outlined = {row["id"]: to_entry(row["value"]) for row in rows if row["value"]["_rev"] == changed[row["id"]]}
-        self._keep(list(outlined.values()))
-        return [key for key in changed if key not in outlined]
+    def _start_anew(self, store: str) -> None:
+        """From a view of outlines, which is quicker than whole documents. The feed then makes up for its lag."""
+        self._tables.clear()
+        self._tables.save((), store=store, sequence=0, feed="0")
+        self.highest_sequence, after = 0, ""
+        while True:
+            page = {"start_key": orjson.dumps(after).decode(), "limit": _PAGE, "update": False}
+            view = found(self._database.read("_design", DESIGN, "_view", "outlines", **page))
+            rows = view["rows"]
+            self._keep([to_entry(row["value"]) for row in rows])
+            if len(rows) < _PAGE:
+                return
+            after = rows[-1]["key"]
+            _log.info("building the copy of CouchDB: %d of %d", view["offset"] + len(rows), view["total_rows"])

@@ -49,7 +49,7 @@ class Writer:
     def renew(self, *, taking_over: bool = False) -> None:
         """Brings the copy up to date and, if this is still the writer, finishes whatever was left undone."""
         self._trusted_until, started = 0.0, time.monotonic()
-        head = self._copy.catch_up(whole_feed=taking_over, writer=None if taking_over else self._name)
+        head = self._copy.catch_up(with_feed=taking_over, writer=None if taking_over else self._name)
         if head.writer == self._name and head.batch and (taking_over or head.revision != self._head.revision):
             self._place(head.read_batch(self._database))
         self._head = head
