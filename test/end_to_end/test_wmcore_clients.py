@@ -50,6 +50,8 @@ def test_reqmgr(either_server):
 
 
 def use_reqmgr_aux(url, name):
+    from pathlib import Path
+
     from WMCore.Services.ReqMgr.ReqMgr import ReqMgr
     from WMCore.Services.ReqMgrAux.ReqMgrAux import ReqMgrAux
 
@@ -65,6 +67,8 @@ def use_reqmgr_aux(url, name):
         client.updateUnifiedConfig({each: {"value": ["AOD"], "description": ""} for each in lists}, "config"),
         client.updateParentLocks({"parentlocks": ["/A/B-v1/RAW"]}),
     ]
+    # With a cache of its own, since WMCore takes any reply from this very second for fresh.
+    client = ReqMgrAux(f"{url}/reqmgr2", {"cachepath": str(Path("other").resolve())})
     return {
         "done": done,
         "agent": client.getWMAgentConfig(name),

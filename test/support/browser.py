@@ -34,21 +34,37 @@ def chromium():
         browser.close()
 
 
+class Window:
+    """Opening one takes longer than most tests do, so tests share it and each opens a tab."""
+
+    def __init__(self, browser, server, **options):
+        size = {"width": WIDTHS[0], "height": 800}
+        self.context = browser.new_context(base_url=f"{server.url}/reqmgr2/", viewport=size, **options)
+        self.context.set_default_timeout(_PATIENCE_MS)
+        self._faults = faults = []
+        self.context.on("weberror", lambda error: faults.append(error.error))
+        self.context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        self.context.on("request", lambda call: call.url.startswith(server.url) or faults.append(call.url))
+
+    @contextmanager
+    def tab(self):
+        """With no cookies. A script error, a breach of the policy or a call to another host fails the test."""
+        self._faults.clear()
+        self.context.clear_cookies()
+        earlier = self.context.pages
+        page = self.context.new_page()
+        for each in earlier:
+            each.close()
+        yield page
+        assert self._faults == []
+
+
 @contextmanager
 def visit(browser, server, **options):
-    """A page with no cookies. A script error, a breach of the policy or a call to another host fails the test."""
-    size = {"width": WIDTHS[0], "height": 800}
-    context = browser.new_context(base_url=f"{server.url}/reqmgr2/", viewport=size, **options)
-    context.set_default_timeout(_PATIENCE_MS)
-    faults = []
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    context.on("request", lambda call: call.url.startswith(server.url) or faults.append(call.url))
-    try:
-        yield context.new_page()
-    finally:
-        context.close()
-    assert faults == []
+    """A tab in a window of its own."""
+    window = Window(browser, server, **options)
+    with window.context, window.tab() as page:
+        yield page
 
 
 def field(page, label):

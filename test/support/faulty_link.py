@@ -1,4 +1,4 @@
-"""A relay in front of a real CouchDB that loses the writes, or the answers to them, that a test picks."""
+"""A relay in front of a real CouchDB that loses the writes that a test picks, or loses or spoils their answers."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,6 +7,11 @@ from urllib.parse import urlsplit
 import requests
 
 PASS, LOSE_REQUEST, LOSE_ANSWER, GO_DOWN = "pass", "lose the request", "lose the answer", "lose this and all after it"
+ERRORS = {
+    "a list": ("application/json", b'[{"error": "enospc"}]'),
+    "a long body": ("application/json", b'{"error": "%s"}' % (b"x" * 20_000)),
+    "no type": (None, b"bad gateway"),
+}
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -26,12 +31,18 @@ class _Relay(BaseHTTPRequestHandler):
             link.lost += [send] * is_write
             return
         answer = send()
-        if fate != LOSE_ANSWER:
-            self.send_response_only(answer.status_code)
-            self.send_header("Content-Type", answer.headers["Content-Type"])
-            self.send_header("Content-Length", len(answer.content))
-            self.end_headers()
-            self.wfile.write(answer.content)
+        if fate in ERRORS:
+            self.answer(500, *ERRORS[fate])
+        elif fate != LOSE_ANSWER:
+            self.answer(answer.status_code, answer.headers["Content-Type"], answer.content)
+
+    def answer(self, status, content_type, body):
+        self.send_response_only(status)
+        if content_type:
+            self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
 
     do_GET = do_POST = do_PUT = relay
 

@@ -127,7 +127,7 @@ def test_the_life_of_an_auxiliary_document(either_server, kind):
     assert refusal(client.write, "POST", path, {"Copies": 2})[0] == 409
     client.write("PUT", path, client.read(path)[0] | {"Copies": 3}, if_match=1)
     assert refusal(client.write, "PUT", path, {"Copies": 4}, if_match=1)[0] == 412
-    listed = {each["_id"]: each["Copies"] for each in client.read(f"{kind}/ALL_DOCS")}
+    listed = {each["_id"]: each.get("Copies") for each in client.read(f"{kind}/ALL_DOCS")}
     assert listed[first.result[0]["id"]] == 3
     client.write("DELETE", path, None)
     assert refusal(client.read, path)[0] == refusal(client.write, "DELETE", path, None)[0] == 404

@@ -10,7 +10,7 @@ from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.store import CouchStore
 from reqmgr.store.interface import Query, Receipt
 from support.couch import eventually
-from support.faulty_link import GO_DOWN, LOSE_ANSWER, LOSE_REQUEST, PASS, FaultyLink
+from support.faulty_link import ERRORS, GO_DOWN, LOSE_ANSWER, LOSE_REQUEST, PASS, FaultyLink
 from support.rows import no_merge, row
 
 RECEIPT = Receipt("key", "f", b"{}")
@@ -49,7 +49,9 @@ def test_a_write_is_one_round_trip_and_a_read_after_it_is_none(store, link, monk
     assert (store.revision("a"), store.find(Query()), link.calls) == (2, ["a"], ["_bulk_docs"])
 
 
-@pytest.mark.parametrize("fates", [[LOSE_ANSWER], [LOSE_REQUEST], [LOSE_REQUEST, LOSE_ANSWER], [PASS, LOSE_ANSWER]])
+@pytest.mark.parametrize(
+    "fates", [[LOSE_ANSWER], [LOSE_REQUEST], [LOSE_REQUEST, LOSE_ANSWER], [PASS, LOSE_ANSWER], *([e] for e in ERRORS)]
+)
 @pytest.mark.parametrize("names", ["a", "ab"])
 def test_it_is_settled_by_reading_and_stored_once(store, replica, link, url, names, fates):
     link.fates = list(fates)

@@ -1,6 +1,6 @@
 import pytest
 
-from support.browser import chromium, visit
+from support.browser import Window, chromium
 
 
 # Playwright holds the thread's event loop while it runs, so it is not kept for other modules' tests.
@@ -10,7 +10,12 @@ def browser():
         yield running
 
 
+@pytest.fixture(scope="module")
+def window(browser, server):
+    return Window(browser, server)
+
+
 @pytest.fixture
-def page(browser, server):
-    with visit(browser, server) as opened:
+def page(window):
+    with window.tab() as opened:
         yield opened

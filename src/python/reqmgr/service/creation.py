@@ -1,9 +1,10 @@
 """Creating a request of any type."""
 
-import random
 import re
+import secrets
 import time
 from collections.abc import Callable, Iterable
+from itertools import count
 from typing import Any
 
 from marshmallow import ValidationError
@@ -27,6 +28,7 @@ from reqmgr.service.writes import Plan, Write
 
 LONGEST_NAME = 100  # What agents' databases hold.
 _NAME_OVERHEAD = len("__261231_235959_9999")
+_serial = count(secrets.randbelow(10_000))  # Counted, not drawn, so that two names in one second always differ.
 
 ConfigSource = Callable[[Service, Iterable[str]], Configs]
 
@@ -54,7 +56,8 @@ def new_name(write: Write, request_string: str | None, said: Said) -> str:
     if request_string and len(request_string) > (room := room_for_request_string(write)):
         message = f"it has {len(request_string)} characters, and {room} fit in a request's name of {LONGEST_NAME}"
         said.problems.append(Problem("RequestString", "too-long", message))
-    return f"{_login(write)}_{request_string}_{time.strftime('%y%m%d_%H%M%S', time.gmtime())}_{random.randrange(10000)}"
+    now = time.strftime("%y%m%d_%H%M%S", time.gmtime())
+    return f"{_login(write)}_{request_string}_{now}_{next(_serial) % 10_000}"
 
 
 def _login(write: Write) -> str:

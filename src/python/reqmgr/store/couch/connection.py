@@ -69,6 +69,9 @@ class _Node:
         except (couchdb.http.Unauthorized, couchdb.http.Forbidden):
             message = f"CouchDB at {self.address} does not let this user at {self.name}; check the setting couch_url"
             raise Unavailable(Problem("", "store-credentials", message)) from None
+        except (AttributeError, TypeError, couchdb.http.RedirectLimit):
+            # The package trips over an error whose body is a list or is long, as from _bulk_docs on a full disk.
+            raise couchdb.http.ServerError(("with an error", None)) from None
         return Answer(status, orjson.loads(reply.read()) if reply else None)
 
 

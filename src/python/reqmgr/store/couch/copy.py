@@ -103,7 +103,8 @@ class Copy:
     def _fetch_recent(self, head: Head) -> None:
         behind = self._behind(head)
         if behind and head.batch:
-            self._keep([to_entry(document) for document in head.read_batch(self._database)])
+            # It is gone if a later write has replaced it, by when its documents are all in their own places.
+            self._keep([to_entry(document) for document in head.read_batch(self._database).body or ()])
             behind = self._behind(head)
         self.fetch(behind)
 
@@ -135,7 +136,7 @@ class Copy:
         self._tables.save((), store=store, sequence=0, feed="0")
         self.highest_sequence, after = 0, ""
         while True:
-            page = {"start_key": orjson.dumps(after).decode(), "limit": _PAGE, "update": False}
+            page: Json = {"start_key": orjson.dumps(after).decode(), "limit": _PAGE, "update": False}
             view = found(self._database.read("_design", DESIGN, "_view", "outlines", **page))
             rows = view["rows"]
             self._keep([to_entry(row["value"]) for row in rows])

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from reqmgr.store.couch.connection import Database
+from reqmgr.store.couch.connection import Answer, Database
 from reqmgr.store.couch.documents import Json, attachment, found
 from reqmgr.store.entries import LAYOUT, Entry, refuse_newer_layout
 
 HEAD = "head"
-_RECENT = 16
+_RECENT = 64  # How far the changes feed may lag without a replica missing anything.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +49,8 @@ class Head:
     def lists_all_after(self, sequence: int) -> bool:
         return sum(number > sequence for number, _ in self.recent) == self.sequence - sequence
 
-    def read_batch(self, database: Database) -> list[Json]:
-        """Empty if a later write has replaced it, by when its documents are all in their own places."""
-        return database.read(HEAD, "batch", rev=self.revision).body or []
+    def read_batch(self, database: Database) -> Answer:
+        return database.read(HEAD, "batch", rev=self.revision)
 
     def document(self) -> Json:
         return {

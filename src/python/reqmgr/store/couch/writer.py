@@ -10,7 +10,7 @@ from dataclasses import replace
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.copy import Copy
-from reqmgr.store.couch.documents import Json, read_leaves, to_document, with_own_revision
+from reqmgr.store.couch.documents import Json, found, read_leaves, to_document, with_own_revision
 from reqmgr.store.couch.head import HEAD, Head
 from reqmgr.store.entries import Entry
 from reqmgr.store.interface import Conflict
@@ -51,7 +51,7 @@ class Writer:
         self._trusted_until, started = 0.0, time.monotonic()
         head = self._copy.catch_up(with_feed=taking_over, writer=None if taking_over else self._name)
         if head.writer == self._name and head.batch and (taking_over or head.revision != self._head.revision):
-            self._place(head.read_batch(self._database))
+            self._place(found(head.read_batch(self._database)))
         self._head = head
         if self.has_role():
             self._drop(HEAD, head.twins)
@@ -168,17 +168,17 @@ class Writer:
     def _put(self, documents: Sequence[Json]) -> list[str | None]:
         """Each document's new revision, or None where another write came first."""
         revisions: dict[str, str | None] = {}
-        unsettled = list(documents)
+        waiting = list(documents)
         for attempt in range(_SENDS):
             try:
-                answer = self._database.write("POST", "_bulk_docs", body={"docs": unsettled})
+                answer = self._database.write("POST", "_bulk_docs", body={"docs": waiting})
                 if attempt == 0 and answer.status == 201 and all("rev" in row for row in answer.body):
                     return [row["rev"] for row in answer.body]
             except Unconfirmed:
                 pass
-            revisions |= self._outcomes(unsettled)
+            revisions |= self._outcomes(waiting)
             # Sending it again is safe: of two equal writes on one revision, one is stored.
-            if not (unsettled := [document for document in unsettled if document["_id"] not in revisions]):
+            if not (waiting := [document for document in waiting if document["_id"] not in revisions]):
                 return [revisions[document["_id"]] for document in documents]
         raise Unconfirmed(_UNKNOWN)
 

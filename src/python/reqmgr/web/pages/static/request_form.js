@@ -25,7 +25,7 @@ class RequestForm extends WriteForm {
     const news = changes.filter(({ field }) => !["OriginalRequestName", "InitialTaskPath"].includes(field));
     return [
       isIdle && element("p", { class: "quiet" }, "Nothing would change yet."),
-      !ok && element("p", { class: "quiet" }, "The values in force:"),
+      !ok && element("p", { class: "quiet" }, "Without your edits, when this page was loaded:"),
       planPreview(JSON.parse(this.form.dataset.before), news),
     ];
   }
