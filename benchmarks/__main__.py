@@ -1,5 +1,6 @@
 """`bin/benchmark`."""
 
+import compileall
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks import at_size, floors, growth, plot, side_by_side
+import reqmgr
+from benchmarks import at_size, attempts, floors, growth, many_jobs, plot, side_by_side
 from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
-PARTS = ("floors", "latency", "growth", "size")
+PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs")
 
 
 @click.command()
@@ -29,6 +31,7 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
     """Measure reqmgr on both stores, and print Markdown tables. With no PARTS, all of them."""
     parts = parts or PARTS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
+    compileall.compile_dir(reqmgr.__path__[0], quiet=1)  # As installing a wheel does.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reqmgr-benchmark-")))
         couch = stack.enter_context(CouchNode(folder / "couch"))
@@ -47,6 +50,10 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             growth.report(growth.measure(folder))
         if "size" in parts:
             at_size.report(at_size.measure(folder, couch, size // 1000 * 1000, crowd_seconds), size)
+        if "attempts" in parts:
+            attempts.report(attempts.measure(folder, couch))
+        if "jobs" in parts:
+            many_jobs.report(many_jobs.measure(folder))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from dataclasses import replace
 from rich.progress import track
 
 from benchmarks import crowd, workload
-from benchmarks.timing import DATA, Caller, peak_mb, print_table
+from benchmarks.timing import DATA, Caller, peak_mb, print_stores, stored_bytes
 from reqmgr.service.config_cache import save_configs
 from reqmgr.service.writes import row_of
 from support.in_process import WRITE, advanced, created, running_service
@@ -79,6 +79,7 @@ def _measure_store(folder, new_couch_url, size, crowd_seconds):
         for count in (SMALL, size):
             couch_url = new_couch_url()
             active[count] = list(_fill(folder / str(count), couch_url, count).items())
+            stored_kb = stored_bytes(folder / str(count), couch_url) / count / 1000
             arguments = ("--dev-user", "ops", *(("--couch-url", couch_url) if couch_url else ()))
             start = time.perf_counter()
             servers[count] = stack.enter_context(Server(folder / str(count), *arguments, configs=None))
@@ -100,12 +101,18 @@ def _measure_store(folder, new_couch_url, size, crowd_seconds):
             for call, ms in large_ms.items()
         }
         figures |= {
+            "stored, kB each": stored_kb,
             "start-up to first answer, s": start_up_s,
             "list all active with detail, s": listing.medians_ms()["all"] / 1000,
         }
         figures["peak memory so far, MB"] = peak_mb(large)
         figures |= crowd.measure(large.url, [name for name, _ in active[size]], crowd_seconds)
-        return figures | {"peak memory with the crowd, MB": peak_mb(large)}
+        figures["peak memory with the crowd, MB"] = peak_mb(large)
+        if couch_url:
+            start = time.perf_counter()
+            with Server(folder / "replica", *arguments, "--writer-url", large.url, configs=None, patience_s=1800):
+                figures["start-up with an empty data folder, s"] = time.perf_counter() - start
+        return figures
 
 
 def measure(folder, couch, size, crowd_seconds):
@@ -114,5 +121,4 @@ def measure(folder, couch, size, crowd_seconds):
 
 
 def report(figures, size):
-    rows = [[name, *(each[name] for each in figures.values())] for name in figures["SQLite"]]
-    print_table(f"From {SMALL:,} to {size:,} requests", ("", *figures), rows)
+    print_stores(f"From {SMALL:,} to {size:,} requests", figures)

@@ -5,8 +5,10 @@ import timeit
 from benchmarks import workload
 from benchmarks.timing import print_table
 from reqmgr.compiler.compile import compile_record
-from reqmgr.formats.record_json import dump_record
+from reqmgr.formats.record_json import dump_record, load_record
 from reqmgr.service.config_cache import save_configs
+from reqmgr.service.context import Request
+from reqmgr.service.writes import row_of
 from support.in_process import WRITE, created, resubmitted, running_service, updated
 
 
@@ -42,10 +44,15 @@ SERIES = {
 }
 
 
+def _least_ms(action):
+    return 100 * min(timeit.repeat(action, number=10, repeat=10))
+
+
 def _cost(plan):
     record = plan.after.record
-    seconds = min(timeit.repeat(lambda: compile_record(record), number=10, repeat=10)) / 10
-    return 1000 * seconds, len(dump_record(record)) / 1000
+    stored = dump_record(record)
+    whole_ms = _least_ms(lambda: row_of(Request.of(load_record(stored)), None))
+    return _least_ms(lambda: compile_record(record)), whole_ms, len(stored) / 1000
 
 
 def measure(folder):
@@ -64,4 +71,4 @@ def report(costs):
         ]
         for name, (few, many) in costs.items()
     ]
-    print_table("Ten times the input", ("Input", "Compile, ms", "Record, kB"), rows)
+    print_table("Ten times the input", ("Input", "Compile, ms", "Read, compile and render, ms", "Record, kB"), rows)

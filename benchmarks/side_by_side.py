@@ -21,6 +21,7 @@ TARGETS = {
     "pull an unchanged spec, pickle": (3, 2),
 }
 CREATE, ASSIGN, RESUBMIT, GET, LIST, JSON_SPEC, PICKLE = TARGETS
+FIRST_JSON, FIRST_PICKLE = "first pull after a change, JSON", "first pull after a change, pickle"
 
 
 def measure(folder, couch, peer_url, peer_couch_url):
@@ -73,18 +74,21 @@ def _read(callers, names, peer_couch_url):
     # ReqMgr2 leaves specs to its CouchDB, and has only the pickle.
     peer_specs = peer_couch_url and Caller(peer_couch_url)
     for repeat in range(6):
+        pickle_label = PICKLE if repeat else FIRST_PICKLE
         for index in range(SAMPLES):
             for label, caller in callers.items():
                 name = names[label][index]
                 caller.call("GET", f"{DATA}/request/{name}", label=repeat and GET)
                 if label != "ReqMgr2":
-                    caller.call("GET", f"{DATA}/spec/{name}", label=repeat and JSON_SPEC)
-                    caller.call("GET", f"/couchdb/reqmgr_workload_cache/{name}/spec", label=repeat and PICKLE)
+                    caller.call("GET", f"{DATA}/spec/{name}", label=JSON_SPEC if repeat else FIRST_JSON)
+                    caller.call("GET", f"/couchdb/reqmgr_workload_cache/{name}/spec", label=pickle_label)
                 elif peer_specs:
                     path = f"{urlsplit(peer_couch_url).path.rstrip('/')}/reqmgr_workload_cache/{name}/spec"
-                    peer_specs.call("GET", path, label=repeat and PICKLE)
+                    peer_specs.call("GET", path, label=pickle_label)
     if peer_specs:
-        callers["ReqMgr2"].seconds.update(dict.fromkeys((JSON_SPEC, PICKLE), peer_specs.seconds[PICKLE]))
+        for json_label, pickle_label in ((JSON_SPEC, PICKLE), (FIRST_JSON, FIRST_PICKLE)):
+            seconds = peer_specs.seconds[pickle_label]
+            callers["ReqMgr2"].seconds.update({json_label: seconds, pickle_label: seconds})
     for repeat in range(16):
         for label, caller in callers.items():
             # The 900 chains that were never approved, and the 100 resubmissions. ReqMgr2's views lag at first.
@@ -93,13 +97,17 @@ def _read(callers, names, peer_couch_url):
                 raise RuntimeError(f"{label} listed {len(listed['result'][0])} requests; start it empty")
 
 
+def _speed_up(ratio, target):
+    against = f" ({target}x{', missed' * (ratio < target)})" if target else ""
+    return f"{ratio:.1f}x{against}" if ratio else "-"
+
+
 def report(medians):
     peer, rows = medians.get("ReqMgr2", {}), []
-    for call, targets in TARGETS.items():
+    for call in (*TARGETS, FIRST_JSON, FIRST_PICKLE):
         row = [call, peer.get(call, "-")]
-        for store, target in zip(("SQLite", "CouchDB"), targets, strict=True):
-            ratio = peer.get(call, 0) / medians[store][call]
-            row += [medians[store][call], f"{ratio:.1f}x ({target}x{', missed' * (ratio < target)})" if ratio else "-"]
+        for store, target in zip(("SQLite", "CouchDB"), TARGETS.get(call, (None, None)), strict=True):
+            row += [medians[store][call], _speed_up(peer.get(call, 0) / medians[store][call], target)]
         rows.append(row)
     headings = ("Median ms", "ReqMgr2", "SQLite", "Speed-up (target)", "CouchDB", "Speed-up (target)")
     print_table("One client", headings, rows)

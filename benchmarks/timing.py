@@ -58,9 +58,27 @@ def peak_mb(server):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
 
 
+def stored_bytes(data_dir, couch_url):
+    """On CouchDB, what is left after compaction."""
+    if couch_url:
+        return json.loads(Caller(couch_url).call("GET", urlsplit(couch_url).path))["sizes"]["active"]
+    return sum(path.stat().st_size for path in data_dir.glob("*.sqlite3*"))
+
+
 def print_table(title, headings, rows):
     """As Markdown, ready for the docs."""
     print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
     for row in rows:
-        cells = (f"{cell:.{3 if cell < 1000 else 4}g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(f"| {' | '.join(map(_shown, row))} |", flush=True)
+
+
+def print_stores(title, figures):
+    """`figures` is by store, then by name."""
+    rows = [[name, *(each.get(name, "-") for each in figures.values())] for name in figures["CouchDB"]]
+    print_table(title, ("", *figures), rows)
+
+
+def _shown(cell):
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:,.0f}" if isinstance(cell, int) or cell >= 100 else f"{cell:.3g}"

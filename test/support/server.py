@@ -24,12 +24,12 @@ def clean_environment(**more):
 
 
 class Server:
-    def __init__(self, data_dir, *arguments, env=None, prefix=(), configs=CONFIGS):
+    def __init__(self, data_dir, *arguments, env=None, prefix=(), configs=CONFIGS, patience_s=120):
         """`prefix` goes before the command, as in ("prlimit", "--nofile=1024")."""
         self.data_dir, self.arguments, self.env, self.prefix = Path(data_dir), arguments, env or {}, prefix
         self.data_dir.mkdir(parents=True, exist_ok=True)
         self.log = self.data_dir / "server.log"
-        self.port = 0
+        self.port, self._patience_s = 0, patience_s
         self.start()
         if configs:
             self.client.upload_configs(configs)
@@ -50,7 +50,7 @@ class Server:
         ]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=clean_environment(**self.env))
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + self._patience_s
         while not (url_file.exists() and url_file.read_text()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()

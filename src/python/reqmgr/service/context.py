@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
@@ -17,6 +18,8 @@ from reqmgr.settings import Settings
 from reqmgr.store.interface import Store
 
 T = TypeVar("T")
+
+_RECENT_BYTES = 24 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +43,7 @@ class Service:
     # Notified after every commit, and when the server stops.
     written: threading.Condition = field(default_factory=threading.Condition)
     stopping: threading.Event = field(default_factory=threading.Event)
-    # Sized in bytes of record. A compiled request takes some ten times that.
-    _recent: LRUCache[str, tuple[Request, int]] = field(default_factory=lambda: LRUCache(2**21, lambda held: held[1]))
+    _recent: LRUCache[str, tuple[Request, int]] = field(default_factory=lambda: LRUCache(_RECENT_BYTES, itemgetter(1)))
     _recent_lock: threading.Lock = field(default_factory=threading.Lock)
     _parts: dict[Callable[["Service"], Any], Any] = field(default_factory=dict)
     _parts_lock: threading.RLock = field(default_factory=threading.RLock)
@@ -77,7 +79,8 @@ class Service:
             raise NotFound(Problem("RequestName", "not-found", f"there is no request named {quoted(name)}"))
         return request
 
-    def remember(self, request: Request, size: int) -> None:
+    def remember(self, request: Request, record_bytes: int) -> None:
+        size = 10 * record_bytes + 2000 * len(request.resolver.shape.nodes)  # About what it takes in memory.
         if size <= self._recent.maxsize:
             with self._recent_lock:
                 self._recent[request.record.name] = request, size

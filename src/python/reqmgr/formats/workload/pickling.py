@@ -5,105 +5,112 @@ written here; `pickletools` documents them.
 """
 
 import pickle
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 from typing import Any
 
-from reqmgr.formats.workload.section import Section
+from reqmgr.formats.workload.section import Section, given
 
 # In protocol 0 a text ends at a line's end, and these bytes would not survive a file opened as text.
 _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "\\\0\n\r\x1a"}
+_ATOMS = {None: pickle.NONE, True: pickle.TRUE, False: pickle.FALSE}
+_SAME_IN_EVERY_SECTION = {"_internal_docstrings": {}, "_internal_documentation": "", "_internal_skipChecks": False}
 
 
 def pickled(name: str, root: Section) -> bytes:
-    writer = _Writer()
-    writer.section(name, root, pickle.NONE)
-    return b"".join(writer.parts) + pickle.STOP
+    return _Writer().section(name, root, pickle.NONE) + pickle.STOP
 
 
 class _Writer:
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
-        self._references: dict[Hashable, bytes] = {}
+    """Each method gives opcodes that may refer to those given earlier, so they must be joined in the order made."""
 
-    def section(self, name: str, section: Section, parent: bytes) -> None:
+    def __init__(self) -> None:
+        self._references: dict[Hashable, bytes] = {}
+        self._repeats: dict[Hashable, bytes] = {}
+
+    def section(self, name: str, section: Section, parent: bytes) -> bytes:
         """An empty instance first, so that its children can refer to it, and then its state."""
-        self._global("copy_reg", "_reconstructor")
-        self.parts.append(pickle.MARK)
-        self._global(*section.wmcore_class)
-        self._global("__builtin__", "object")
-        self.parts.append(pickle.NONE + pickle.TUPLE + pickle.REDUCE)
-        itself = self._remember(object())
-        self.parts.append(pickle.MARK)
+        itself = object()
+        parts = [self._repeated(self._instance, section.wmcore_class), self._remember(itself), pickle.MARK]
         children = []
         for key, member in section.items():
-            self._text(key)
+            parts.append(self._text(key))
             if isinstance(member, Section):
                 children.append(key)
-                self.section(key, member, itself)
+                parts.append(self.section(key, member, self._references[itself]))
             else:
-                self._value(member)
-        self._bookkeeping(name, section, children, parent)
-        self.parts.append(pickle.DICT + pickle.BUILD)
-
-    def _bookkeeping(self, name: str, section: Section, children: list[str], parent: bytes) -> None:
-        for key, names in (("_internal_settings", list(section)), ("_internal_children", children)):
-            self._text(key)
-            self._call("__builtin__", "set", names)
-        self._text("_internal_parent_ref")
-        self.parts.append(parent)
-        fixed: tuple[Any, ...] = (
-            "_internal_docstrings",
-            {},
-            "_internal_documentation",
-            "",
-            "_internal_skipChecks",
-            False,
+                parts.append(self._value(member))
+        parts += (
+            self._repeated(self._bookkeeping, (name, tuple(section), tuple(children), section.is_top)),
+            self._text("_internal_parent_ref"),
+            parent,
+            pickle.DICT + pickle.BUILD,
         )
-        in_tree = () if section.is_top is None else ("_internal_treetop", section.is_top)
-        for item in ("_internal_name", name, *fixed, *in_tree):
-            self._value(item)
+        return b"".join(parts)
 
-    def _value(self, value: Any) -> None:
+    def _repeated(self, write: Callable[..., bytes], arguments: tuple[Any, ...]) -> bytes:
+        """A tree has thousands of sections of a few dozen forms, and from its second time on each is written alike."""
+        if (opcodes := self._repeats.get(arguments)) is None:
+            remembered, opcodes = len(self._references), write(*arguments)
+            if len(self._references) == remembered:
+                self._repeats[arguments] = opcodes
+        return opcodes
+
+    def _instance(self, module: str, name: str) -> bytes:
+        start = self._global("copy_reg", "_reconstructor") + pickle.MARK + self._global(module, name)
+        return start + self._global("__builtin__", "object") + pickle.NONE + pickle.TUPLE + pickle.REDUCE
+
+    def _bookkeeping(
+        self, name: str, members: tuple[str, ...], children: tuple[str, ...], is_top: bool | None
+    ) -> bytes:
+        state = {
+            "_internal_name": name,
+            "_internal_settings": _Set(members),
+            "_internal_children": _Set(children),
+            **_SAME_IN_EVERY_SECTION,
+            **given(_internal_treetop=is_top),
+        }
+        return b"".join(map(self._value, chain.from_iterable(state.items())))
+
+    def _value(self, value: Any) -> bytes:
         if isinstance(value, str):
-            self._text(value)
-        elif isinstance(value, dict):
-            self._marked([item for pair in value.items() for item in pair], pickle.DICT)
-        elif isinstance(value, list):
-            self._marked(value, pickle.LIST)
-        elif isinstance(value, tuple):
-            self._marked(value, pickle.TUPLE)
-        elif isinstance(value, bytes):
-            self._call("_codecs", "encode", value.decode("latin1"), "latin1")
-        else:
-            self.parts.append(pickle.dumps(value, protocol=0).removesuffix(pickle.STOP))
+            return self._text(value)
+        if value is None or isinstance(value, bool):
+            return _ATOMS[value]
+        if isinstance(value, dict):
+            return self._marked(chain.from_iterable(value.items()), pickle.DICT)
+        if isinstance(value, list):
+            return self._marked(value, pickle.LIST)
+        if isinstance(value, _Set):
+            return self._call("__builtin__", "set", list(value))
+        if isinstance(value, tuple):
+            return self._marked(value, pickle.TUPLE)
+        if isinstance(value, bytes):
+            return self._call("_codecs", "encode", value.decode("latin1"), "latin1")
+        return pickle.dumps(value, protocol=0).removesuffix(pickle.STOP)
 
-    def _marked(self, items: list[Any] | tuple[Any, ...], opcode: bytes) -> None:
-        self.parts.append(pickle.MARK)
-        for item in items:
-            self._value(item)
-        self.parts.append(opcode)
+    def _marked(self, items: Iterable[Any], opcode: bytes) -> bytes:
+        return pickle.MARK + b"".join(map(self._value, items)) + opcode
 
-    def _call(self, module: str, function: str, *arguments: Any) -> None:
-        self._global(module, function)
-        self._marked(arguments, pickle.TUPLE + pickle.REDUCE)
+    def _call(self, module: str, function: str, *arguments: Any) -> bytes:
+        return self._global(module, function) + self._marked(arguments, pickle.TUPLE + pickle.REDUCE)
 
-    def _text(self, text: str) -> None:
+    def _text(self, text: str) -> bytes:
         if reference := self._references.get(text):
-            self.parts.append(reference)
-        else:
-            self.parts.append(pickle.UNICODE + text.translate(_ESCAPES).encode("raw-unicode-escape") + b"\n")
-            self._remember(text)
+            return reference
+        return pickle.UNICODE + text.translate(_ESCAPES).encode("raw-unicode-escape") + b"\n" + self._remember(text)
 
-    def _global(self, module: str, name: str) -> None:
+    def _global(self, module: str, name: str) -> bytes:
         if reference := self._references.get((module, name)):
-            self.parts.append(reference)
-        else:
-            self.parts.append(pickle.GLOBAL + f"{module}\n{name}\n".encode())
-            self._remember((module, name))
+            return reference
+        return pickle.GLOBAL + f"{module}\n{name}\n".encode() + self._remember((module, name))
 
     def _remember(self, key: Hashable) -> bytes:
-        """Put what was written last in the reader's memo, and give the opcode that fetches it."""
+        """The opcode that puts what was written last in the reader's memo."""
         index = b"%d\n" % len(self._references)
-        self.parts.append(pickle.PUT + index)
         self._references[key] = pickle.GET + index
-        return self._references[key]
+        return pickle.PUT + index
+
+
+class _Set(tuple[str, ...]):
+    """Loads as a set, and is written in one order on every run."""

@@ -11,7 +11,7 @@ routes = Routes()
 
 
 def _pickles(service: Service) -> Rendering:
-    def render(request: Request, _: str) -> bytes:
+    def render(request: Request) -> bytes:
         return pickled(request.record.name, workload_of(service, request))
 
     return Rendering("application/octet-stream", render)
