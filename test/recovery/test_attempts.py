@@ -1,7 +1,9 @@
 import json
 import random
 import sqlite3
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import orjson
@@ -208,3 +210,25 @@ def test_replicas_see_each_others_attempts_and_the_earlier_of_two_rivals_counts(
                 assert [job.verdict for job in store.jobs("r", TASK)] == ["failed"]
                 assert store.tallies("r")[TASK].total(Kind.SUCCEEDED_JOB) == 0
         assert [each.received for _, each in one.everything()] == [10]
+
+
+def test_the_first_copying_of_one_request_holds_up_no_other_and_misses_nothing(couch, monkeypatch):
+    url, copying, go_on = couch.new_url(), threading.Event(), threading.Event()
+    with closing(CouchAttempts(url)) as one, closing(CouchAttempts(url)) as other, ThreadPoolExecutor(1) as thread:
+        one.add("large", [entry(succeeded(1))])
+        pages = other._pages
+
+        def slow_pages(prefix):
+            yield from pages(prefix)
+            if prefix == "large/":
+                copying.set()
+                assert go_on.wait(60)
+
+        monkeypatch.setattr(other, "_pages", slow_pages)
+        first_call = thread.submit(other.tallies, "large")
+        assert copying.wait(60)
+        one.add("large", [entry(succeeded(2))])
+        assert other.add("small", [entry(succeeded(1))]) == 1
+        go_on.set()
+        first_call.result()
+        assert other.tallies("large")[TASK].total(Kind.SUCCEEDED_JOB) == 2
