@@ -62,7 +62,10 @@ def _measure_store(folder, couch_url, total):
         waiting, seconds = islice(_attempts(), total), 0
         while records := list(islice(waiting, BATCH)):
             seconds += _timed(server, "POST", f"attempts/{name}", orjson.dumps(records))[1]
-        figures = {"attempts in one request": total, "taken in, a second": round(total / seconds, -2)}
+        figures = {
+            "attempts in one request": total,
+            f"taken in {BATCH:,} at a time, a second": round(total / seconds, -2),
+        }
         peak = peak_mb(server)
         server.stop()
         figures["stored, kB each"] = stored_bytes(folder, couch_url and f"{couch_url}_attempts") / total / 1000
@@ -75,6 +78,11 @@ def _measure_store(folder, couch_url, total):
         figures["failed jobs in it"] = summary["jobs"]["failed"]
         figures["recover them, s"] = _timed(server, "POST", f"recover/{name}")[1]
         figures["summary once there is a resubmission, s"] = _timed(server, "GET", f"failures/{name}")[1]
+        other = steps.assigned(server.client, examples.rereco(), SiteWhitelist=SITES)
+        singles = [
+            _timed(server, "POST", f"attempts/{other}", orjson.dumps([each]))[1] for each in islice(_attempts(), 500)
+        ]
+        figures["taken in one at a time, a second"] = len(singles) / sum(singles)
         return figures | {"peak memory, MB": max(peak, peak_mb(server))}
 
 

@@ -3,6 +3,7 @@
 import pickletools
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from reqmgr.formats.workload.section import Section, dotted_lines
 from reqmgr.service.config_cache import save_configs
 from support.examples import GPU, HARVESTED, config, dqm_harvest, rereco, step_chain, store_results, task_chain
 from support.in_process import WRITE, advanced, created, resubmitted, updated
+from support.server import missing
 from support.workload import flattened, loaded
 
 JSON = st.recursive(
@@ -70,9 +72,11 @@ print cPickle.loads(step.application.configuration.pickledarguments)["globalTag"
 
 
 def test_python_2_reads_it(service):
-    python = shutil.which("python2.7")
+    python = shutil.which("python2.7", path=Path(__file__).parents[2] / ".tools/python2/bin") or shutil.which(
+        "python2.7"
+    )
     if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
-        pytest.skip("needs python2.7 on PATH")
+        missing("python2.7 on PATH")
     data = export(created(service, rereco(Group="Zürich\\u0041😀")))
     read = subprocess.run([python, "-c", PYTHON_2_READER], input=data, capture_output=True, check=True)
     assert read.stdout.decode() == "tag_v1 Zürich\\u0041😀\n"

@@ -1,12 +1,17 @@
 """Statuses, clones, splitting edits and live changes, over HTTP."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 import requests
 
 from reqmgr.model.problems import Invalid
 from reqmgr.model.status import STATUSES, TRANSITIONS, route
+from reqmgr.service.startup import SQLITE_FILE
 from support.examples import PLACEMENT, rereco, store_results, task_chain
 from support.in_process import created, updated
+from support.server import Server
 from support.steps import advance, approved, assigned, refusal, tasks
 
 
@@ -101,6 +106,18 @@ def test_every_rendering_shows_a_splitting_edit_and_an_override_at_one_revision(
         assert (link["LumisPerJob"], listed["lumis_per_job"], task["splitting"]["lumis_per_job"]) == (3, 3, 3)
         assert (link["Memory"], task["memory_mb"]) == (7000, 7000)
         assert "events_per_job" not in listed
+
+
+def test_a_store_that_fails_in_the_middle_of_a_write_changes_no_rendering_and_no_feed(tmp_path):
+    with Server(tmp_path, "--dev-user", "ops") as server, closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as store:
+        client = server.client
+        name, cursor = approved(client, task_chain()), client.changes("now")[1]
+        before = client.document(name), client.splitting(name), client.spec(name)
+        # The last statement of a write now overflows, when the request and its index rows are already written.
+        store.executescript("CREATE TRIGGER fail BEFORE INSERT ON notes BEGIN SELECT abs(-9223372036854775808); END")
+        assert refusal(client.assign, name, PLACEMENT | {"Memory": {"Digi": 7000}}) == (503, {"": "store-failed"})
+        assert (client.document(name), client.splitting(name), client.spec(name)) == before
+        assert (client.changes(cursor)[0], client.names(status="assigned")) == ([], [])
 
 
 def test_posting_the_listing_back_chooses_only_the_size_that_was_edited(client):

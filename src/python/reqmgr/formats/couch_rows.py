@@ -1,8 +1,10 @@
 """The rows of a CouchDB view, and how a query picks and orders them."""
 
 import hashlib
+import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 UNBOUNDED: Any = object()  # A key may be null, so None cannot stand for "no key".
@@ -28,8 +30,13 @@ class Selection:
         return rows[self.skip :][: self.limit]
 
 
-def selected(rows: Iterable[Row], selection: Selection) -> list[Row]:
-    """Before `skip` and `limit`. Rows go by key, or in the order of the keys asked for, and then by id."""
+class Selected(NamedTuple):
+    page: list[Row]
+    total: int  # Before `skip` and `limit`.
+
+
+def selected(rows: Iterable[Row], selection: Selection) -> Selected:
+    """Rows go by key, or in the order of the keys asked for, and then by id."""
     ranked = ((collation(row.key), row) for row in rows)
     if selection.keys is not None:
         places = {key: place for place, key in enumerate(dict.fromkeys(map(collation, selection.keys)))}
@@ -43,7 +50,15 @@ def selected(rows: Iterable[Row], selection: Selection) -> list[Row]:
             if (low is None or rank >= low) and (high is None or rank <= high)
             if selection.inclusive_end or rank != end
         )
-    return [row for _, row in sorted(ranked, key=lambda pair: (pair[0], pair[1].id), reverse=selection.descending)]
+    counter = count()
+    numbered = ((rank, row.id, next(counter), row) for rank, row in ranked)
+    if selection.limit:  # Only the page is held, however many rows there are.
+        first = (heapq.nlargest if selection.descending else heapq.nsmallest)(
+            selection.skip + selection.limit, numbered
+        )
+    else:
+        first = sorted(numbered, reverse=selection.descending)
+    return Selected(selection.page([row for *_, row in first]), next(counter))
 
 
 def collation(key: Any) -> tuple[Any, ...]:

@@ -23,6 +23,7 @@ _FOLLOWERS = {"Memory": ("MemoryLimit",)}
 _REQUEST_WIDE = (Reach.REQUEST, Reach.RECORD)
 
 Found = tuple[str | None, str, Setting]
+_UNSIGNED = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the original"}
 
 
 def explanation(spec: Spec, task: str | None = None, field: str | None = None) -> list[dict[str, Any]]:
@@ -55,7 +56,7 @@ def explanation(spec: Spec, task: str | None = None, field: str | None = None) -
 def origin_text(setting: Setting) -> str:
     """A short phrase, such as `assignment by ops` or `JobTargetSeconds / TimePerEvent`."""
     layer = setting.layer
-    said = "" if layer is None else "default" if layer.kind is LayerKind.DEFAULTS else f"{layer.kind} by {layer.who}"
+    said = "" if layer is None else _UNSIGNED.get(layer.kind, f"{layer.kind} by {layer.who}")
     return ": ".join(filter(None, (said, setting.formula))) or "default"
 
 

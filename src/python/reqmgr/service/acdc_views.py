@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
-from reqmgr.formats.couch_rows import Row, Selection, selected
+from reqmgr.formats.couch_rows import Row, Selected, Selection, selected
 from reqmgr.model.attempt import Work
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
@@ -63,7 +63,7 @@ class Listing:
             if collection and (request := service.find(collection)):
                 self._listed |= {each.id: each for each in _from_attempts(service, request.spec)}
 
-    def rows(self, view: View, selection: Selection) -> list[Row]:
+    def rows(self, view: View, selection: Selection) -> Selected:
         rows = (Row(each.id, view.key(each), view.value(each)) for each in self._listed.values())
         return selected((row for row in rows if row.key is not None), selection)
 

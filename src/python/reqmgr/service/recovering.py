@@ -55,7 +55,9 @@ class _Recovery:
         for task in sorted(set(self._wishes.tasks or ()) - {each.task.name for each in diagnoses}):
             self._notices.append(Problem("tasks", "no-effect", f"{task} has no failed work to recover"))
         if spec.status in LIVE and any(each["created"] for each in self._result):
-            message = f"it is still {spec.status}; for what fails later, recover the resubmission once it completes"
+            message = (
+                f"the request is still {spec.status}; for what fails later, recover the resubmission once it completes"
+            )
             self._notices.append(Problem("", "still-running", message))
         notices = [{"field": each.field, "code": each.code, "message": each.message} for each in self._notices]
         return Outcome(self._result, self._plans, {"declined": self._declined, "notices": notices})

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from reqmgr.formats.couch_rows import Row, Selection, couch_revision, selected
+from reqmgr.formats.couch_rows import Row, Selected, Selection, couch_revision, selected
 from reqmgr.formats.document import WORKLOAD_DATABASE
 from reqmgr.formats.request_views import VIEWS
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
@@ -52,7 +52,7 @@ def id_rows(service: Service, selection: Selection) -> Iterator[Row]:
             yield Row(name, name, {"rev": revision})
 
 
-def view_rows(service: Service, view: str, selection: Selection) -> list[Row]:
+def view_rows(service: Service, view: str, selection: Selection) -> Selected:
     if view not in VIEWS:
         raise NotFound(Problem("", "not-found", f"there is no view {quoted(view)}{suggestion(view, VIEWS)}"))
     names = [] if selection.keys == [] else service.store.find(Query(VIEWS[view].narrowing(selection)))

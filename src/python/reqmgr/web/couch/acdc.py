@@ -59,8 +59,8 @@ def view(call: Call) -> Reply:
     chosen = acdc_views.view_named(call.path["view"])
     selection = selection_of(replace(call, query={k: v for k, v in call.query.items() if k not in _GROUPING}))
     listing = acdc_views.Listing(call.service, acdc_views.collections_in(call.path["view"], selection))
-    rows = listing.rows(chosen, selection)
     if chosen.reduce is None or not call.flag("reduce", not call.flag("include_docs")):
-        return view_reply(call, rows, selection, listing.documents)
+        return view_reply(call, listing.rows(chosen, selection), selection, listing.documents)
     level = None if call.flag("group") and "group_level" not in call.query else call.whole("group_level", 0)
+    rows = listing.rows(chosen, replace(selection, skip=0, limit=None)).page
     return json_reply({"rows": selection.page(acdc_views.reduced(rows, chosen.reduce, level))})

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from reqmgr.formats.couch_rows import UNBOUNDED, Row, Selection, selected
+from reqmgr.formats.couch_rows import UNBOUNDED, Row, Selected, Selection, selected
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.json_input import parse_json
 from reqmgr.schemas.request import as_object
@@ -48,8 +48,8 @@ def _option(call: Call, *spellings: str, default: Any = UNBOUNDED) -> Any:
         raise Invalid(Problem(str(name), "invalid", 'expected JSON; text needs its quotes, as in key="new"')) from None
 
 
-def view_reply(call: Call, rows: Sequence[Row], selection: Selection, documents: DocumentReader) -> Reply:
-    return _reply(call, [row._asdict() for row in rows], selection, documents)
+def view_reply(call: Call, found: Selected, selection: Selection, documents: DocumentReader) -> Reply:
+    return _reply(call, [row._asdict() for row in found.page], found.total, selection.skip, documents)
 
 
 def all_documents_reply(call: Call, rows: Iterator[Row], selection: Selection, documents: DocumentReader) -> Reply:
@@ -59,12 +59,13 @@ def all_documents_reply(call: Call, rows: Iterator[Row], selection: Selection, d
     found = {row.id: row._asdict() for row in rows}
     keys = {orjson.dumps(key): key for key in selection.keys}.values()
     listed = [(isinstance(key, str) and found.get(key)) or {"key": key, "error": "not_found"} for key in keys]
-    return _reply(call, listed[::-1] if selection.descending else listed, selection, documents)
+    page = selection.page(listed[::-1] if selection.descending else listed)
+    return _reply(call, page, len(listed), selection.skip, documents)
 
 
-def _reply(call: Call, rows: list[dict[str, Any]], selection: Selection, documents: DocumentReader) -> Reply:
-    head = b'{"total_rows":%d,"offset":%d,"rows":[' % (len(rows), min(selection.skip, len(rows)))
-    return streamed_rows(head, selection.page(rows), b"]}", documents if call.flag("include_docs") else None)
+def _reply(call: Call, page: list[dict[str, Any]], total: int, skip: int, documents: DocumentReader) -> Reply:
+    head = b'{"total_rows":%d,"offset":%d,"rows":[' % (total, min(skip, total))
+    return streamed_rows(head, page, b"]}", documents if call.flag("include_docs") else None)
 
 
 def streamed_rows(head: bytes, rows: list[dict[str, Any]], tail: bytes, documents: DocumentReader | None) -> Reply:
