@@ -93,7 +93,8 @@ def test_options_become_fields(server):
 def test_exit_codes_tell_a_refusal_from_bad_usage_and_from_no_answer(tmp_path, saved):
     with Server(tmp_path / "data") as server:
         assert server.cli("config", "upload", saved(config("mine"))).stdout == "mine\n"
-        assert server.cli("config", "upload", saved([config("mine")])).returncode == 1
+        assert server.cli("config", "upload", saved([config("mine")])).stdout == "mine\n"
+        assert server.cli("config", "upload", saved([config("mine") | {"type": "other"}])).returncode == 1
         assert server.cli("show", "nobody").returncode == 1
         assert server.cli("assign").returncode == 2
     assert server.cli("list").returncode == 3

@@ -5,7 +5,6 @@ import socket
 import stat
 from pathlib import Path
 
-import orjson
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
@@ -22,7 +21,10 @@ def refused(server, *arguments):
 
 
 def log_lines(server):
-    return [orjson.loads(line) for line in server.log.read_text().splitlines() if line.startswith("{")]
+    """All but the greeting, which goes to standard output."""
+    return [
+        orjson.loads(line) for line in server.log.read_text().splitlines() if not line.startswith("reqmgr is serving")
+    ]
 
 
 def test_a_port_or_a_data_folder_in_use_is_named(server, tmp_path):

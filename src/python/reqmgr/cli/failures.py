@@ -8,6 +8,7 @@ import click
 
 from reqmgr.cli.common import print_json, print_table, printable, shown, talks_to_server
 from reqmgr.client import Client
+from reqmgr.model.status import LIVE
 
 _MOST_LISTED = 5
 _SPREADS = {"memory_mb": "Peak memory, MB", "wall_s": "Wall time, s", "time_per_event_s": "Time per event, s"}
@@ -32,8 +33,8 @@ def failures(client: Client, name: str, tasks: tuple[str, ...], as_json: bool) -
             _print_task(summary)
         if any(summary["jobs"]["failed"] and not summary["recoveries"] for summary in summaries):
             _say(f"To see what a recovery would do: reqmgr recover {name} --dry-run")
-        if any(summary["suggestions"] for summary in summaries):
-            _say(f"To apply the suggestions while it runs: reqmgr tune {name}")
+        if any(summary["suggestions"] for summary in summaries) and client.spec(name)["status"] in LIVE:
+            _say(f"To apply the suggestions: reqmgr tune {name}")
 
 
 def _say(line: str = "") -> None:
@@ -81,7 +82,10 @@ def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     missing = summary["missing"]
     if missing["jobs"]:
         events = f"{'' if missing['events_exact'] else 'at least '}{missing['events']} events"
-        amounts = _counts({"files": len(missing["files"]), "lumis": missing["lumi_count"]})
+        files, lumi_count = len(missing["files"]), missing["lumi_count"]
+        amounts = _counts(
+            {"file" if files == 1 else "files": files, "lumi" if lumi_count == 1 else "lumis": lumi_count}
+        )
         yield "Missing", ", ".join(filter(None, (amounts, events if missing["events"] else "")))
     elif summary["jobs"]["failed"] and summary["recoveries"]:
         yield "Missing", "nothing"

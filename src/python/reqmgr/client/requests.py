@@ -103,6 +103,9 @@ class RequestCalls(Transport):
         query = {"dry_run": "true"} if dry_run else None
         return list(self.send("POST", "/couchdb/reqmgr_config_cache/_bulk_docs", {"docs": documents}, query).json())
 
+    def config(self, config_id: str) -> dict[str, Any]:
+        return dict(self.send("GET", f"/couchdb/reqmgr_config_cache/{segment(config_id)}").json())
+
     def campaign(self, name: str) -> dict[str, Any]:
         return dict(self.read(f"campaignconfig/{segment(name)}")[0])
 

@@ -95,7 +95,7 @@ def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> 
     finally:
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, signal.SIG_DFL)  # A second one ends the process at once.
-        engine.stop()
+        engine.exit()
 
 
 def _wake_waiters(service: Service) -> None:
