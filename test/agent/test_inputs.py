@@ -26,7 +26,7 @@ def spec_of(service, body, **assignment):
 
 
 def test_a_file_list_is_read_as_windows_saves_it(tmp_path):
-    text = json.dumps({DATASET: [LISTED | {"events": 30.0, "path": "a.root"}]}, indent=1)
+    text = json.dumps({DATASET: [LISTED | {"events": 30.0, "lumis": {"5": [["1", " 3"]]}, "path": "a.root"}]}, indent=1)
     (tmp_path / "files.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     expected = InputFile("/store/a.root", 30, {"5": [[1, 3]]}, path=str(tmp_path / "a.root"))
     assert read_file_list(tmp_path / "files.json") == {DATASET: [expected]}
@@ -35,7 +35,7 @@ def test_a_file_list_is_read_as_windows_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
-        ([LISTED | {"events": "30"}], "0.events"),
+        ([LISTED | {"events": "1.000"}], "0.events"),
         ([LISTED | {"lumi": {}}], "'lumi' was unexpected"),
         ([LISTED, LISTED], "listed twice"),
         ([LISTED | {"lumis": {"5": [[2, 1]]}}], "ends before it begins"),

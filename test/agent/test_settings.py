@@ -15,6 +15,15 @@ def test_the_example_settings_load_and_options_beat_them(tmp_path):
     assert len(open_catalogue(settings)("/Muons/Run2030A-v1/RAW")) == 3
 
 
+def test_numbers_as_text_and_another_letter_case_mean_the_same(tmp_path):
+    (tmp_path / "agent.toml").write_text(
+        'team = "7"\nslots = "4"\nrest_s = "0.5"\nbackend = "Local"\ncommand = ["echo", "1"]'
+    )
+    settings = load_settings(tmp_path / "agent.toml", {}, tmp_path)
+    assert (settings.team, settings.slots, settings.rest_s, settings.backend) == ("7", 4, 0.5, "local")
+    assert settings.command == ("echo", "1")
+
+
 def test_a_real_command_is_never_given_invented_files(tmp_path):
     (tmp_path / "agent.toml").write_text('team = "t"\r\ncommand = ["true"]\r\n', encoding="utf-8-sig")
     assert open_catalogue(load_settings(tmp_path / "agent.toml", {}, tmp_path))("/Muons/Run2030A-v1/RAW") == []

@@ -5,6 +5,7 @@ import socket
 import stat
 from pathlib import Path
 
+import orjson
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families

@@ -9,7 +9,7 @@ from typing import Any
 
 import requests
 
-from reqmgr.agent.documents import LUMIS, TEXT, TEXTS, WHOLE, check, closed_object
+from reqmgr.agent.documents import LUMIS, TEXT, TEXTS, WHOLE, closed_object, read
 from reqmgr.agent.errors import Outage
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.agent.work import InputFile, Lumis, count, united
@@ -65,7 +65,7 @@ def read_file_list(path: Traversable) -> dict[str, list[InputFile]]:
         listed = parse_json(path.read_bytes())
     except (OSError, Invalid) as error:
         raise Invalid(Problem(str(path), "malformed", str(error))) from None
-    check(listed, _FILE_LIST, str(path))
+    listed = read(listed, _FILE_LIST, str(path))
     for entries in listed.values():
         uses = Counter(entry["lfn"] for entry in entries)
         faults = ((entry["lfn"], _fault_of(entry, uses[entry["lfn"]])) for entry in entries)
@@ -85,11 +85,9 @@ def _fault_of(entry: dict[str, Any], uses: int) -> str | None:
 
 
 def _listed_file(entry: dict[str, Any], folder: Path) -> InputFile:
-    # JSON Schema takes 5.0 for a whole number.
-    lumis = {run: [[int(first), int(last)] for first, last in ranges] for run, ranges in entry["lumis"].items()}
     path = str(folder / entry["path"]) if "path" in entry else None
-    size, sites = int(entry.get("size", 0)), tuple(sorted(entry.get("sites", ())))
-    return InputFile(entry["lfn"], int(entry["events"]), united([lumis]), size, path, entry.get("block"), sites)
+    size, sites = entry.get("size", 0), tuple(sorted(entry.get("sites", ())))
+    return InputFile(entry["lfn"], entry["events"], united([entry["lumis"]]), size, path, entry.get("block"), sites)
 
 
 class Dbs:

@@ -1,5 +1,6 @@
 """Checks what the agent reads against JSON Schemas."""
 
+import re
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -8,6 +9,9 @@ from jsonschema.exceptions import best_match
 from reqmgr.model.problems import Invalid, Problem
 
 Schema = dict[str, Any]
+
+# As text. "1.000" is a thousand to some, so it is no whole number.
+_NUMBERS = {"integer": r"[0-9]{1,30}", "number": r"[0-9]{1,30}(\.[0-9]{1,30})?"}
 
 TEXT: Schema = {"type": "string", "minLength": 1}
 TEXTS: Schema = {"type": "array", "items": TEXT}
@@ -25,6 +29,27 @@ LUMIS: Schema = {
 
 def closed_object(*required: str, **properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
+
+
+def read(document: Any, schema: Schema, source: str) -> Any:
+    """What a person or a payload wrote, checked, with numbers as numbers and choices in lower case."""
+    tidied = _tidied(document, schema)
+    check(tidied, schema, source)
+    return tidied
+
+
+def _tidied(value: Any, schema: Schema) -> Any:
+    if isinstance(value, dict):
+        known, other = schema.get("properties", {}), schema.get("additionalProperties") or {}
+        return {key: _tidied(each, known.get(key, other)) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_tidied(each, schema.get("items", {})) for each in value]
+    if isinstance(value, str) and "enum" in schema:
+        return value.strip().lower()
+    if isinstance(value, str) and (form := _NUMBERS.get(schema.get("type", ""))) and re.fullmatch(form, value.strip()):
+        value = float(value) if "." in value else int(value)
+    # JSON Schema takes 5.0 for a whole number.
+    return int(value) if isinstance(value, float) and value.is_integer() and schema.get("type") == "integer" else value
 
 
 def check(document: Any, schema: Schema, source: str) -> None:

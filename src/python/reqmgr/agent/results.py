@@ -9,7 +9,7 @@ import msgspec
 from reqmgr.agent import disk
 from reqmgr.agent.backend import Ending
 from reqmgr.agent.description import Description
-from reqmgr.agent.documents import LUMIS, WHOLE, check, closed_object
+from reqmgr.agent.documents import LUMIS, WHOLE, closed_object, read
 from reqmgr.agent.inputs import Output
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.agent.work import united, within
@@ -60,18 +60,18 @@ def remove_outputs(outputs: list[Output], storage: Path) -> None:
 def _after_exit(folder: Path, description: Description, exit_code: int, storage: Path) -> Record:
     try:
         report = parse_json((folder / disk.REPORT).read_bytes()) if (folder / disk.REPORT).exists() else {}
-        check(report, _REPORT, "")
+        report = read(report, _REPORT, "")
     except (Invalid, OSError) as error:
         return {"exit_code": exit_code or BAD_REPORT, "reason": f"{disk.REPORT} is not valid: {error}"}
     # An exit status has only 8 bits, so a code in the report is the better one.
-    if exit_code := int(report.get("exit_code", 0)) or exit_code:
+    if exit_code := report.get("exit_code", 0) or exit_code:
         return {"exit_code": exit_code}
     try:
         outputs = _stage_out(folder, description, report.get("outputs", {}), storage)
     except OSError as error:
         remove_outputs(description["outputs"], storage)
         return {"staged_out": False, "phase": "stage-out", "reason": str(error)}
-    return {"staged_out": True, "outputs": outputs, "events": int(report["events"]) if "events" in report else None}
+    return {"staged_out": True, "outputs": outputs, "events": report.get("events")}
 
 
 def _stage_out(folder: Path, description: Description, reported: dict[str, Any], storage: Path) -> list[Output]:
@@ -91,7 +91,7 @@ def _stage_out(folder: Path, description: Description, reported: dict[str, Any],
                 **{name: output[name] for name in ("step", "module", "lfn")},
                 "path": str(target),
                 "size": target.stat().st_size,
-                "events": int(said.get("events", work["events"])),
+                "events": said.get("events", work["events"]),
                 "lumis": within(work["lumis"], united([said.get("lumis", {})])) or work["lumis"],
             }
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from reqmgr.agent.documents import TEXT, TEXTS, check, closed_object
+from reqmgr.agent.documents import TEXT, TEXTS, closed_object, read
 from reqmgr.model import names
 from reqmgr.model.problems import Invalid, Problem
 
@@ -81,8 +81,8 @@ def _read(file: Path) -> dict[str, Any]:
     return _checked(said, str(file), file.parent)
 
 
-def _checked(said: dict[str, Any], source: str, base: Path) -> dict[str, Any]:
-    check(said, _SCHEMA, source)
+def _checked(given: dict[str, Any], source: str, base: Path) -> dict[str, Any]:
+    said: dict[str, Any] = read(given, _SCHEMA, source)
     said |= {name: (base / Path(said[name]).expanduser()).resolve() for name in _PATHS if name in said}
     if "command" in said:
         program, *arguments = said["command"]
