@@ -95,8 +95,7 @@ def test_the_summary_counts_jobs_sites_memory_and_missing_work(either_server):
         ({"work": {"files": [1]}}, "work.files[0]"),
         ({"work": {"lumis": {"x": [[1, 2]]}}}, "work.lumis"),
         ({"work": {"lumis": {"1": [[2, 1]]}}}, "work.lumis"),
-        ({"work": {"lumis": {"1": [[1, 10**9]]}}}, "work.lumis"),
-        ({"work": {"lumis": {"1": [[1, 10**5]]}, "files": ["f"] * 101}}, "work.files"),
+        ({"work": {"lumis": {"1": [[2 * n, 2 * n] for n in range(4000)]}, "files": ["f"] * 4000}}, "work.files"),
     ],
 )
 def test_a_batch_with_a_bad_record_is_refused_whole_naming_the_record_and_the_field(client, name, changes, field):

@@ -100,7 +100,7 @@ class Events(Lumis):
         return [(piece["files"][0], piece["first_event"] + offset) for offset in range(piece["events"])]
 
     def documents(self, name, atoms):
-        return acdc_document(name, [1], lfn=atoms[0][0], first_event=atoms[0][1], events=len(atoms))
+        return acdc_document(name, [1], lfn=atoms[0][0], first_event=atoms[0][1] - 1, events=len(atoms))
 
     def check_totals(self, missing, atoms):
         assert (missing["files"], missing["events"]) == (sorted({file for file, _ in atoms}), len(atoms))
@@ -161,7 +161,7 @@ def advance(service, name, status):
 
 def lumis_in_the_acdc_view(service, name):
     listing, view = acdc_views.Listing(service, [name]), acdc_views.VIEWS["byCollectionName"]
-    ids = [row.id for row in listing.rows(view, acdc_views.Selection())]
+    ids = [row.id for row in listing.rows(view, acdc_views.Selection()).page]
     files = (file for body in listing.documents(ids).values() for file in orjson.loads(body)["files"].values())
     return {lumi for file in files for lumi in file["runs"][0]["lumis"]}
 

@@ -10,7 +10,7 @@ from reqmgr.agent import disk
 from reqmgr.agent.catalogues import Catalogue
 from reqmgr.agent.documents import check
 from reqmgr.agent.errors import Outage, Unrunnable
-from reqmgr.agent.inputs import Spec, first_input
+from reqmgr.agent.inputs import Spec, first_input, known_jobs
 from reqmgr.agent.jobs import Jobs, Shop
 from reqmgr.agent.results import remove_outputs
 from reqmgr.agent.splitting import ALGORITHMS
@@ -89,13 +89,26 @@ class Claim:
             return
         if not (jobs.first.is_open or jobs.halt):
             self._look_up_input(jobs)
-        while batch := jobs.unsent[:_RECORDS_AT_ONCE]:
-            self._client.report_attempts(self.name, batch, self._lease)
-            del jobs.unsent[: len(batch)]
+        self._report(jobs)
         if jobs.is_done:
             self._conclude(jobs)
         elif jobs.first.is_open and self._status in _RUNNING[:2]:
             self._move("running-open" if jobs.first.has_fresh_work else "running-closed")
+
+    def _report(self, jobs: Jobs) -> None:
+        """A record that the service will never take must cost no more than its own request."""
+        at_once = _RECORDS_AT_ONCE
+        while batch := jobs.unsent[:at_once]:
+            try:
+                self._client.report_attempts(self.name, batch, self._lease)
+                del jobs.unsent[: len(batch)]
+            except Refused as refusal:
+                if refusal.status not in (400, 413) and refusal.problems[0].code != "different":
+                    raise
+                if len(batch) == 1:
+                    self._discard_unreported(jobs)
+                    raise Unrunnable(f"the service refuses a record of {batch[0]['task']}: {refusal}") from None
+                at_once = len(batch) // 2
 
     def _refreshed(self) -> Jobs:
         # Reports go only under a lease with time to spare, so that none can cross with another agent's claim.
@@ -108,7 +121,7 @@ class Claim:
             spec = self._checked_spec()
             if self.jobs is None:
                 # The jobs of a later holder may have the same numbers as those in the folder.
-                reported = [] if self._is_lost else self._client.jobs(self.name)
+                reported = [] if self._is_lost else known_jobs(self._client, self.name)
                 self.jobs = Jobs(self._shop, self._folder, spec, reported)
         except BaseException:
             self.has_news = True

@@ -5,16 +5,25 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reqmgr.agent.catalogues import Catalogue
+from reqmgr.agent.documents import LUMIS, TEXT, WHOLE, check
 from reqmgr.agent.errors import Unrunnable
 from reqmgr.agent.splitting import split_files, split_generation
 from reqmgr.agent.work import InputFile, Lumis, Slice, Work, event_range, left_over, named_by, united, within
 from reqmgr.client import Client
+from reqmgr.model.problems import Invalid
 
 Spec = dict[str, Any]
 Task = dict[str, Any]
 Output = dict[str, Any]
 
 _GENERATED_RUN = "1"
+_OUTPUT_FIELDS = {
+    **dict.fromkeys(("step", "module", "lfn", "path"), TEXT),
+    "size": WHOLE,
+    "events": WHOLE,
+    "lumis": LUMIS,
+}
+_OUTPUT = {"properties": _OUTPUT_FIELDS, "required": [*_OUTPUT_FIELDS]}
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,18 @@ def first_input(client: Client, catalogue: Catalogue, spec: Spec) -> TaskInput:
     if not slices:
         raise Unrunnable(f"the request's run, block and lumi lists leave nothing of {dataset['name']}")
     return TaskInput(slices)
+
+
+def known_jobs(client: Client, name: str, task: str | None = None, verdict: str | None = None) -> list[dict[str, Any]]:
+    """The jobs that the service has heard of. It takes any outputs, but later tasks can read only ours."""
+    jobs = client.jobs(name, task, verdict)
+    for job in jobs:
+        for output in job["last_attempt"].get("outputs") or ():
+            try:
+                check(output, _OUTPUT, f"an output of {job['task']} job {job['job']} of {name}")
+            except Invalid as error:
+                raise Unrunnable(f"this agent cannot read {error}") from None
+    return jobs
 
 
 def later_input(spec: Spec, task: Task, outputs_of_parent: Iterable[Output]) -> TaskInput:
@@ -93,7 +114,7 @@ def _files_read_before(client: Client, catalogue: Catalogue, spec: Spec) -> list
     while not task["parent"] and spec["recovery"]:
         spec = client.spec(spec["recovery"]["parent"])
         task = next(each for each in spec["tasks"] if each["name"] == name)
-    jobs = client.jobs(spec["name"], task["parent"], "succeeded") if task["parent"] else []
+    jobs = known_jobs(client, spec["name"], task["parent"], "succeeded") if task["parent"] else []
     return [InputFile.written_as(output) for job in jobs for output in job["last_attempt"].get("outputs") or ()]
 
 

@@ -75,6 +75,8 @@ def _apply(
 ) -> None:
     if bool(names or names_file) == bool(filters):
         raise click.UsageError("give either names or filters")
+    if not all(value.strip() for values in filters.values() for value in values):
+        raise click.UsageError("a filter is blank, as from an unset variable, and could choose every request")
     listed = names_file.read().translate(str.maketrans(",;\"'", "    ")).split() if names_file else []
     chosen = client.names(**filters, sort="-priority") if filters else list(dict.fromkeys([*names, *listed]))
     # A dry run goes as one call, so that it sees two of its own requests wanting one dataset.

@@ -41,7 +41,7 @@ def takes_fields(command: Command) -> Command:
         for name, field in _BY_TASK.items():
             if said := options.pop(name):
                 fields[field] = _one_or_by_task(name, said)
-        fields |= {field: value for name, field in _SINGLE.items() if (value := options.pop(name)) is not None}
+        fields |= {field: _gathered(name, said) for name, field in _SINGLE.items() if (said := options.pop(name))}
         fields |= {"ScaleWithCores": True} if scale_with_cores else {}
         for setting in settings:
             _set(fields, setting)
@@ -52,7 +52,7 @@ def takes_fields(command: Command) -> Command:
         for name, field in _BY_TASK.items()
     ]
     options.append(click.option("--scale-with-cores", is_flag=True, help=_help("ScaleWithCores")))
-    options += [click.option(_option(name), help=_help(field)) for name, field in _SINGLE.items()]
+    options += [click.option(_option(name), multiple=True, help=_help(field)) for name, field in _SINGLE.items()]
     options.append(
         click.option(
             "--set", "settings", multiple=True, metavar="FIELD=VALUE", help="Any field, such as Task2.GlobalTag=X."
@@ -70,6 +70,14 @@ def takes_fields(command: Command) -> Command:
 def _help(field: str) -> str:
     parameter = PARAMETERS[field]
     return f"{field}{f' in {parameter.unit}' if parameter.unit else ''}. {parameter.help}"
+
+
+def _gathered(option: str, said: tuple[str, ...]) -> str:
+    if PARAMETERS[_SINGLE[option]].kind is Kind.NAMES:
+        return ",".join(said)
+    if len(set(said)) > 1:
+        raise click.UsageError(f"{_option(option)} is given twice, with different values")
+    return said[0]
 
 
 def _one_or_by_task(option: str, said: tuple[str, ...]) -> Any:
@@ -90,7 +98,10 @@ def _set(fields: dict[str, Any], setting: str) -> None:
     outer, dot, inner = path.strip().partition(".")
     is_note = outer in PARAMETERS and PARAMETERS[outer].kind is Kind.NOTE
     value = parse_json(text) if text.lstrip().startswith("{") and not is_note else text
-    if dot:
-        fields[outer] = {**(fields[outer] if isinstance(fields.get(outer), dict) else {}), inner: value}
-    else:
+    earlier = fields.get(outer)
+    if not dot:
         fields[outer] = value
+    elif earlier is None or isinstance(earlier, dict):
+        fields[outer] = {**(earlier or {}), inner: value}
+    else:
+        raise click.UsageError(f"{outer} is given both as one value and by task; name each task instead")

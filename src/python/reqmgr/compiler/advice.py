@@ -6,7 +6,8 @@ from reqmgr.compiler.job_size import filter_efficiency
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Record
-from reqmgr.model.spec import Spec, Task, TaskType
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
+from reqmgr.model.splitting import job_size
 
 _FEWEST_IN_A_LUMI = 20  # Below this, bookkeeping for each lumi outweighs its events.
 
@@ -51,11 +52,15 @@ def _oversized(task: Task) -> Iterator[Problem]:
 def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:
     layer, memory = record.layers[-1], task.settings["Memory"]
     had = old.memory_mb or old.memory_limit_mb
-    if memory.layer is layer and memory.value < had:
+    if layer.came_with(memory.layer) and memory.value < had:
         yield Problem(memory.said_as, "lower-memory", f"it lowers {task.name} from {had:g} to {memory.value:g} MB")
-    if task.cores != old.cores and memory.layer is not layer:
+    if task.cores != old.cores and not layer.came_with(memory.layer):
         change = f"{task.name} goes from {old.cores} to {task.cores} cores, and keeps {memory.value:g} MB"
         yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")
+    factor = layer.values.get("SplitFactor", 1)
+    factor = factor.get(task.name, 1) if isinstance(factor, dict) else factor
+    if factor > 1 and task.type in WORKERS and task.splitting == old.splitting:
+        yield Problem("SplitFactor", "adjusted", f"{task.name} stays at {job_size(task)} a job, which cannot shrink")
     is_acquired = any(earlier.status == "acquired" for earlier in record.layers)
     if task.type is TaskType.PRODUCTION and is_acquired and task.time_per_event_s != old.time_per_event_s:
         size = task.splitting["events_per_job"]

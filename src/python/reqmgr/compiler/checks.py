@@ -11,6 +11,7 @@ from reqmgr.model.parameters import HARDWARE, LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, quoted, suggestion
 from reqmgr.model.record import Layer, Record, Values
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
+from reqmgr.model.splitting import CUT_BY
 
 
 def map_problems(values: Values, shape: Shape) -> Iterator[Problem]:
@@ -47,6 +48,7 @@ def result_problems(record: Record, before: Spec | None, after: Spec) -> Iterato
         if task.memory_mb is not None:
             yield from _computed_resources(task, layer)
             yield from _job_size(record, before, after, task)
+            yield from _same_cut(record, before, task) if before else ()
     if before and after.recovery:
         yield from _same_outputs(record, before, after)
     if layer.status == "assigned":
@@ -124,6 +126,20 @@ def _job_size(record: Record, before: Spec | None, after: Spec, task: Task) -> I
             yield Problem(job_path, "invalid", message)
     elif lumi > job and not after.recovery:
         yield Problem(lumi_path, "invalid", f"a lumi of {lumi} events does not fit in a job of {job}")
+
+
+def _same_cut(record: Record, before: Spec, task: Task) -> Iterator[Problem]:
+    """Done and missing work is counted in what it was cut by, so another cut would lose events or repeat them."""
+    old = before.tasks.get(task.name)
+    said = task.settings.get("SplittingAlgo")
+    if old is None or said is None or len(cuts := {CUT_BY.get(each.algorithm) for each in (old, task)}) == 1:
+        return
+    path, cut = said.said_as, CUT_BY.get(old.algorithm, "files")
+    if any(layer.status == "acquired" for layer in record.layers[:-1]):
+        yield Problem(path, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
+    elif "events" in cuts and task.parent is None and any(layer.status == "acquired" for layer in record.inherited):
+        message = f"the failed work of {task.name} is listed by {cut}, so it cannot change to or from EventBased"
+        yield Problem(path, "immutable", message)
 
 
 def _same_outputs(record: Record, before: Spec, after: Spec) -> Iterator[Problem]:

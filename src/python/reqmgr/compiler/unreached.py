@@ -33,6 +33,10 @@ def _reads_parents(spec: Spec, link: str | None) -> bool:
     return bool(task and task.splitting.get("include_parents"))
 
 
+def _runs_link(spec: Spec, link: str | None) -> bool:
+    return any(step.link == link for task in spec.tasks.values() if task.type in WORKERS for step in task.steps)
+
+
 def _names_outputs(spec: Spec, link: str | None) -> bool:
     if spec.request_type == STEP_CHAIN:
         return link == spec.top.name or (link is None and "PrimaryDataset" not in spec.top.settings)
@@ -86,6 +90,10 @@ _USED_ONLY: dict[str, tuple[Use, str]] = {
         lambda spec, _: spec.value("MergedLFNBase").endswith("/" + spec.value("PhysicsGroup").lower()),
         "MergedLFNBase already ends in a folder of its own",
     ),
+    **dict.fromkeys(
+        ("MCPileup", "DataPileup"),
+        (_runs_link, "it is for a task that this resubmission does not run"),
+    ),
     "RobustMerge": (_has(TaskType.MERGE), "there is no merge task"),
     "LumiList": (_masks, "it counts only for a task that reads files; in a StepChain, in the first step"),
     "PrimaryDataset": (_names_outputs, "the first task's, or else the input's, names the outputs"),
@@ -106,9 +114,21 @@ def unreached(spec: Spec, layer: Layer) -> Iterator[Problem]:
                 says_nothing_new = value == parameter.default or (not value and parameter.default is NO_DEFAULT)
                 if parameter.group == "Resources" or not says_nothing_new:
                     yield Problem(path, "no-effect", f"it reaches no task: {why}")
+    yield from _beaten_entries(spec, layer)
     for task in spec.tasks.values():
         if task.type in WORKERS:
             yield from _inexact(task, layer)
+
+
+def _beaten_entries(spec: Spec, layer: Layer) -> Iterator[Problem]:
+    """A map's entries for links that have another value of their own in the same layer."""
+    maps = {field: value for field, value in layer.values.items() if isinstance(value, dict)}
+    for link in spec.links.values() if maps else ():
+        for field, entries in maps.items():
+            own, setting = wire_path(link.key, field), link.settings.get(field)
+            is_own = link.key and setting and setting.layer is layer and setting.said_as == own
+            if is_own and entries.get(link.name) not in (None, layer.links[link.key][field]):
+                yield Problem(f"{field}.{link.name}", "no-effect", f"it reaches no task: {own} counts instead")
 
 
 def _reached_paths(spec: Spec, layer: Layer) -> set[str]:
@@ -147,8 +167,8 @@ def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | No
     if field == "ScaleWithCores":
         return "" if reached else "no task's cores changed without its Memory and TimePerEvent being given too"
     if field == "IgnoredOutputModules":
-        known = {output.module for each in spec.links.values() for output in each.outputs}
-        return ", ".join(f"no task has an output module {name}" for name in value if name not in known)
+        known = {output.module for task in spec.tasks.values() for output in task.outputs}
+        return ", ".join(f"none that it runs has an output module {name}" for name in value if name not in known)
     if (
         reached
         or parameter.reach in (Reach.REQUEST, Reach.RECORD)
@@ -161,13 +181,13 @@ def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | No
         return "a StepChain runs as one job, so the top-level Memory counts"
     if spec.request_type == STEP_CHAIN and parameter.group == "Splitting" and link != spec.top.name:
         return f"a StepChain runs as one job, so Step1.{field} counts"
+    if isinstance(value, dict) and not spec.recovery:
+        return ""  # Each entry was beaten by its link's own value, and has its own warning.
     if (link and link not in spec.tasks) or isinstance(value, dict):
         return "it is for tasks that this resubmission does not run"
     task = spec.tasks[link] if link else spec.top
     if parameter.group == "Splitting":
-        return (
-            f"{task.name} is split by {task.algorithm}, which takes {' and '.join(EDITABLE[task.algorithm].values())}"
-        )
+        return _why_not_split_so(spec, task, field, link)
     if parameter.reach is Reach.MERGES:
         return "there is no merge task"
     if parameter.reach is Reach.HARVESTS:
@@ -183,12 +203,21 @@ def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | No
     return f"a single value goes to production, processing and skim tasks, and there are none{by_name}"
 
 
+def _why_not_split_so(spec: Spec, task: Task, field: str, link: str | None) -> str:
+    takes, key = EDITABLE[task.algorithm].values(), spec.links[task.link].key
+    if link is None and key and task.type in WORKERS:
+        return f"it is for {next(iter(spec.links))}, which this resubmission does not run; use {wire_path(key, field)}"
+    if field == "EventsPerLumi" and field in takes:
+        return ""  # It was cut to fit a job, which has its own warning.
+    return f"{task.name} is split by {task.algorithm}, which takes {' and '.join(takes)}"
+
+
 def _inexact(task: Task, layer: Layer) -> Iterator[Problem]:
     algorithm = task.settings.get("SplittingAlgo")
     if algorithm and algorithm.layer is layer and algorithm.value != task.algorithm:
         yield Problem(algorithm.said_as, "no-effect", f"{task.name} generates its events, so it is always EventBased")
     job, lumi = task.settings.get("EventsPerJob"), task.settings.get("EventsPerLumi")
-    if job and job.layer is layer and job.inputs and job.inputs[0][0] == "EventsPerJob":
+    if job and layer.came_with(job.layer) and job.inputs and job.inputs[0][0] == "EventsPerJob":
         yield Problem(job.said_as, "adjusted", f"{task.name} gets {job_size(task)} a job: {job.formula}")
-    if lumi and lumi.layer is None and lumi.replaced and lumi.replaced.layer is layer:
+    if job and lumi and lumi.layer is None and lumi.replaced and (lumi.replaced.layer is layer or job.layer is layer):
         yield Problem(lumi.replaced.said_as, "adjusted", f"{task.name} gets {lumi.value}: a lumi must fit in a job")

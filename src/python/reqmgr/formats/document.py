@@ -94,12 +94,15 @@ def top_level_fields(spec: Spec) -> Document:
     for name in dormant if spec.request_type == TASK_CHAIN else (*dormant, "IgnoredOutputModules"):
         if name in fields and _is_default(spec.settings[name]):
             del fields[name]
+    first = next(iter(spec.links.values()))
     for name in _BY_TASK:
         if isinstance(fields.get(name), dict):
-            homes = ((task, settings_of(spec, task)) for task in fields[name])
+            # Where the first task has no field of its own, only the map can show its value.
+            unnamed = () if name in _IN_LINKS.get(first.key[:4], ()) else (first.name,)
+            homes = ((task, settings_of(spec, task)) for task in (*unnamed, *fields[name]))
             fields[name] = {task: home[name].value for task, home in homes if name in home}
     if "SplittingAlgo" in fields:
-        top = settings_of(spec, next(iter(spec.links)))
+        top = settings_of(spec, first.name)
         fields |= {name: top[name].value for name in _FOLLOW_THE_TOP_TASK}
     harvests = (task for task in spec.tasks.values() if task.algorithm == "Harvest" and task.name not in spec.links)
     if len(memories := {task.memory_mb for task in harvests}) == 1:

@@ -16,7 +16,7 @@ This page is generated from the declarations: `python -m reqmgr.formats.referenc
 - **When** is C for creation and cloning, R for resubmission, A for assignment and any edit before it, L for live
   edits until the request completes, and F for afterwards.
 - Numbers may be sent as text, flags as `"true"` or `"false"` in any case, and lists as text split at commas,
-  semicolons or spaces. Null or blank text means "not given".
+  semicolons or spaces. Null means "not given". So does blank text, but it empties a list or a text that may be empty.
 """
 _NUMBERS = (Kind.WHOLE, Kind.NUMBER, Kind.PRIORITY, Kind.MEMORY)
 _KIND_WORDS = {

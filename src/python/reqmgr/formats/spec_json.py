@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from reqmgr.formats.splitting import lfn_counter
 from reqmgr.model.job import job_needs
 from reqmgr.model.spec import Output, Spec, Step, Task
 
@@ -58,7 +59,7 @@ def _task(spec: Spec, task: Task) -> dict[str, Any]:
             # Masks can be long and many tasks share one, so each stands once, in `lumi_masks`.
             "lumi_mask": task.link if task.lumi_mask else None,
         },
-        "splitting": {"algorithm": task.algorithm, **task.splitting},
+        "splitting": {"algorithm": task.algorithm, **task.splitting, **lfn_counter(spec, task)},
         "memory_mb": task.memory_mb,
         "memory_limit_mb": task.memory_limit_mb,
         "cores": task.cores,

@@ -24,9 +24,12 @@ def agent_splitting(spec: Spec, task: Task) -> dict[str, Any]:
             "couchDB": spec.recovery.database,
             "owner": owner(spec),
             "group": spec.value("Group"),
-            "initial_lfn_counter": LFN_COUNTER_STEP * spec.recovery.depth,
         }
-    return parameters
+    return parameters | lfn_counter(spec, task)
+
+
+def lfn_counter(spec: Spec, task: Task) -> dict[str, int]:
+    return {"initial_lfn_counter": LFN_COUNTER_STEP * spec.recovery.depth} if spec.recovery and not task.parent else {}
 
 
 def owner(spec: Spec) -> str:

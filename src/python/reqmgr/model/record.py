@@ -26,6 +26,8 @@ class LayerKind(StrEnum):
 
 # These decide which tasks there are. Later layers only change values.
 FOUNDING = frozenset({LayerKind.DEFAULTS, LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE})
+# The layer that a write puts below the caller's own.
+_WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,12 @@ class Layer:
     @property
     def says_anything(self) -> bool:
         return bool(self.values or self.links or self.tasks)
+
+    def came_with(self, other: "Layer | None") -> bool:
+        """Whether `other` is this layer, or the copy or campaign that the same write put below it."""
+        if other is None:
+            return False
+        return other.id == self.id or (other.request == self.request and other.kind is _WRITTEN_WITH.get(self.kind))
 
 
 class OutputModule(NamedTuple):

@@ -25,6 +25,8 @@ EDITABLE: dict[str, dict[str, str]] = {
     "MinFileBased": {"files_per_job": "FilesPerJob"},
 }
 WORKER_ALGORITHMS = ("EventAwareLumiBased", "LumiBased", "EventBased", "FileBased", "TwoFileBased")
+# What tells the work of one of an algorithm's jobs from another's. The algorithms that are not here take whole files.
+CUT_BY = {"EventBased": "events", "LumiBased": "lumis", "EventAwareLumiBased": "lumis", "Harvest": "lumis"}
 # What older operators' scripts call them.
 OLD_SPELLINGS = {
     "avg_events_per_job": "events_per_job",

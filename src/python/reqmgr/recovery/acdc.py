@@ -51,7 +51,8 @@ def work_in(document: Document, task: Task) -> Iterator[Work]:
         elif is_fake:
             yield Work((), lumis, file.first_event, file.events)
         elif task.algorithm == "EventBased":
-            yield Work((name,), lumis, file.first_event or 0, file.events, file.locations)
+            # WMCore says how many events to skip, and a record gives the first one's position.
+            yield Work((name,), lumis, (file.first_event or 0) + 1, file.events, file.locations)
         else:
             # Where a job took some lumis of a file, `events` is still the whole file's.
             events = None if lumis and task.algorithm.endswith("LumiBased") else file.events
@@ -71,9 +72,10 @@ def document_of(work: Work, spec: Spec, task: Task, fake_suffix: str) -> dict[st
     is_generator = task.type is TaskType.PRODUCTION or not work.files
     names = (f"{FAKE_FILE}-{fake_suffix}",) if is_generator else work.files
     share, extra = divmod(work.events or 0, len(names))
+    first_event = (work.first_event or 0) if is_generator else (work.first_event or 1) - 1
     common: dict[str, Any] = {
         "size": 0,
-        "first_event": (work.first_event or 0) if task.algorithm == "EventBased" else 0,
+        "first_event": first_event if task.algorithm == "EventBased" else 0,
         "last_event": 0,
         "merged": not is_generator and not any("/unmerged/" in name for name in names),
         "id": None,

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reqmgr.model.names import SITE
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
-from reqmgr.model.splitting import job_size, size_parameter
+from reqmgr.model.splitting import CUT_BY, job_size, size_parameter
 from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.blame import SEVERAL_JOBS, Blame
 from reqmgr.recovery.exit_codes import NEEDS_A_PERSON, OUT_OF_DISK, Cause
@@ -30,6 +30,7 @@ class Evidence:
     known_from_documents: int  # Failed jobs with no attempt, and so no cause.
     holders: Collection[frozenset[str]]  # For each piece of missing work that says so, the sites that hold its input.
     memory_cap_mb: int
+    merged_in_vain: Sequence[str] = ()  # Merge tasks that have written some of this work to a dataset already.
 
     def facts(self, kind: Kind) -> list[tuple[Fact, int]]:
         """Of a kind whose first value is a verdict, without it."""
@@ -49,7 +50,7 @@ class Reason(NamedTuple):
 class Obstacle(NamedTuple):
     code: str
     message: str
-    jobs: int  # Those that a retry cannot help.
+    jobs: int | None  # Those that a retry cannot help. None for a doubt, which never declines.
     lifted_by: str = ""  # A field whose value, if the caller gives one, takes the obstacle away.
 
 
@@ -65,8 +66,8 @@ class Proposal:
 
     def declined_for(self, overridden: Collection[str]) -> list[Obstacle]:
         """A task has one resubmission, so it is made if it can help even one job."""
-        standing = [each for each in self.obstacles if each.lifted_by not in overridden]
-        return standing if sum(each.jobs for each in standing) >= self.failed_jobs else []
+        standing = [each for each in self.obstacles if each.lifted_by not in overridden and each.jobs is not None]
+        return standing if sum(each.jobs or 0 for each in standing) >= self.failed_jobs else []
 
 
 def propose(evidence: Evidence) -> Proposal:
@@ -97,6 +98,11 @@ def _request_obstacles(evidence: Evidence, proposal: Proposal) -> None:
         found["generations"] = f"{spec.recovery.depth} generations of resubmission have been spent on this work"
     if spec.status in CANCELLED:
         found["cancelled"] = f"the request is {spec.status}, and has let go of its datasets"
+    if evidence.merged_in_vain:
+        found["already-merged"] = (
+            f"{', '.join(evidence.merged_in_vain[:3])} wrote some of this work to a dataset before an abort, "
+            "and it would be there twice unless those files are removed first"
+        )
     if evidence.task.splitting.get("lheInputFiles"):
         found["lhe-input"] = "the task reads LHE files, which a resubmission may read from the wrong event"
     proposal.obstacles += (Obstacle(code, message, proposal.failed_jobs) for code, message in found.items())
@@ -147,22 +153,35 @@ def _smaller_jobs(evidence: Evidence, proposal: Proposal) -> None:
     if task.type not in WORKERS:
         proposal.remark(f"{what}, but a {task.type} task has no job size to divide")
     elif task.splitting[size_parameter(task.algorithm)[0]] <= task.splitting.get("events_per_lumi", 1):
-        proposal.obstacles.append(
-            Obstacle("smallest-job", f"{what}, and a job of {job_size(task)} cannot shrink", jobs)
-        )
+        message = f"{what}, and a job of {job_size(task)} cannot shrink"
+        proposal.obstacles.append(Obstacle("smallest-job", message, jobs, "SplittingAlgo"))
     else:
         factor, why = _split_factor(evidence)
         proposal.fields["SplitFactor"] = {task.name: factor}
         proposal.reasons.append(Reason("SplitFactor", 1, factor, f"{what} at {job_size(task)} a job: {why}"))
+        if smallest := sum(jobs for held, jobs in _held_by_timed_out(evidence) if held == 1):
+            unit = CUT_BY.get(task.algorithm, "files").removesuffix("s")
+            message = f"{_jobs(smallest)} that ran out of time held one {unit}, which no job size can divide"
+            proposal.obstacles.append(Obstacle("one-piece", message, None))  # A quicker node may yet finish them.
+
+
+def _held_by_timed_out(evidence: Evidence) -> list[tuple[int, int]]:
+    """How many of what the task is cut by they held, where that is known, and how many such jobs there were."""
+    place = ("events", "lumis", "files").index(CUT_BY.get(evidence.task.algorithm, "files"))
+    return [(held[place], jobs) for held, jobs in evidence.facts(Kind.TIME_OUT) if held[place]]
 
 
 def _split_factor(evidence: Evidence) -> tuple[float, str]:
     task, target_s = evidence.task, evidence.spec.value("JobTargetSeconds")
     size = task.splitting.get("events_per_job")
-    largest = max((events for (events,), _ in evidence.facts(Kind.TIME_OUT) if events), default=None)
+    largest = max((events for (events, *_), _ in evidence.facts(Kind.TIME_OUT) if events), default=None)
     choices = [(2.0, "halve it")]
     if size and largest and largest < size and task.type is not TaskType.PRODUCTION:
         choices.append((2 * size / largest, f"halve the {largest} events that those jobs really held"))
+    held = max((held for held, _ in _held_by_timed_out(evidence)), default=0)
+    if not size and 1 < held < (allowed := task.splitting[size_parameter(task.algorithm)[0]]):
+        unit = CUT_BY.get(task.algorithm, "files")
+        choices.append((2 * allowed / held, f"halve the {held} {unit} that those jobs really held"))
     times = Spread(evidence.tally[Kind.TIME_PER_EVENT])
     if times.count and (events := size or largest):
         p95 = times.percentile(95)

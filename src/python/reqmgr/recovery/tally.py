@@ -14,8 +14,9 @@ from msgspec import Struct
 from reqmgr.model.attempt import Entry, Work
 from reqmgr.recovery.exit_codes import Cause
 from reqmgr.recovery.verdicts import Job, is_suspect
+from reqmgr.recovery.work import lumi_count
 
-RULES = 1  # Raise it when verdicts or facts change: stores then count again from the records.
+RULES = 2  # Raise it when verdicts or facts change: stores then count again from the records.
 
 
 class Kind(IntEnum):
@@ -30,7 +31,7 @@ class Kind(IntEnum):
     WALL = 6  # seconds
     TIME_PER_EVENT = 7  # seconds, of a success
     MEMORY_KILL = 8  # verdict, the limit that it ran under, the memory that it needs
-    TIME_OUT = 9  # verdict, the job's events
+    TIME_OUT = 9  # verdict, the job's events, lumis and files
     BAD_INPUT = 10  # verdict
     TRANSFER_FAILED = 11  # a site at which the job could not read its input or stage out
 
@@ -46,6 +47,9 @@ class Tally:
 
     def __getitem__(self, kind: Kind) -> list[tuple[Fact, int]]:
         return self._counts[kind]
+
+    def with_facts(self, more: Iterable[tuple[Fact, int]]) -> "Tally":
+        return Tally([*(((kind, *fact), count) for kind in Kind for fact, count in self[kind]), *more])
 
     def total(self, kind: Kind) -> int:
         return sum(count for _, count in self._counts[kind])
@@ -110,7 +114,8 @@ def _setback(job: Job) -> Iterator[Fact]:
     if cause is Cause.MEMORY:
         yield Kind.MEMORY_KILL, verdict, job.last.limit_mb, memory_needed(job.last)
     elif cause is Cause.TIME:
-        yield Kind.TIME_OUT, verdict, job.work.events if job.work else None
+        work = job.work or Work()
+        yield Kind.TIME_OUT, verdict, work.events, lumi_count(work.lumis), len(work.files)
     elif cause is Cause.INPUT and len(_sites_of(job, Cause.INPUT)) > 1:
         yield Kind.BAD_INPUT, verdict
 

@@ -17,8 +17,7 @@ from reqmgr.schemas.values import choice
 
 T = TypeVar("T")
 
-MOST_LUMIS = 100_000  # In one job. ACDC documents list them one by one, under each of its files.
-MOST_FILES_BY_LUMIS = 10_000_000
+MOST_FILES_BY_RANGES = 10_000_000  # In one job. What is done is kept file by file.
 LARGEST_RECORD_MB = 2  # Well inside what CouchDB takes as a document.
 MOST_PROBLEMS = 50
 
@@ -152,12 +151,10 @@ def _tidy(work: Work | None) -> None:
         for first, last in ranges:
             if first > last:
                 raise Invalid(Problem("work.lumis", "invalid", f"the range [{first}, {last}] ends before it starts"))
-            count += last - first + 1
+        count += len(ranges)
         if len(ranges) > 1:
             work.lumis[run] = [(first, last) for first, last in joined(ranges)]
         elif not ranges:
             del work.lumis[run]
-    if count > MOST_LUMIS:
-        raise Invalid(Problem("work.lumis", "too-many", f"a job can have at most {MOST_LUMIS} lumis"))
-    if len(work.files) * count > MOST_FILES_BY_LUMIS:
-        raise Invalid(Problem("work.files", "too-many", f"files x lumis can be at most {MOST_FILES_BY_LUMIS}"))
+    if len(work.files) * count > MOST_FILES_BY_RANGES:
+        raise Invalid(Problem("work.files", "too-many", f"files x lumi ranges can be at most {MOST_FILES_BY_RANGES}"))

@@ -14,7 +14,7 @@ from reqmgr.model.parameter import LARGEST_WHOLE, Kind, Parameter
 from reqmgr.model.problems import Invalid, quoted, suggestion
 from reqmgr.schemas.json_input import parse_json
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _SEPARATORS = re.compile(r"""[\s,;\[\]'"]+""")
 _GPU_REQUIRED = ("GPUMemoryMB", "CUDARuntime", "CUDACapabilities")
 GPU_KEYS = (*_GPU_REQUIRED, "GPUName", "CUDADriverVersion", "CUDARuntimeVersion")
@@ -30,14 +30,19 @@ def number(value: Any, minimum: float, maximum: float, *, whole: bool = False, u
     if isinstance(value, str) and len(value) < 100 and _NUMBER.fullmatch(value.strip()):
         parsed = float(value)
     if type(parsed) not in (int, float):
-        has_comma = isinstance(value, str) and "," in value
-        expected(what, value, "; write it without commas, and with a point for decimals" if has_comma else "")
+        expected(what, value, _number_hint(value) if isinstance(value, str) else "")
     if not minimum <= parsed <= maximum:
         highest = "2^53" if maximum == LARGEST_WHOLE else f"{maximum:.0f}"
         expected(f"{what} from {minimum:g} to {highest}", value)
     if whole and parsed != int(parsed):
         expected(what, value)
     return int(parsed) if parsed == int(parsed) else float(parsed)
+
+
+def _number_hint(text: str) -> str:
+    if text.strip().startswith("+"):
+        return "; only Memory takes an increase, so give the value itself"
+    return "; write it without commas, and with a point for decimals" if "," in text else ""
 
 
 def whole(value: Any, minimum: float = 1, maximum: float = LARGEST_WHOLE) -> int:

@@ -11,13 +11,15 @@ import orjson
 
 from reqmgr.formats.couch_rows import Row, Selected, Selection, selected
 from reqmgr.model.attempt import Work
-from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
+from reqmgr.model.problems import NotFound, Problem, TooLarge, quoted, suggestion
 from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
 from reqmgr.recovery.acdc import document_of
+from reqmgr.recovery.work import lumi_count
 from reqmgr.service import acdc
 from reqmgr.service.context import Service
 from reqmgr.service.missing import Losses
 
+MOST_LUMIS, MOST_FILES_BY_LUMIS = 1_000_000, 10_000_000
 _FROM_ATTEMPTS = ":attempts-"
 
 
@@ -114,11 +116,20 @@ def _from_attempts(service: Service, spec: Spec) -> Iterator[Listed]:
     losses = Losses(service)
     for task in (task for task in spec.tasks.values() if task.type not in HOUSEKEEPING):
         for work in losses.beyond_documents(spec, task):
+            _check_listable(work, task)
             content = msgspec.json.encode((task.name, work.files, work.lumis, work.first_event))
             digest = hashlib.sha256(content).hexdigest()[:32]
             key, revision = f"{spec.name}{_FROM_ATTEMPTS}{digest}", f"1-{digest}"
             read = partial(_written_out, {"_id": key, "_rev": revision}, work, spec, task, digest)
             yield Listed(key, revision, spec.name, task.path, len(work.files) or 1, None, read)
+
+
+def _check_listable(work: Work, task: Task) -> None:
+    """A document lists a job's lumis one by one, under each of its files."""
+    lumis = lumi_count(work.lumis)
+    if lumis > MOST_LUMIS or len(work.files) * lumis > MOST_FILES_BY_LUMIS:
+        limits = f"{MOST_LUMIS} lumis, or {MOST_FILES_BY_LUMIS} files x lumis"
+        raise TooLarge(Problem(task.name, "too-large", f"a failed job is past an ACDC document's limit of {limits}"))
 
 
 def _written_out(identity: dict[str, str], work: Work, spec: Spec, task: Task, digest: str) -> dict[str, Any]:

@@ -64,8 +64,8 @@ def _names(service: Service, body: dict[str, Any]) -> list[str]:
         filters = {
             key: value if isinstance(value, list) else [value] for key, value in as_object(query, "query").items()
         }
-        if not any(str(value).strip() for values in filters.values() for value in values):
-            raise Invalid(Problem("query", "invalid", "an empty query would change every request; give a filter"))
+        if not (filters and all(values and all(str(each).strip() for each in values) for values in filters.values())):
+            raise Invalid(Problem("query", "invalid", "an empty query or a blank filter could choose every request"))
         names = service.store.find(query_of(filters, "-priority", limit=MOST_REQUESTS + 1))
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise Invalid(Problem("names", "invalid", "expected a list of request names"))

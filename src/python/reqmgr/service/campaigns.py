@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 from jsonschema import Draft202012Validator
 
-from reqmgr.model.parameter import RERECO, Stage
+from reqmgr.model.parameter import RERECO, STORE_RESULTS, Stage
 from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, refuse
 from reqmgr.model.record import Layer, LayerKind
@@ -64,6 +64,8 @@ def campaign_layers(service: Service, write: Write, request: Request, said: Said
         return ()
     parents_own = (*NAME_PARTS, *LFN_BASES) if spec.recovery else ()
     values = {name: value for name, value in supplied.items() if name not in parents_own}
+    if spec.request_type == STORE_RESULTS:
+        values.pop("MergedLFNBase", None)  # Its PhysicsGroup has said where its files go.
     _keep_site_lists_apart(values, said, request)
     steps = [step for task in spec.tasks.values() for step in task.steps]
     if not spec.top.dataset:
@@ -85,3 +87,5 @@ def _keep_site_lists_apart(values: dict[str, Any], said: Said, request: Request)
     if "SiteWhitelist" in values:
         banned = callers["SiteBlacklist"] or values.get("SiteBlacklist", ())
         values["SiteWhitelist"] = [site for site in values["SiteWhitelist"] if site not in banned]
+        if banned and not (values["SiteWhitelist"] or callers["SiteWhitelist"]):
+            said.problems.append(Problem("SiteWhitelist", "required", "every site of the campaign's is blacklisted"))

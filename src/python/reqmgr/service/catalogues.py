@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from reqmgr.model.problems import Problem, suggestion
-from reqmgr.model.record import Layer, LayerKind
+from reqmgr.model.record import Layer
 from reqmgr.model.spec import Setting, Spec
 from reqmgr.service.context import Service
 from reqmgr.service.dbs import Dbs, Question
 
-# The layer that a write puts below the caller's own.
-_WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 _STORAGE_SUFFIX = re.compile(r"_(Disk|Tape|MSS|Buffer|Export)$")
 _DBS_INSTANCE = re.compile(r"/dbs/[^/]+/([^/]+)/DBS")
 _MOST_SUGGESTIONS = 20
@@ -76,16 +74,12 @@ def _new_names(spec: Spec, layer: Layer, *parameters: str) -> list[tuple[str, st
 
 def _brought_in(setting: Setting, layer: Layer) -> list[Any]:
     earlier: Setting | None = setting
-    while earlier and earlier.layer and _is_of_this_write(earlier.layer, layer):
+    while earlier and layer.came_with(earlier.layer):
         earlier = earlier.replaced
     if earlier is setting:
         return []
     already = set(_members(earlier.value)) if earlier else set()
     return [member for member in _members(setting.value) if member not in already]
-
-
-def _is_of_this_write(other: Layer, layer: Layer) -> bool:
-    return other.id == layer.id or (other.request == layer.request and other.kind is _WRITTEN_WITH.get(layer.kind))
 
 
 def _members(value: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from reqmgr.model.parameter import RESUBMISSION, Stage
 from reqmgr.model.parameters import PARAMETERS, stages_of
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer, LayerKind, Record, Values
-from reqmgr.model.spec import Setting, Spec, TaskType
+from reqmgr.model.spec import Setting, Settings, Spec, TaskType
 from reqmgr.schemas.request import Said, as_object
 from reqmgr.service.context import Request, Service
 from reqmgr.service.creation import defaults_layer, founded, new_name, read_new_request, request_type_of
@@ -42,8 +42,8 @@ def plan_clone(service: Service, write: Write, source: Request, body: Any) -> Pl
 
 def _copy_of_resubmission(write: Write, source: Request, name: str, said: Said) -> Record:
     """The same cut of the same snapshot, with the same overrides. It writes to the same datasets."""
-    for field in ("OriginalRequestName", "InitialTaskPath"):
-        if said.values.pop(field, source.spec.value(field)) != source.spec.value(field):
+    for field, others in {"OriginalRequestName": (), "InitialTaskPath": (source.spec.top.name,)}.items():
+        if said.values.pop(field, None) not in (None, source.spec.value(field), *others):
             said.problems.append(Problem(field, "immutable", "a clone recovers the same task; resubmit the other one"))
     keep_what_may_change(said, source.spec, Stage.RESUBMISSION)
     layers = []
@@ -75,7 +75,8 @@ def _copy_of_original(service: Service, write: Write, source: Request, name: str
     for link in spec.links.values():
         settings = settings_of(spec, link.name)
         if link.key:
-            links[link.key] = {f: value for f, value in link_fields(spec, link, top_level).items() if settings[f].layer}
+            shown = link_fields(spec, link, top_level)
+            links[link.key] = {field: value for field, value in shown.items() if not _is_derived(field, settings)}
         elif "EventsPerJob" in settings and _was_said(settings["EventsPerJob"]):
             values["EventsPerJob"] = settings["EventsPerJob"].value
     copy = write.layer(LayerKind.COPY, name, values=values, links=links)
@@ -85,6 +86,12 @@ def _copy_of_original(service: Service, write: Write, source: Request, name: str
     tasks = _beyond_the_document(spec, compile_record(draft))
     count = said.values.get(spec.request_type)
     return replace(draft, layers=(bottom, _next_version(copy, tasks, count)))
+
+
+def _is_derived(field: str, settings: Settings) -> bool:
+    """A lumi that is smaller than its job was kept through a change of job size, and could not be derived again."""
+    is_kept_lumi = field == "EventsPerLumi" and settings[field].value != settings["EventsPerJob"].value
+    return settings[field].layer is None and not is_kept_lumi
 
 
 def _was_said(setting: Setting) -> bool:

@@ -3,8 +3,8 @@
 import re
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
-from itertools import count
 from typing import Any
 
 from marshmallow import ValidationError
@@ -28,7 +28,7 @@ from reqmgr.service.writes import Plan, Write
 
 LONGEST_NAME = 100  # What agents' databases hold.
 _NAME_OVERHEAD = len("__261231_235959_9999")
-_serial = count(secrets.randbelow(10_000))  # Counted, not drawn, so that two names in one second always differ.
+_recent_suffixes: deque[int] = deque(maxlen=1000)
 
 ConfigSource = Callable[[Service, Iterable[str]], Configs]
 
@@ -57,7 +57,15 @@ def new_name(write: Write, request_string: str | None, said: Said) -> str:
         message = f"it has {len(request_string)} characters, and {room} fit in a request's name of {LONGEST_NAME}"
         said.problems.append(Problem("RequestString", "too-long", message))
     now = time.strftime("%y%m%d_%H%M%S", time.gmtime())
-    return f"{_login(write)}_{request_string}_{now}_{next(_serial) % 10_000}"
+    return f"{_login(write)}_{request_string}_{now}_{_new_suffix()}"
+
+
+def _new_suffix() -> int:
+    """Not one drawn lately, so that a name is not used again in the second in which it was deleted."""
+    while (suffix := secrets.randbelow(10_000)) in _recent_suffixes:
+        pass
+    _recent_suffixes.append(suffix)
+    return suffix
 
 
 def _login(write: Write) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.proposals import Evidence, Proposal, propose, site_of
-from reqmgr.recovery.tally import Tally
+from reqmgr.recovery.tally import Fact, Kind, Tally
 from reqmgr.recovery.work import is_named
 from reqmgr.service.attempts import attempts_of
 from reqmgr.service.context import Service
@@ -38,9 +38,28 @@ def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
         blame = Blame.of(tally)
         holders = {frozenset(filter(None, map(site_of, each))) for each in locations} - {frozenset()}
         from_documents = losses.unreported_documents(spec, task)
-        evidence = Evidence(spec, task, tally, blame, verdicts, from_documents, holders, memory_cap_mb(service, task))
+        evidence = Evidence(
+            spec,
+            task,
+            tally.with_facts(_late_facts(service, losses, spec, task)),
+            blame,
+            verdicts,
+            from_documents,
+            holders,
+            memory_cap_mb(service, task),
+            losses.merged_in_vain(spec, task),
+        )
         samples = (report for report in sample_reports(service, spec, task, blame) if report["verdict"] in verdicts)
         yield Diagnosis(task, propose(evidence), [_cited(report["attempts"][-1]) for report in samples], without_work)
+
+
+def _late_facts(service: Service, losses: Losses, spec: Spec, task: Task) -> Iterator[tuple[Fact, int]]:
+    """Work that a resubmission never ran failed in an ancestor, which has the evidence for its size."""
+    for source in losses.failed_too_late(spec, task):
+        tally = attempts_of(service).tallies(source.name).get(task.name, Tally())
+        was_not_split_since = source.tasks[task.name].splitting == task.splitting
+        for kind in (Kind.MEMORY_KILL, Kind.TIME_OUT) if was_not_split_since else (Kind.MEMORY_KILL,):
+            yield from (((kind, *fact), count) for fact, count in tally[kind])
 
 
 def _cited(attempt: dict[str, Any]) -> dict[str, Any]:

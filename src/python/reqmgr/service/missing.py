@@ -91,6 +91,27 @@ class Losses:
             covered.add(work, task)
         return sum(bool(list(covered.take(work_in(document, task), task))) for document in documents)
 
+    def merged_in_vain(self, spec: Spec, task: Task) -> list[str]:
+        """The paths of merges in aborted resubmissions that put work in a dataset, where it does not count as done."""
+        found = []
+        for child in (each for each in self._line(spec, task) if each.status.startswith("aborted")):
+            counted = Coverage(child.top)
+            for work in self._gone_all_the_way(child):
+                counted.add(Work(lumis=work.lumis), child.top)
+            for merge in (each for each in child.tasks.values() if each.type is TaskType.MERGE):
+                if any(counted.remainder(Work(lumis=work.lumis)) for work in self._succeeded(child, merge)):
+                    found.append(merge.path)
+        return found
+
+    def failed_too_late(self, spec: Spec, task: Task) -> Iterator[Spec]:
+        """The ancestors whose failures this finished resubmission left unrun, as when they came after it began."""
+        while spec.recovery and next(self._never_run(spec, task), None) is not None:
+            source = self._service.find(spec.recovery.collection)
+            if source is None or task.name not in source.spec.tasks:
+                return
+            spec, task = source.spec, source.spec.tasks[task.name]
+            yield spec
+
     def _lost(self, spec: Spec, task: Task) -> Iterator[Work]:
         if task.name not in self.documents(spec.name) and not _is_finished_recovery(spec, task):
             return self._reported(spec, task)
@@ -124,14 +145,22 @@ class Losses:
             yield from self._line(child.spec, child.spec.top)
 
     def _salvaged(self, spec: Spec, task: Task, but_for: str | None = None) -> Coverage:
-        """What cancelled resubmissions, and theirs, achieved before they let go of the task."""
+        """What cancelled resubmissions achieved before they let go of the task, and what theirs still hold."""
         covered = Coverage(task)
         for child in (each.spec for each in self.recoveries(spec, task)):
             if child.name != but_for and child.status in CANCELLED:
-                for member in (child, *self._line(child, child.top)):
-                    for work in self._made_good(member):
-                        covered.add(work, member.top)
+                self._salvage(child, covered)
         return covered
+
+    def _salvage(self, cancelled: Spec, covered: Coverage) -> None:
+        for work in self._made_good(cancelled):
+            covered.add(work, cancelled.top)
+        for child in (each.spec for each in self.recoveries(cancelled, cancelled.top)):
+            if child.status in CANCELLED:
+                self._salvage(child, covered)
+            else:
+                for work in self.to_run(child):
+                    covered.add(work, cancelled.top)
 
     def _made_good(self, child: Spec) -> Iterator[Work]:
         if child.status.startswith("rejected"):

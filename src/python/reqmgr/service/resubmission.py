@@ -13,7 +13,7 @@ from reqmgr.schemas.request import Said
 from reqmgr.service.context import Request, Service
 from reqmgr.service.creation import new_name, read_new_request
 from reqmgr.service.layering import checked
-from reqmgr.service.restating import drop_copies_of_parent, keep_what_may_change
+from reqmgr.service.restating import copies_not_applied, drop_copies_of_parent, keep_what_may_change
 from reqmgr.service.writes import Plan, Write
 
 
@@ -31,14 +31,14 @@ def plan_resubmission(service: Service, write: Write, body: dict[str, Any], pare
     if top is None:
         raise Invalid(*said.problems)
     said.values["InitialTaskPath"] = top.path
-    drop_copies_of_parent(said, parent.spec, top.name)
+    copies = drop_copies_of_parent(said, parent.spec)
     layer = write.layer(LayerKind.RESUBMISSION, name, status="new", values=said.values, links=said.links, sent=body)
     kept = (replace(each, sent=None) for each in parent.record.layers if each.kind is not LayerKind.STATISTICS)
     record = Record(
         name, parent.record.request_type, (layer,), parent.record.configs, (*parent.record.inherited, *kept)
     )
     request, warnings = checked(service, record, said, parent.spec, parent.resolver)
-    return Plan(request, origin=parent, warnings=warnings)
+    return Plan(request, origin=parent, warnings=(*copies_not_applied(copies, request.spec), *warnings))
 
 
 def _parent(service: Service, body: dict[str, Any]) -> Request:

@@ -16,7 +16,7 @@ from reqmgr.schemas.values import choice, whole
 from reqmgr.service.campaigns import campaign_layers
 from reqmgr.service.context import Request, Service
 from reqmgr.service.layering import checked
-from reqmgr.service.restating import keep_what_may_change
+from reqmgr.service.restating import drop_derived_sizes, keep_what_may_change
 from reqmgr.service.writes import Plan, Write
 
 _NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", *STATISTICS)
@@ -53,6 +53,8 @@ def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     if body.get("RequestType") not in (None, own_type := "Resubmission" if spec.recovery else spec.request_type):
         said.problems.append(Problem("RequestType", "immutable", f"it stays {own_type}"))
     keep_what_may_change(said, spec, stage_of(spec.status))
+    if "RequestTransition" in body:
+        drop_derived_sizes(said, spec)
     if totals := _statistics(body, said):
         record = record.with_layers(write.layer(LayerKind.STATISTICS, record.name, values=totals))
     if not (status or said.problems) and _only_restates(said, spec):

@@ -9,7 +9,11 @@ import { WriteForm } from "./write.js";
 // The resubmission's own heading says these.
 const UNSAID = ["OriginalRequestName", "InitialTaskPath", "RequestString", "RequestStatus"];
 
+const proposalsIn = (reply) => JSON.stringify(reply.result.map(({ task, fields }) => [task, fields]));
+
 class RecoverForm extends WriteForm {
+  #previewed;
+
   get boxes() {
     return [...this.form.querySelectorAll("[data-task]")];
   }
@@ -26,8 +30,19 @@ class RecoverForm extends WriteForm {
     return { ok: false, status: 400, errors: [{ field: "", message: "no task is chosen" }], warnings: [] };
   }
 
-  preview({ ok, result, changes }) {
-    if (!ok) return [];
+  // Attempts go on arriving without changing the request's revision, and a proposal follows them.
+  async save(key) {
+    const body = JSON.stringify(this.body());
+    if (this.#previewed?.body !== body) return super.save(key);
+    const now = await this.dryRun();
+    if (!now.ok || proposalsIn(now) === this.#previewed.proposals) return super.save(key);
+    const message = "more jobs have been reported, and the proposal has changed; check it, then send it again";
+    return { ...now, ok: false, status: 409, errors: [{ field: "", message }] };
+  }
+
+  preview({ result, changes }) {
+    if (!result) return [];
+    this.#previewed = { body: JSON.stringify(this.body()), proposals: proposalsIn({ result }) };
     if (result.length === 0) return [element("p", { class: "quiet" }, "Nothing would be resubmitted.")];
     return result.flatMap(({ request, task, status, created }) => {
       const own = changes.filter((change) => (change.request ?? request) === request && !UNSAID.includes(change.field));

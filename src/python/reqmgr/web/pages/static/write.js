@@ -10,7 +10,7 @@ import { counted, problemText } from "./words.js";
 const TYPING_PAUSE_MS = 250;
 const KEPT_EDITS = `reqmgr-edits ${location.pathname}`;
 
-// A kind of form overrides `preview`, and may override `body`, `dryRun`, `notice` and `destination`.
+// A kind of form overrides `preview`, and may override `body`, `dryRun`, `save`, `notice` and `destination`.
 export class WriteForm {
   #timer;
   #turn = 0;
@@ -33,6 +33,10 @@ export class WriteForm {
 
   dryRun() {
     return this.call(this.body(), "?dry_run=true");
+  }
+
+  save(key) {
+    return this.call(this.body(), "", { "Idempotency-Key": key });
   }
 
   notice(reply) {
@@ -95,7 +99,7 @@ export class WriteForm {
     this.#nextTurn();
     // The key stays until the next edit, so trying again after a lost reply makes nothing twice.
     this.#key ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const reply = await this.call(this.body(), "", { "Idempotency-Key": this.#key });
+    const reply = await this.save(this.#key);
     this.#isSaving = false;
     if (reply.ok) {
       leaveNotice(...this.notice(reply));
