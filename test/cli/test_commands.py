@@ -114,3 +114,22 @@ def test_the_demo_shows_an_override_reaching_a_recovery(tmp_path):
         assert recovery in server.log.read_text()
         server.start()
         assert server.client.page()["total"] == count
+
+
+def test_repeated_site_options_add_up(server):
+    name = assigned(server.client, rereco())
+    assert server.cli("set", name, "--ban-sites", "T3_XX_One", "--ban-sites", "T3_XX_Two").returncode == 0
+    assert server.client.document(name)["SiteBlacklist"] == ["T3_XX_One", "T3_XX_Two"]
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (("set", "any", "--priority", "1", "--priority", "2"), "given twice"),
+        (("set", "any", "--memory", "12000", "--set", "Memory.Reco=16000"), "one value and by task"),
+        (("bulk", "status", "rejected", "--status", "new", "--text", "", "--dry-run"), "blank"),
+    ],
+)
+def test_options_that_would_be_dropped_or_choose_everything_are_bad_usage(server, command, said):
+    ran = server.cli(*command)
+    assert ran.returncode == 2 and said in ran.stderr

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from support.agents import EVENTS_PER_LUMI, RUN, Site, events_of, is_running, status, verdicts
+from support.attempts import failed, succeeded
 from support.couch import eventually
 from support.examples import HARVESTED, dqm_harvest, rereco, step_chain, store_results, task_chain, with_skim
 from support.steps import assigned
@@ -193,3 +194,19 @@ def test_a_request_whose_input_is_unknown_fails_with_the_reason(make_site, clien
     site.run()
     assert status(client, name) == "failed"
     assert "no files for /Other/Run2030A-v1/RAW" in client.lease(name)["note"]
+
+
+def test_records_that_cannot_be_read_or_sent_cost_only_their_own_request(make_site, client):
+    site = make_site(HOLD_WORKERS, lumis=2, slots=4)
+    unreadable, clashing = site.request(RequestPriority=900_000), site.request(RequestPriority=800_000)
+    client.report_attempts(unreadable, [succeeded(1, outputs=[{"lfn": "/store/x.root"}])])
+    agent = site.start("one", "--until-idle")
+    site.wait_for_starts(2)
+    client.report_attempts(clashing, [failed(job, 8020, agent="one") for job in (1, 2)])
+    sound = site.request()
+    site.let_go()
+    assert agent.wait(240) == 0, site.log()
+    assert (status(client, unreadable), status(client, sound)) == ("failed", "completed")
+    assert "cannot read an output" in client.lease(unreadable)["note"]
+    assert "refuses a record" in client.lease(clashing)["note"]
+    assert site.stored_events() == events_of([1, 2])

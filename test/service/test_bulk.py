@@ -42,3 +42,8 @@ def test_a_repeat_under_one_key_gets_the_first_reply_though_the_query_now_finds_
 def test_an_empty_query_does_not_mean_everything(client):
     for query in ({}, {"text": " "}):
         assert refusal(client.bulk, {"RequestPriority": 1}, query=query) == (400, {"query": "invalid"})
+
+
+def test_a_blank_filter_beside_another_does_not_widen_the_choice(client):
+    query = {"status": "new", "text": " "}
+    assert refusal(client.bulk, {"RequestPriority": 1}, query=query, dry_run=True) == (400, {"query": "invalid"})

@@ -2,7 +2,8 @@ import uuid
 
 import pytest
 
-from support.examples import rereco, task_chain
+from reqmgr.client import Refused
+from support.examples import HARVESTED, rereco, store_results, task_chain
 from support.steps import approved, refusal, tasks
 
 SUPPLIED = {
@@ -71,3 +72,16 @@ def test_a_resubmission_takes_its_parents_assignment_not_the_campaigns_latest(cl
 )
 def test_a_bad_campaign_is_refused(client, parameters, field):
     assert list(refusal(client.save_campaign, "Bad", {"parameters": parameters})[1]) == [field]
+
+
+def test_what_a_campaign_lowers_is_warned_of_and_a_groups_folder_stays(client, campaign):
+    client.save_campaign(campaign, {"parameters": SUPPLIED | {"Memory": 2000, "MergedLFNBase": "/store/mc"}})
+    written = client.assign(approved(client, task_chain(Campaign=campaign, Memory=9000, **HARVESTED)))
+    assert [(each.code, "from 3072 to 2000" in each.message) for each in written.warnings] == [("lower-memory", True)]
+    client.assign(name := approved(client, store_results(Campaign=campaign)))
+    assert client.document(name)["MergedLFNBase"] == "/store/results/top"
+
+
+def test_a_whitelist_that_is_all_blacklisted_is_named_as_the_cause(client, campaign):
+    with pytest.raises(Refused, match="every site of the campaign's is blacklisted"):
+        client.assign(approved(client, rereco(Campaign=campaign)), {"SiteBlacklist": ["T2_XX_Alpha", "T2_XX_Beta"]})

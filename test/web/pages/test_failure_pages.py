@@ -101,3 +101,17 @@ def test_a_suggested_memory_is_applied_to_a_running_request(page, client):
     submit(page, "Apply")
     expect(notice(page)).to_contain_text("Applied.")
     assert tasks(client, name)["Reco"]["memory_mb"] == 1800
+
+
+def test_a_proposal_that_has_changed_since_its_preview_is_shown_before_it_is_made(page, client):
+    name = ran(client, [attempt("Reco", 1, KILLED)])
+    page.goto(f"requests/{name}/failures")
+    expect(row(preview(page), "Reco").locator("ins")).to_have_text("2,600 MB")
+    client.report_attempts(name, [attempt("Reco", 2, KILLED, peak_rss_mb=9000)])
+    press(page, "Recover and assign")
+    expect(problems(page)).to_contain_text("the proposal has changed")
+    expect(row(preview(page), "Reco").locator("ins")).to_have_text("9,900 MB")
+    assert recoveries(client, name) == {}
+    submit(page, "Recover and assign")
+    expect(notice(page)).to_have_text("Recovered 1 task.")
+    assert tasks(client, recoveries(client, name)["Reco"]["request"])["Reco"]["memory_mb"] == 9900

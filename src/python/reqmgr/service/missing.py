@@ -98,7 +98,7 @@ class Losses:
             counted = Coverage(child.top)
             for work in self._gone_all_the_way(child):
                 counted.add(Work(lumis=work.lumis), child.top)
-            for merge in (each for each in child.tasks.values() if each.type is TaskType.MERGE):
+            for merge in (each for each in child.tasks.values() if each.type is TaskType.MERGE and each.parent):
                 if any(counted.remainder(Work(lumis=work.lumis)) for work in self._succeeded(child, merge)):
                     found.append(merge.path)
         return found

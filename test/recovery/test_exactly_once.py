@@ -1,0 +1,86 @@
+"""Recoveries in which work could be dropped, or done twice."""
+
+import pytest
+
+from support import examples
+from support.attempts import acdc_document, failed, succeeded, upload_acdc
+from support.steps import advance, assigned, refusal, tasks
+
+TASK = "DataProcessing"
+VIEW = "/couchdb/acdcserver/_design/ACDC/_view/byCollectionName?include_docs=true"
+
+
+def with_attempts(client, records, body=None):
+    name = assigned(client, body or examples.rereco(Memory=2000))
+    client.report_attempts(name, records)
+    return name
+
+
+def lumis_to_run(client, name):
+    return [piece["lumis"] for piece in client.missing_work(name)]
+
+
+def work(lumis, files=("/store/data/a.root",), **more):
+    return {"files": list(files), "lumis": lumis, **more}
+
+
+def test_each_run_of_a_harvest_is_recovered_though_they_share_a_file(client):
+    runs = [{str(run): [[1, 4]]} for run in (1, 2, 3)]
+    records = [failed(job, 50660, task="EndOfRunDQMHarvest", work=work(run)) for job, run in enumerate(runs)]
+    name = with_attempts(client, records, examples.dqm_harvest())
+    assert lumis_to_run(client, client.recover(name).name) == runs
+
+
+def test_acdc_documents_count_the_events_to_skip_and_records_count_from_one(client):
+    name = with_attempts(
+        client,
+        [failed(1, 8020, work=work({"1": [[1, 1]]}, ["/store/data/b.root"], first_event=101, events=100))],
+        examples.rereco(SplittingAlgo="EventBased"),
+    )
+    (row,) = client.send("POST", VIEW, {"keys": [name]}).json()["rows"]
+    assert row["doc"]["files"]["/store/data/b.root"]["first_event"] == 100
+    upload_acdc(client, *(acdc_document(name, [1], first_event=skip, events=100) for skip in (0, 200)))
+    assert [piece["first_event"] for piece in client.missing_work(client.recover(name).name)] == [1, 201, 101]
+
+
+def test_a_job_of_very_many_lumis_is_recovered_though_no_acdc_document_can_list_it(client):
+    name = with_attempts(client, [failed(1, 8020, work=work({"1": [[1, 10**9]]}))])
+    assert refusal(client.send, "POST", VIEW, {"keys": [name]}) == (413, {TASK: "too-large"})
+    assert lumis_to_run(client, client.recover(name).name) == [{"1": [[1, 10**9]]}]
+
+
+def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(client):
+    name = with_attempts(client, [failed(job, 8020) for job in (1, 2)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [failed(1, 8020)])
+    second = client.recover(first, status="assigned").name
+    client.update(first, {"RequestStatus": "aborted"})
+    again = client.recover(name).name
+    assert (lumis_to_run(client, second), lumis_to_run(client, again)) == ([{"1": [[1, 1]]}], [{"1": [[2, 2]]}])
+
+
+def test_work_that_reached_only_one_dataset_before_an_abort_is_declined(client):
+    name = with_attempts(client, [failed(1, 8020)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1), succeeded(1, task=f"{TASK}MergeAODout")])
+    client.cancel(first)
+    (declined,) = client.recover(name).reply["declined"]
+    assert declined["code"] == "already-merged" and f"/{first}/{TASK}/{TASK}MergeAODout" in declined["message"]
+    assert lumis_to_run(client, client.recover(name, force=True).name) == [{"1": [[1, 1]]}]
+
+
+def test_a_job_that_fails_after_the_resubmission_began_is_sized_by_its_own_evidence(client):
+    name = with_attempts(client, [failed(1, 8020)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1)])
+    client.report_attempts(name, [failed(2, 50660)])
+    advance(client, first, "completed")
+    assert tasks(client, client.recover(first).name)[TASK]["memory_mb"] == 2600
+
+
+@pytest.mark.parametrize(("last_lumi", "size", "doubts"), [(8, 4, set()), (4, 2, set()), (1, 4, {"one-piece"})])
+def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi, size, doubts):
+    body = examples.rereco(SplittingAlgo="LumiBased", LumisPerJob=8)
+    written = client.recover(with_attempts(client, [failed(1, 50664, work=work({"1": [[1, last_lumi]]}))], body))
+    assert tasks(client, written.name)[TASK]["splitting"]["lumis_per_job"] == size
+    assert {warning.code for warning in written.warnings} - {"still-running"} == doubts
