@@ -55,8 +55,12 @@ def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(cl
     client.report_attempts(first, [failed(1, 8020)])
     second = client.recover(first, status="assigned").name
     client.update(first, {"RequestStatus": "aborted"})
-    again = client.recover(name).name
-    assert (lumis_to_run(client, second), lumis_to_run(client, again)) == ([{"1": [[1, 1]]}], [{"1": [[2, 2]]}])
+    client.report_attempts(first, [failed(2, 0, end="removed", exit_code=None)])
+    assert [each["code"] for each in client.recover(name).reply["declined"]] == ["still-held"]
+    client.report_attempts(second, [failed(1, 8020)])
+    advance(client, second, "completed")
+    to_run = [lumis_to_run(client, client.recover(each).name) for each in (second, name)]
+    assert to_run == [[{"1": [[1, 1]]}], [{"1": [[2, 2]]}]]
 
 
 def test_work_that_reached_only_one_dataset_before_an_abort_is_declined(client):

@@ -31,6 +31,7 @@ class Evidence:
     holders: Collection[frozenset[str]]  # For each piece of missing work that says so, the sites that hold its input.
     memory_cap_mb: int
     merged_in_vain: Sequence[str] = ()  # Merge tasks that have written some of this work to a dataset already.
+    held_by: Sequence[str] = ()  # Unfinished resubmissions of a cancelled one.
 
     def facts(self, kind: Kind) -> list[tuple[Fact, int]]:
         """Of a kind whose first value is a verdict, without it."""
@@ -98,6 +99,8 @@ def _request_obstacles(evidence: Evidence, proposal: Proposal) -> None:
         found["generations"] = f"{spec.recovery.depth} generations of resubmission have been spent on this work"
     if spec.status in CANCELLED:
         found["cancelled"] = f"the request is {spec.status}, and has let go of its datasets"
+    if evidence.held_by:
+        found["still-held"] = f"{evidence.held_by[0]} still has some of this work; let it complete, or cancel it"
     if evidence.merged_in_vain:
         found["already-merged"] = (
             f"{', '.join(evidence.merged_in_vain[:3])} wrote some of this work to a dataset before an abort, "

@@ -1,6 +1,6 @@
 """Which work a request has lost, which of it its resubmissions have made good, and what is left for them to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from msgspec.structs import replace
@@ -67,11 +67,10 @@ class Losses:
         """The input of a resubmission's first task. It does not shrink as that resubmission runs."""
         if resubmission.recovery is None:
             raise Invalid(Problem("RequestName", "invalid", f"{resubmission.name} is not a resubmission"))
-        top, collection = resubmission.top, resubmission.recovery.collection
-        source = self._service.find(collection)
-        if source is None or top.name not in source.spec.tasks:
-            return Coverage(top).take(self._uploaded(collection, top), top)
-        return self.to_recover(source.spec, source.spec.tasks[top.name], resubmission.name)
+        top, source = resubmission.top, self._source(resubmission)
+        if source is None:
+            return Coverage(top).take(self._uploaded(resubmission.recovery.collection, top), top)
+        return self.to_recover(source, source.tasks[top.name], resubmission.name)
 
     def to_recover(self, spec: Spec, task: Task, by: str | None = None) -> Iterator[Work]:
         """What a resubmission of this task is given, whether it exists yet or not."""
@@ -91,6 +90,11 @@ class Losses:
             covered.add(work, task)
         return sum(bool(list(covered.take(work_in(document, task), task))) for document in documents)
 
+    def still_held_by(self, spec: Spec, task: Task) -> list[str]:
+        """Unfinished resubmissions of a cancelled one. Until they end, what they will leave is not known."""
+        members = self._left_by_cancelled(spec, task)
+        return [each.name for each in members if each.status not in CANCELLED and each.status not in _COMPLETED]
+
     def merged_in_vain(self, spec: Spec, task: Task) -> list[str]:
         """The paths of merges in aborted resubmissions that put work in a dataset, where it does not count as done."""
         found = []
@@ -105,12 +109,14 @@ class Losses:
 
     def failed_too_late(self, spec: Spec, task: Task) -> Iterator[Spec]:
         """The ancestors whose failures this finished resubmission left unrun, as when they came after it began."""
-        while spec.recovery and next(self._never_run(spec, task), None) is not None:
-            source = self._service.find(spec.recovery.collection)
-            if source is None or task.name not in source.spec.tasks:
-                return
-            spec, task = source.spec, source.spec.tasks[task.name]
+        while next(self._never_run(spec, task), None) is not None and (source := self._source(spec)):
+            spec, task = source, source.tasks[task.name]
             yield spec
+
+    def _source(self, spec: Spec) -> Spec | None:
+        """The request whose failures a resubmission runs, if it is here."""
+        found = self._service.find(spec.recovery.collection) if spec.recovery else None
+        return found.spec if found and spec.top.name in found.spec.tasks else None
 
     def _lost(self, spec: Spec, task: Task) -> Iterator[Work]:
         if task.name not in self.documents(spec.name) and not _is_finished_recovery(spec, task):
@@ -134,6 +140,9 @@ class Losses:
         """What a finished resubmission left: it was cut short, or its parent lost more after it had begun."""
         if not _is_finished_recovery(spec, task):
             return iter(())
+        source = self._source(spec)
+        if source and source.recovery and source.status in CANCELLED:
+            return iter(())  # It goes back to the request that the cancelled one recovered.
         covered = Coverage(task)
         for work in self._made_good(spec):
             covered.add(work, task)
@@ -144,23 +153,23 @@ class Losses:
             yield child.spec
             yield from self._line(child.spec, child.spec.top)
 
-    def _salvaged(self, spec: Spec, task: Task, but_for: str | None = None) -> Coverage:
-        """What cancelled resubmissions achieved before they let go of the task, and what theirs still hold."""
-        covered = Coverage(task)
+    def _left_by_cancelled(self, spec: Spec, task: Task, but_for: str | None = None) -> Iterator[Spec]:
+        """The cancelled resubmissions of the task, and theirs of every generation."""
         for child in (each.spec for each in self.recoveries(spec, task)):
             if child.name != but_for and child.status in CANCELLED:
-                self._salvage(child, covered)
-        return covered
+                yield child
+                yield from self._line(child, child.top)
 
-    def _salvage(self, cancelled: Spec, covered: Coverage) -> None:
-        for work in self._made_good(cancelled):
-            covered.add(work, cancelled.top)
-        for child in (each.spec for each in self.recoveries(cancelled, cancelled.top)):
-            if child.status in CANCELLED:
-                self._salvage(child, covered)
-            else:
-                for work in self.to_run(child):
-                    covered.add(work, cancelled.top)
+    def _salvaged(self, spec: Spec, task: Task, but_for: str | None = None) -> Coverage:
+        """What cancelled resubmissions and theirs have achieved, and what those that stand are still to answer for."""
+        covered = Coverage(task)
+        for member in self._left_by_cancelled(spec, task, but_for):
+            held: Iterable[Work] = ()
+            if member.status not in CANCELLED:
+                held = self._failed(member, member.top) if member.status in _COMPLETED else self.to_run(member)
+            for work in chain(self._made_good(member), held):
+                covered.add(work, member.top)
+        return covered
 
     def _made_good(self, child: Spec) -> Iterator[Work]:
         if child.status.startswith("rejected"):
