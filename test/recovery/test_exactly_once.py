@@ -55,7 +55,7 @@ def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(cl
     client.report_attempts(first, [failed(1, 8020)])
     second = client.recover(first, status="assigned").name
     client.update(first, {"RequestStatus": "aborted"})
-    client.report_attempts(first, [failed(2, 0, end="removed", exit_code=None)])
+    client.report_attempts(first, [failed(2, None, end="removed")])
     assert [each["code"] for each in client.recover(name).reply["declined"]] == ["still-held"]
     client.report_attempts(second, [failed(1, 8020)])
     advance(client, second, "completed")
