@@ -3,8 +3,6 @@
 import io
 import pickle
 
-import requests
-
 
 class Node:
     """Stands in for each of WMCore's classes."""
@@ -31,9 +29,3 @@ def flattened(node, prefix=""):
         else:
             values[prefix + name] = getattr(node, name)
     return values
-
-
-def exported(server, name):
-    reply = requests.get(f"{server.url}/couchdb/reqmgr_workload_cache/{name}/spec", timeout=60)
-    reply.raise_for_status()
-    return reply.content

@@ -92,8 +92,9 @@ class Losses:
 
     def still_held_by(self, spec: Spec, task: Task) -> list[str]:
         """Unfinished resubmissions of a cancelled one. Until they end, what they will leave is not known."""
-        members = self._left_by_cancelled(spec, task)
-        return [each.name for each in members if each.status not in CANCELLED and each.status not in _COMPLETED]
+        cancelled = (each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED)
+        theirs = (child.spec for each in cancelled for child in self.recoveries(each, each.top))
+        return [each.name for each in theirs if each.status not in CANCELLED and each.status not in _COMPLETED]
 
     def merged_in_vain(self, spec: Spec, task: Task) -> list[str]:
         """The paths of merges in aborted resubmissions that put work in a dataset, where it does not count as done."""
