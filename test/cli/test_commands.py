@@ -126,7 +126,10 @@ def test_repeated_site_options_add_up(server):
     ("command", "said"),
     [
         (("set", "any", "--priority", "1", "--priority", "2"), "given twice"),
-        (("set", "any", "--memory", "12000", "--set", "Memory.Reco=16000"), "one value and by task"),
+        (("set", "any", "--memory", "12000", "--set", "Memory.Reco=16000"), "as a whole and by its parts"),
+        (("set", "any", "--memory", "Reco=6000", "--set", "Memory=3000"), "as a whole and by its parts"),
+        (("set", "any", "--memory", "Reco=3000", "--memory", "Digi,Reco:4000"), "Memory.Reco is given twice"),
+        (("set", "any", "--priority", "5", "--set", "RequestPriority=6"), "given twice"),
         (("bulk", "status", "rejected", "--status", "new", "--text", "", "--dry-run"), "blank"),
     ],
 )

@@ -88,3 +88,40 @@ def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi,
     written = client.recover(with_attempts(client, [failed(1, 50664, work=work({"1": [[1, last_lumi]]}))], body))
     assert tasks(client, written.name)[TASK]["splitting"]["lumis_per_job"] == size
     assert {warning.code for warning in written.warnings} - {"still-running"} == doubts
+
+
+def declines(client, name):
+    return [each["code"] for each in client.recover(name).reply["declined"]]
+
+
+def test_an_aborted_resubmission_of_a_merge_is_not_merged_again(client):
+    merge = f"{TASK}MergeAODout"
+    name = with_attempts(client, [failed(1, 8020, task=merge)], examples.with_skim())
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1, task=merge)])
+    client.cancel(first)
+    assert declines(client, name) == ["already-merged"]
+
+
+def test_half_a_lumi_that_was_merged_before_an_abort_does_not_stand_for_the_whole(client):
+    halves = [work({"1": [[1, 1]]}, first_event=first, events=5) for first in (1, 6)]
+    records = [failed(job, 8020, work=half) for job, half in enumerate(halves)]
+    name = with_attempts(client, records, examples.rereco(SplittingAlgo="EventBased"))
+    first = client.recover(name, status="assigned").name
+    merges = [succeeded(1, task=f"{TASK}Merge{module}") for module in ("AODout", "DQMout")]
+    client.report_attempts(first, [*(succeeded(job, work=half) for job, half in enumerate(halves)), *merges])
+    client.cancel(first)
+    assert declines(client, name) == ["already-merged"]
+
+
+def test_the_resubmission_of_a_cancelled_ones_merge_counts_too(client):
+    merge, name = f"{TASK}MergeAODout", with_attempts(client, [failed(1, 8020)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1), failed(1, 8020, task=merge)])
+    advance(client, first, "completed")
+    second = client.recover(first, status="assigned").name
+    client.update(first, {"RequestStatus": "rejected"})
+    assert declines(client, name) == ["still-held"]
+    client.report_attempts(second, [succeeded(1, task=merge)])
+    advance(client, second, "completed")
+    assert declines(client, name) == ["already-merged"]

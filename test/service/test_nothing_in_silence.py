@@ -107,7 +107,7 @@ def test_the_spec_and_the_splitting_list_number_a_recoverys_files_alike(client):
     ("before", "after", "while_it_runs", "in_a_resubmission"),
     [
         ("EventAwareLumiBased", "LumiBased", True, True),
-        ("LumiBased", "FileBased", False, True),
+        ("LumiBased", "FileBased", False, False),
         ("FileBased", "LumiBased", False, True),
         ("EventBased", "LumiBased", False, False),
         ("LumiBased", "EventBased", False, False),
@@ -125,3 +125,15 @@ def test_work_that_has_been_cut_keeps_the_unit_that_it_is_counted_in(
             assert after in [each["after"] for each in call(*arguments, change, dry_run=True).changes]
         else:
             assert refusal(call, *arguments, change) == (400, {"SplittingAlgo": "immutable"})
+
+
+def test_a_copied_job_size_that_follows_a_new_time_is_pointed_out(client):
+    written = client.resubmit(assigned(client, rereco()), "DataProcessing", {"EventsPerJob": 3600, "TimePerEvent": 24})
+    assert warned(written) == {"EventsPerJob": "inherited"}
+
+
+@pytest.mark.parametrize("size", [4, 16])
+def test_a_job_size_that_the_same_call_splits_draws_no_warning(client, size):
+    parent = assigned(client, rereco(SplittingAlgo="LumiBased"))
+    written = client.resubmit(parent, "DataProcessing", {"LumisPerJob": size, "SplitFactor": 2})
+    assert (splitting(client, written.name, "DataProcessing")["lumis_per_job"], warned(written)) == (size // 2, {})

@@ -1,8 +1,8 @@
 """The options with which commands take fields."""
 
 import functools
-import re
-from typing import IO, Any
+from itertools import combinations
+from typing import IO, Any, NamedTuple
 
 import click
 
@@ -22,6 +22,12 @@ _BY_TASK = {
 _SINGLE = {"priority": "RequestPriority", "team": "Team", "sites": "SiteWhitelist", "ban_sites": "SiteBlacklist"}
 
 
+class Given(NamedTuple):
+    field: str
+    member: str | None  # A task in a map, or a field in a link.
+    value: Any
+
+
 def _option(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -37,15 +43,14 @@ def takes_fields(command: Command) -> Command:
         scale_with_cores: bool,
         **options: Any,
     ) -> None:
-        fields = dict(as_object(read_json(fields_file))) if fields_file else {}
-        for name, field in _BY_TASK.items():
-            if said := options.pop(name):
-                fields[field] = _one_or_by_task(name, said)
-        fields |= {field: _gathered(name, said) for name, field in _SINGLE.items() if (said := options.pop(name))}
-        fields |= {"ScaleWithCores": True} if scale_with_cores else {}
-        for setting in settings:
-            _set(fields, setting)
-        command(*arguments, fields=fields, **options)
+        given = [
+            entry for name, field in _BY_TASK.items() for each in options.pop(name) for entry in _by_task(field, each)
+        ]
+        given += [entry for name, field in _SINGLE.items() for entry in _single(field, options.pop(name))]
+        given += [Given("ScaleWithCores", None, True)] * scale_with_cores
+        given += map(_setting, settings)
+        from_file = as_object(read_json(fields_file)) if fields_file else {}
+        command(*arguments, fields=_laid_over(from_file, given), **options)
 
     options = [
         click.option(_option(name), multiple=True, metavar="[TASK=]VALUE", help=_help(field))
@@ -72,36 +77,39 @@ def _help(field: str) -> str:
     return f"{field}{f' in {parameter.unit}' if parameter.unit else ''}. {parameter.help}"
 
 
-def _gathered(option: str, said: tuple[str, ...]) -> str:
-    if PARAMETERS[_SINGLE[option]].kind is Kind.NAMES:
-        return ",".join(said)
-    if len(set(said)) > 1:
-        raise click.UsageError(f"{_option(option)} is given twice, with different values")
-    return said[0]
+def _single(field: str, said: tuple[str, ...]) -> list[Given]:
+    adds_up = said and PARAMETERS[field].kind is Kind.NAMES
+    return [Given(field, None, each) for each in ([",".join(said)] if adds_up else said)]
 
 
-def _one_or_by_task(option: str, said: tuple[str, ...]) -> Any:
+def _by_task(field: str, said: str) -> list[Given]:
     """`6000`, `+1000`, `Reco=6000`, or the operators' `Digi,Reco:+1000`."""
-    parts = [re.fullmatch(r"(?:(.*)[=:])?(.*)", each, re.DOTALL) for each in said]
-    pairs = [(match[1], match[2]) for match in parts if match]
-    if len(pairs) == 1 and pairs[0][0] is None:
-        return pairs[0][1]
-    if any(tasks is None for tasks, _ in pairs):
-        raise click.UsageError(f"give {_option(option)} once with a single value, or as TASK=VALUE each time")
-    return {task.strip(): value for tasks, value in pairs for task in tasks.split(",")}
+    tasks, separator, value = said.replace(":", "=").rpartition("=")
+    return (
+        [Given(field, task.strip(), value) for task in tasks.split(",")] if separator else [Given(field, None, value)]
+    )
 
 
-def _set(fields: dict[str, Any], setting: str) -> None:
+def _setting(setting: str) -> Given:
     path, equals, text = setting.partition("=")
     if not equals:
         raise click.UsageError(f"--set takes FIELD=VALUE, not {setting}")
-    outer, dot, inner = path.strip().partition(".")
-    is_note = outer in PARAMETERS and PARAMETERS[outer].kind is Kind.NOTE
+    field, dot, member = path.strip().partition(".")
+    is_note = field in PARAMETERS and PARAMETERS[field].kind is Kind.NOTE
     value = parse_json(text) if text.lstrip().startswith("{") and not is_note else text
-    earlier = fields.get(outer)
-    if not dot:
-        fields[outer] = value
-    elif earlier is None or isinstance(earlier, dict):
-        fields[outer] = {**(earlier or {}), inner: value}
-    else:
-        raise click.UsageError(f"{outer} is given both as one value and by task; name each task instead")
+    return Given(field, member if dot else None, value)
+
+
+def _laid_over(from_file: dict[str, Any], given: list[Given]) -> dict[str, Any]:
+    """Options beat the file, but no option may undo another."""
+    for one, other in combinations(given, 2):
+        if one.field == other.field and (one.member is None) != (other.member is None):
+            raise click.UsageError(f"{one.field} is given both as a whole and by its parts; give each part instead")
+        if (one.field, one.member) == (other.field, other.member) and one.value != other.value:
+            raise click.UsageError(f"{'.'.join(filter(None, one[:2]))} is given twice, with different values")
+    fields = dict(from_file)
+    for field, member, value in given:
+        if member is not None and not isinstance(earlier := fields.get(field) or {}, dict):
+            raise click.UsageError(f"{field} is one value in the file, so it cannot also be given by its parts")
+        fields[field] = value if member is None else earlier | {member: value}
+    return fields

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from reqmgr.compiler.job_size import filter_efficiency
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS
 from reqmgr.model.problems import Problem
-from reqmgr.model.record import Record
+from reqmgr.model.record import Layer, Record
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
-from reqmgr.model.splitting import job_size
+from reqmgr.model.splitting import job_size, size_parameter
 
 _FEWEST_IN_A_LUMI = 20  # Below this, bookkeeping for each lumi outweighs its events.
 
@@ -57,12 +57,19 @@ def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:
     if task.cores != old.cores and not layer.came_with(memory.layer):
         change = f"{task.name} goes from {old.cores} to {task.cores} cores, and keeps {memory.value:g} MB"
         yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")
-    factor = layer.values.get("SplitFactor", 1)
-    factor = factor.get(task.name, 1) if isinstance(factor, dict) else factor
-    if factor > 1 and task.type in WORKERS and task.splitting == old.splitting:
+    if task.type in WORKERS and _was_split_in_vain(layer, old, task):
         yield Problem("SplitFactor", "adjusted", f"{task.name} stays at {job_size(task)} a job, which cannot shrink")
     is_acquired = any(earlier.status == "acquired" for earlier in record.layers)
     if task.type is TaskType.PRODUCTION and is_acquired and task.time_per_event_s != old.time_per_event_s:
         size = task.splitting["events_per_job"]
         message = f"{task.name} has been acquired, so its jobs stay at {size} events and only their estimates change"
         yield Problem("TimePerEvent", "size-fixed", message)
+
+
+def _was_split_in_vain(layer: Layer, old: Task, task: Task) -> bool:
+    factor = layer.values.get("SplitFactor", 1)
+    if (factor.get(task.name, 1) if isinstance(factor, dict) else factor) == 1:
+        return False
+    key, field = size_parameter(task.algorithm)
+    unsplit = task.settings[field].replaced
+    return bool(task.splitting[key] == (unsplit.value if unsplit else old.splitting.get(key)))

@@ -132,14 +132,17 @@ def _same_cut(record: Record, before: Spec, task: Task) -> Iterator[Problem]:
     """Done and missing work is counted in what it was cut by, so another cut would lose events or repeat them."""
     old = before.tasks.get(task.name)
     said = task.settings.get("SplittingAlgo")
-    if old is None or said is None or len(cuts := {CUT_BY.get(each.algorithm) for each in (old, task)}) == 1:
+    if old is None or said is None:
         return
-    path, cut = said.said_as, CUT_BY.get(old.algorithm, "files")
+    cut, new_cut = (CUT_BY.get(each.algorithm, "files") for each in (old, task))
+    if cut == new_cut:
+        return
+    recovers_cut_work = task.parent is None and any(layer.status == "acquired" for layer in record.inherited)
     if any(layer.status == "acquired" for layer in record.layers[:-1]):
-        yield Problem(path, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
-    elif "events" in cuts and task.parent is None and any(layer.status == "acquired" for layer in record.inherited):
-        message = f"the failed work of {task.name} is listed by {cut}, so it cannot change to or from EventBased"
-        yield Problem(path, "immutable", message)
+        yield Problem(said.said_as, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
+    elif recovers_cut_work and (cut, new_cut) != ("files", "lumis"):
+        message = f"the failed work of {task.name} is listed by {cut}, and cannot be cut by {new_cut}"
+        yield Problem(said.said_as, "immutable", message)
 
 
 def _same_outputs(record: Record, before: Spec, after: Spec) -> Iterator[Problem]:

@@ -144,6 +144,8 @@ def _reached_paths(spec: Spec, layer: Layer) -> set[str]:
             found += _applicable(task)
     if spec.top.type not in WORKERS:
         found += (i for i in spec.links[spec.top.link].settings.items() if i[0] in _TAKEN_FROM_LINK)
+    # A value that the same layer then split finer has been used too.
+    found += [(field, each.replaced) for field, each in found if each.replaced and each.formula.endswith("SplitFactor")]
     paths = {setting.said_as: field for field, setting in found if setting.layer is layer}
     return {*paths, *(path.partition(".")[0] for path in paths if path.partition(".")[0] in PARAMETERS)}
 

@@ -103,7 +103,7 @@ def _request_obstacles(evidence: Evidence, proposal: Proposal) -> None:
         found["still-held"] = f"{evidence.held_by[0]} still has some of this work; let it complete, or cancel it"
     if evidence.merged_in_vain:
         found["already-merged"] = (
-            f"{', '.join(evidence.merged_in_vain[:3])} wrote some of this work to a dataset before an abort, "
+            f"{', '.join(evidence.merged_in_vain[:3])} wrote some of this work to a dataset before a cancellation, "
             "and it would be there twice unless those files are removed first"
         )
     if evidence.task.splitting.get("lheInputFiles"):

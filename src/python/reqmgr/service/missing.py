@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from reqmgr.model.attempt import Work
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
+from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
 from reqmgr.recovery.acdc import Document, work_in
 from reqmgr.recovery.verdicts import Verdict
 from reqmgr.recovery.work import Coverage, is_named
-from reqmgr.service import acdc
+from reqmgr.service import aborts, acdc
 from reqmgr.service.attempts import attempts_of
 from reqmgr.service.context import Request, Service
 from reqmgr.store.interface import Query
@@ -41,14 +41,15 @@ class Losses:
 
     def recoveries(self, spec: Spec, task: Task) -> list[Request]:
         """The resubmissions of this task's failures, oldest first, cancelled ones too."""
+        return [child for child in self._of_any_task(spec) if child.spec.top.name == task.name]
+
+    def _of_any_task(self, spec: Spec) -> list[Request]:
         if spec.name not in self._children:
-            names = self._service.store.find(Query({"parent": [spec.name]}))
-            self._children[spec.name] = [child for name in names if (child := self._service.find(name))]
-        return [
-            child
-            for child in self._children[spec.name]
-            if child.spec.recovery and (child.spec.recovery.collection, child.spec.top.name) == (spec.name, task.name)
-        ]
+            found = filter(None, map(self._service.find, self._service.store.find(Query({"parent": [spec.name]}))))
+            self._children[spec.name] = [
+                c for c in found if c.spec.recovery and c.spec.recovery.collection == spec.name
+            ]
+        return self._children[spec.name]
 
     def missing(self, spec: Spec, task: Task) -> Iterator[Work]:
         """What the task has lost, less what its resubmissions of every generation have made good."""
@@ -92,21 +93,29 @@ class Losses:
 
     def still_held_by(self, spec: Spec, task: Task) -> list[str]:
         """Unfinished resubmissions of a cancelled one. Until they end, what they will leave is not known."""
-        cancelled = (each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED)
-        theirs = (child.spec for each in cancelled for child in self.recoveries(each, each.top))
+        cancelled = [each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED]
+        theirs = [child.spec for each in cancelled for child in self.recoveries(each, each.top)]
+        theirs += (offshoot for each in cancelled for offshoot in self._offshoots(each))
         return [each.name for each in theirs if each.status not in CANCELLED and each.status not in _COMPLETED]
 
     def merged_in_vain(self, spec: Spec, task: Task) -> list[str]:
-        """The paths of merges in aborted resubmissions that put work in a dataset, where it does not count as done."""
-        found = []
-        for child in (each for each in self._line(spec, task) if each.status.startswith("aborted")):
-            counted = Coverage(child.top)
-            for work in self._gone_all_the_way(child):
-                counted.add(Work(lumis=work.lumis), child.top)
-            for merge in (each for each in child.tasks.values() if each.type is TaskType.MERGE and each.parent):
-                if any(counted.remainder(Work(lumis=work.lumis)) for work in self._succeeded(child, merge)):
-                    found.append(merge.path)
+        """What has put work in a dataset that does not count as done, because a resubmission was cancelled."""
+        found: list[str] = []
+        for member in (each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED):
+            for each in (member, *self._offshoots(member)):
+                if each.status in _COMPLETED and not self._attempts.tallies(each.name):
+                    found.append(each.name)  # WMCore's agents do not report what they wrote.
+                elif not each.status.startswith("rejected"):
+                    found += aborts.merged_in_vain(self._attempts, each, counts_as_done=each is member)
         return found
+
+    def _offshoots(self, spec: Spec) -> Iterator[Spec]:
+        """The resubmissions of its later tasks that can write a dataset, and all of theirs."""
+        waiting = [each.spec for each in self._of_any_task(spec) if each.spec.top.name != spec.top.name]
+        while waiting:
+            if (offshoot := waiting.pop()).output_datasets:
+                yield offshoot
+                waiting += (each.spec for each in self._of_any_task(offshoot))
 
     def failed_too_late(self, spec: Spec, task: Task) -> Iterator[Spec]:
         """The ancestors whose failures this finished resubmission left unrun, as when they came after it began."""
@@ -176,14 +185,10 @@ class Losses:
         if child.status.startswith("rejected"):
             return iter(())
         if child.status.startswith("aborted"):
-            return self._gone_all_the_way(child)
+            return aborts.gone_all_the_way(self._attempts, child)
         if child.status in _COMPLETED and child.top.name not in self._attempts.tallies(child.name):
             return self._not_listed_as_failed(child)
-        return self._succeeded(child, child.top)
-
-    def _succeeded(self, spec: Spec, task: Task) -> Iterator[Work]:
-        jobs = self._attempts.jobs(spec.name, task.name)
-        return (job.work for job in jobs if job.verdict is Verdict.SUCCEEDED and job.work)
+        return aborts.succeeded(self._attempts, child, child.top)
 
     def _not_listed_as_failed(self, child: Spec) -> Iterator[Work]:
         """WMCore's agents report failures only, so what they completed without one is done."""
@@ -191,17 +196,6 @@ class Losses:
         for work in self._uploaded(child.name, child.top):
             failed.add(work, child.top)
         return failed.outside(self.to_run(child))
-
-    def _gone_all_the_way(self, child: Spec) -> Iterator[Work]:
-        """An abort stops the later tasks too. A job counts only if its lumis got through all of them."""
-        later = [task for task in child.tasks.values() if task.parent and task.type in (*WORKERS, TaskType.MERGE)]
-        passed = [Coverage(child.top) for _ in later]
-        for task, covered in zip(later, passed, strict=True):
-            for work in self._succeeded(child, task):
-                covered.add(Work(lumis=work.lumis), task)
-        for work in self._succeeded(child, child.top):
-            if all(work.lumis and not covered.remainder(Work(lumis=work.lumis)) for covered in passed):
-                yield work
 
 
 def _is_finished_recovery(spec: Spec, task: Task) -> bool:

@@ -100,6 +100,12 @@ def _homes(spec: Spec, name: str) -> dict[str, Settings]:
     tasks, reach = spec.tasks.values(), PARAMETERS[name].reach
     if reach is Reach.LINKS:
         return {step.link: spec.links[step.link].settings for task in tasks for step in task.steps}
+    if reach is Reach.FIRST:
+        return {
+            task.name: task.settings
+            for task in tasks
+            if task.name == next(iter(spec.links)) and name in JOB_SIZES and task.type in WORKERS
+        }
     types = () if reach is Reach.HARVESTS and spec.request_type == DQM_HARVEST else _TYPES_REACHED.get(reach, ())
     takes_it = name == "Memory" or (name, spec.top.type) == ("TimePerEvent", TaskType.HARVESTING)
     return {task.name: task.settings for task in tasks if task.type in types or (task is spec.top and takes_it)}
