@@ -94,3 +94,8 @@ def test_a_stop_answers_those_who_wait_and_frees_the_port(tmp_path, stop):
         server.start()
         assert server.client.names(status="new") == []
     assert {line["level"] for line in log_lines(server)} == {"info"}
+
+
+def test_commands_find_the_token_of_a_server_on_localhost(tmp_path):
+    with Server(tmp_path, "--host", "localhost") as server:
+        assert "admin" in server.cli("whoami").stdout

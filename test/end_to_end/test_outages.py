@@ -9,9 +9,12 @@ import pytest
 import requests
 
 from reqmgr.client import Refused
+from support.attempts import succeeded
 from support.couch import PASSWORD, CouchNode, eventually
 from support.examples import rereco
+from support.faulty_link import GO_DOWN, LOSE_ANSWER, PASS, FaultyLink
 from support.server import Server
+from support.steps import refusal
 
 SECONDS_TO_REFUSE = 20  # It takes 4, or 8 for a write that was under way. The rest is for a busy machine.
 
@@ -99,3 +102,17 @@ def test_a_full_disk_under_the_server_loses_nothing_acknowledged(both_stores, tm
         server.kill()
         server.start()
         assert list(server.client.documents(status="new")) == names
+
+
+def test_a_call_that_was_stored_in_part_does_not_claim_that_nothing_changed(node, tmp_path):
+    with FaultyLink(node.new_url()) as link, Server(tmp_path, "--dev-user", "ops", "--couch-url", link.url) as server:
+        client, approval = server.client, {"RequestStatus": "assignment-approved"}
+        names = [client.create(rereco()).name for _ in range(52)]
+        client.report_attempts(names[0], [succeeded(1)])
+        link.fates = [LOSE_ANSWER]
+        assert refusal(client.report_attempts, names[0], [succeeded(2)]) == (503, {"": "outcome-unknown"})
+        link.fates = [PASS, PASS, GO_DOWN]  # The receipt for the names, then the first batch's commit.
+        assert refusal(client.bulk, approval, names=names, idempotency_key="k") == (503, {"": "outcome-unknown"})
+        link.is_down = False
+        rows = client.bulk(approval, names=names, idempotency_key="k").result
+        assert [row["ok"] for row in rows] == [True] * 52

@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import requests
+import trustme
 
 from reqmgr.client import Refused
-from support.couch import cluster
-from support.examples import PLACEMENT, rereco
+from support.couch import cluster, free_port
+from support.examples import CONFIGS, PLACEMENT, rereco
 from support.load import Writes
 from support.server import Server
 from support.steps import approved, refusal
@@ -75,3 +76,46 @@ def test_a_cluster_under_load_loses_a_node_and_then_its_writer(tmp_path):
             nodes[0].start()
             with start(tmp_path / "c", nodes[0].url, b, configs=()) as with_no_copy:
                 writes.check(with_no_copy.client)
+
+
+def test_a_replica_whose_database_was_restored_under_it_serves_nothing_until_it_restarts(couch, tmp_path):
+    url, backup = couch.new_url(), tmp_path / "backup.gz"
+    with start(tmp_path / "a", url) as a, start(tmp_path / "b", url, a) as b:
+        name, store = b.client.create(rereco()).name, ("--couch-url", url)
+        assert a.cli("backup", backup, *store).returncode == 0
+        b.client.update(name, {"Memory": 11111})
+        assert b.client.spec(name)["tasks"][0]["memory_mb"] == 11111
+        a.stop()
+        requests.delete(url, timeout=60).raise_for_status()
+        (tmp_path / "replica.toml").write_text(f'writer_url = "{a.url}"')
+        assert a.cli("restore", backup, *store, "--config", tmp_path / "replica.toml").returncode == 0
+        a.start()
+        a.client.update(name, {"Memory": 2222})
+        assert refusal(b.client.spec, name) == (503, {"": "store-replaced"})
+        b.stop()
+        b.start()
+        assert b.client.spec(name)["tasks"][0]["memory_mb"] == 2222
+
+
+def test_under_tls_the_writer_is_found_by_the_name_in_its_certificate(couch, tmp_path, monkeypatch):
+    authority, url, port = trustme.CA(), couch.new_url(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "trusted.pem")
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(tmp_path / "host.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "trusted.pem"))
+    tls = {"REQMGR_TLS_CERTIFICATE": str(tmp_path / "host.pem")}
+    writer = (tmp_path / "writer", "--dev-user", "ops", "--couch-url", url, "--port", str(port))
+    replica = (
+        tmp_path / "replica",
+        "--dev-user",
+        "ops",
+        "--couch-url",
+        url,
+        "--writer-url",
+        f"https://127.0.0.1:{port}",
+    )
+    with Server(*writer, env=tls, configs=None) as first, Server(*replica, configs=None) as other:
+        assert refusal(other.client.upload_configs, CONFIGS) == (503, {"": "no-writer"})
+        assert "certificate" in other.log.read_text()
+        first.stop()
+        with Server(*writer, env=tls | {"REQMGR_DIRECT_URL": f"https://localhost:{port}"}):
+            assert other.client.create(rereco()).name

@@ -125,3 +125,15 @@ def test_the_resubmission_of_a_cancelled_ones_merge_counts_too(client):
     client.report_attempts(second, [succeeded(1, task=merge)])
     advance(client, second, "completed")
     assert declines(client, name) == ["already-merged"]
+
+
+def test_what_goes_on_with_a_rejected_resubmission_is_left_to_its_parent(client):
+    merge, name = f"{TASK}MergeAODout", with_attempts(client, [failed(1, 8020)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1), failed(1, 8020, task=merge)])
+    second = client.recover(first, status="assigned").name
+    client.report_attempts(second, [failed(1, 8020, task=merge)])
+    for each in (first, second):
+        advance(client, each, "completed")
+    client.update(first, {"RequestStatus": "rejected"})
+    assert (declines(client, second), declines(client, name)) == (["cancelled"], [])

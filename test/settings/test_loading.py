@@ -94,3 +94,17 @@ def test_the_schema_the_docs_and_the_example_have_every_setting():
     documented = re.findall(r"^\| `(\w+)` \|", (Path(__file__).parents[2] / "docs/settings.md").read_text(), re.M)
     example = re.sub(r"(?m)^# (?=\w+ = )", "", files("reqmgr.etc").joinpath("settings.toml").read_text())
     assert names == list(PROPERTIES) == documented == list(tomllib.loads(example))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("COUCH_URL", "http://admin:SE\u2100KRET@127.0.0.1"),
+        ("PUBLIC_URL", "http://[1]"),
+        ("WRITER_URL", "http://a:99999"),
+    ],
+)
+def test_an_address_that_cannot_be_split_is_named_without_its_password(name, value):
+    with pytest.raises(Invalid, match=f"REQMGR_{name}: its host or port") as caught:
+        load_settings(None, {f"REQMGR_{name}": value}, {})
+    assert "KRET" not in str(caught.value)

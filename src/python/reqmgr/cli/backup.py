@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def restore(settings: Settings, file: Path) -> None:
 
     if not file.is_file():
         raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))
-    with file.open("rb") as opened, closing(open_service(settings)) as service:
+    with file.open("rb") as opened, closing(open_service(replace(settings, writer_url=None))) as service:
         counts = backup.check_restorable(service, _shown("Checking", read_backup(opened), None, Counter()))
         backup.restore(service, _shown("Restoring", read_backup(opened), counts.total(), Counter()))
     click.echo(f"Restored {_summary(counts)}")

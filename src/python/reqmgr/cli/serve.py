@@ -80,7 +80,9 @@ def _announce(service: "Service", hints: list[str]) -> None:
         click.echo(hint)
     # Last, since commands on this machine take the file to mean that the server is ready.
     local_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    url = settings.url if settings.tls_certificate and settings.public_url else settings.url_at(local_host)
+    # A certificate names the public address, but on CouchDB that may lead to another replica.
+    public_url = settings.public_url if settings.tls_certificate and not settings.couch_url else None
+    url = settings.direct_url or public_url or settings.url_at(local_host)
     url_file = settings.data_dir / "url"
     if not url_file.exists() or url_file.read_text() != url:  # A restart on a full disk can still serve reads.
         url_file.write_text(url)

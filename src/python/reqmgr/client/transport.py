@@ -78,7 +78,7 @@ class Transport:
         self.url = (url or os.environ.get("REQMGR_URL") or local_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/")
         self.url = self.url.removesuffix(DATA).removesuffix("/reqmgr2")
         # The folder's admin token goes to the folder's own server and nowhere else.
-        is_local = self.url.replace("//localhost:", "//127.0.0.1:") == local_url
+        is_local = len({(each or "").replace("//localhost:", "//127.0.0.1:") for each in (self.url, local_url)}) == 1
         token = token or os.environ.get("REQMGR_TOKEN") or (_read(folder / "admin-token") if is_local else None)
         self.timeout, self.session = timeout, requests.Session()
         self.session.headers["Accept"] = "application/json, application/problem+json"

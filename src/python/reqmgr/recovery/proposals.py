@@ -32,6 +32,7 @@ class Evidence:
     memory_cap_mb: int
     merged_in_vain: Sequence[str] = ()  # Merge tasks that have written some of this work to a dataset already.
     held_by: Sequence[str] = ()  # Unfinished resubmissions of a cancelled one.
+    cancelled_above: str | None = None  # A resubmission whose later task this request goes on with.
 
     def facts(self, kind: Kind) -> list[tuple[Fact, int]]:
         """Of a kind whose first value is a verdict, without it."""
@@ -99,6 +100,10 @@ def _request_obstacles(evidence: Evidence, proposal: Proposal) -> None:
         found["generations"] = f"{spec.recovery.depth} generations of resubmission have been spent on this work"
     if spec.status in CANCELLED:
         found["cancelled"] = f"the request is {spec.status}, and has let go of its datasets"
+    elif evidence.cancelled_above:
+        found["cancelled"] = (
+            f"it goes on with {evidence.cancelled_above}, which was cancelled; recover that one's parent"
+        )
     if evidence.held_by:
         found["still-held"] = f"{evidence.held_by[0]} still has some of this work; let it complete, or cancel it"
     if evidence.merged_in_vain:

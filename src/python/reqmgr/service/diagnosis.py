@@ -50,6 +50,7 @@ def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
             memory_cap_mb(service, task),
             losses.merged_in_vain(spec, task),
             held_by,
+            losses.cancelled_above(spec),
         )
         samples = (report for report in sample_reports(service, spec, task, blame) if report["verdict"] in verdicts)
         yield Diagnosis(task, propose(evidence), [_cited(report["attempts"][-1]) for report in samples], without_work)

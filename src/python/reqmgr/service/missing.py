@@ -109,6 +109,14 @@ class Losses:
                     found += aborts.merged_in_vain(self._attempts, each, counts_as_done=each is member)
         return found
 
+    def cancelled_above(self, spec: Spec) -> str | None:
+        """A cancelled resubmission of whose later task this one descends. Its parent gives that work out again."""
+        while (source := self._source(spec)) and source.recovery:
+            if source.status in CANCELLED and source.top.name != spec.top.name:
+                return source.name
+            spec = source
+        return None
+
     def _offshoots(self, spec: Spec) -> Iterator[Spec]:
         """The resubmissions of its later tasks that can write a dataset, and all of theirs."""
         waiting = [each.spec for each in self._of_any_task(spec) if each.spec.top.name != spec.top.name]

@@ -15,7 +15,8 @@ def publish_writer(service: Service) -> None:
     settings = service.settings
     if not (settings.couch_url and settings.is_writer):
         return
-    url = settings.url_at(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host)
+    host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+    url = settings.direct_url or settings.url_at(host)
     stored = service.store.document(WRITER, _KEY)
     replaces = stored.version if stored else None
     service.store.put_document(Document(WRITER, _KEY, (replaces or 0) + 1, orjson.dumps(url)), replaces)

@@ -3,8 +3,8 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +16,11 @@ from reqmgr.formats.record_json import dump_record
 from reqmgr.formats.search import search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
-from reqmgr.model.problems import Clash, Invalid, Problem, Stale
+from reqmgr.model.problems import Clash, Invalid, Problem, Stale, Unavailable
 from reqmgr.model.record import Layer, LayerKind
 from reqmgr.service.context import Request, Service
 from reqmgr.service.ownership import check_claims
-from reqmgr.store.interface import Conflict, Receipt, Row
+from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
 
 _TRIES = 8
 
@@ -83,6 +83,19 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> d
             with suppress(Conflict):
                 return _attempt(service, write, decide)
     raise Clash(Problem("", "busy", "the request kept changing while this write was being checked; try again"))
+
+
+@contextmanager
+def one_call() -> Iterator[None]:
+    """An outage means that nothing changed. Where a part of the call was stored before it, the error says so."""
+    MAY_HAVE_WRITTEN.set(False)
+    try:
+        yield
+    except Unavailable as outage:
+        if not MAY_HAVE_WRITTEN.get() or outage.problems[0].code == "outcome-unknown":
+            raise
+        message = f"{outage}, and a part of this call may be stored; repeat it, with the same Idempotency-Key if any"
+        raise Unavailable(Problem("", "outcome-unknown", message)) from None
 
 
 def row_of(request: Request, replaces: int | None) -> Row:

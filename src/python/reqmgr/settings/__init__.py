@@ -17,6 +17,7 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT
     public_url: str | None = None
+    direct_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     log_level: str = "info"
     data_dir: Path = field(default_factory=default_data_dir)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import orjson
 from jsonschema import Draft202012Validator
@@ -114,6 +115,10 @@ def _typed(value: Any, schema: Mapping[str, Any], folder: Path) -> Any:
 def _contradictions(settings: Settings, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if settings.dev_user and not _is_loopback(settings.host):
         yield "dev_user", f"it makes every caller an admin, so it is for loopback only, and not for {settings.host}"
+    for name in ("couch_url", "public_url", "direct_url", "writer_url", "acdc_server", "dbs_url", "config_caches"):
+        said = values.get(name, ())
+        if not all(map(_can_be_split, re.split(r",\s*(?=https?://)", said) if isinstance(said, str) else said)):
+            yield name, "its host or port is malformed, or a character in its password needs percent-encoding"
     for name, needed in _NEEDS.items():
         if values.get(name) and not values.get(needed):
             yield name, f"needs the setting {needed} too"
@@ -122,6 +127,13 @@ def _contradictions(settings: Settings, values: Mapping[str, Any]) -> Iterator[t
             may_be_folder = name.endswith("_ca")
             if not os.access(value, os.R_OK) or (value.is_dir() and not may_be_folder):
                 yield name, f"{value} is not a file that can be read"
+
+
+def _can_be_split(url: str) -> bool:
+    try:
+        return urlsplit(url.strip()).port != 0
+    except ValueError:
+        return False
 
 
 def _is_loopback(host: str) -> bool:

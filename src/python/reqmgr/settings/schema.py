@@ -39,6 +39,7 @@ PROPERTIES: dict[str, dict[str, Any]] = {
     ),
     "port": _number("integer", 0, 65535),
     "public_url": _SERVER,
+    "direct_url": _SERVER,
     "allowed_hosts": _list(_HOST),
     "log_level": _choice("info", "warning", "error"),
     "data_dir": _PATH,

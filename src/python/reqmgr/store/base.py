@@ -23,7 +23,7 @@ from reqmgr.store.entries import (
     receipt_entry,
     request_entry,
 )
-from reqmgr.store.interface import Change, Conflict, Document, Query, Receipt, Row, Stored
+from reqmgr.store.interface import MAY_HAVE_WRITTEN, Change, Conflict, Document, Query, Receipt, Row, Stored
 from reqmgr.store.tables import IS_RECEIPT, IS_REQUEST, Tables, json_list
 
 RECEIPT_LIFE_S = 7 * 24 * 3600
@@ -85,14 +85,14 @@ class TableStore(ABC):
         if receipt:
             edits.append((receipt_entry(receipt), None))
         if edits:
-            self._write(edits)
+            self._store(edits)
         if time.time() > self._swept + _SWEEP_EVERY_S:
             # The commit stands whatever happens here, and the next one tries again.
             with suppress(Conflict, Unavailable):
                 self._sweep()
 
     def delete(self, name: str, revision: int) -> None:
-        self._write([(Entry(REQUEST + name, None), revision)])
+        self._store([(Entry(REQUEST + name, None), revision)])
 
     def receipt(self, key: str) -> Receipt | None:
         self._catch_up()
@@ -127,10 +127,10 @@ class TableStore(ABC):
 
     def put_document(self, document: Document, replaces: int | None) -> None:
         entry = Entry(document_key(document.kind, document.key), document.version, body=document.body)
-        self._write([(entry, replaces)])
+        self._store([(entry, replaces)])
 
     def delete_document(self, kind: str, key: str, version: int) -> None:
-        self._write([(Entry(document_key(kind, key), None), version)])
+        self._store([(Entry(document_key(kind, key), None), version)])
 
     def size(self) -> int:
         self._catch_up()
@@ -143,6 +143,10 @@ class TableStore(ABC):
                 yield body
             else:
                 yield as_receipt(key, outline, body) if key.startswith(RECEIPT) else as_document(key, version, body)
+
+    def _store(self, edits: Sequence[Edit]) -> None:
+        self._write(edits)
+        MAY_HAVE_WRITTEN.set(True)
 
     def _document(self, key: str) -> Document | None:
         return next((as_document(*row) for row in self._with_bodies("version, body", [key])), None)

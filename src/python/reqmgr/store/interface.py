@@ -5,6 +5,7 @@ raises `Unavailable`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -14,6 +15,8 @@ SortKey = Literal["created", "updated", "name", "priority", "status"]
 
 # Only the writer writes, but for documents of these kinds. Their keys are random, so no two processes race for one.
 ANY_PROCESS_KINDS = frozenset({"session", "replica-pass"})
+# Set by a store once the present call may have changed something, since some calls make several writes.
+MAY_HAVE_WRITTEN = ContextVar("may_have_written", default=False)
 
 
 class Conflict(Exception):

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import NotFound, Problem, Refusal, Unavailable, quoted
 from reqmgr.service.context import Service
+from reqmgr.service.writes import one_call
 from reqmgr.web.errors import problem_reply, refusal_reply
 from reqmgr.web.guards import Guard
 from reqmgr.web.http.request import Request, status_line
@@ -66,7 +67,8 @@ class Application:
 
     def _reply_or_error(self, request: Request, environ: Mapping[str, Any], trace: _Trace) -> Reply:
         try:
-            reply = self._reply(request, environ, trace)
+            with one_call():
+                reply = self._reply(request, environ, trace)
             if not _HEADER_TEXT.fullmatch("".join(reply.headers.values()) + reply.content_type):
                 raise ValueError("a header of the reply holds a line break, or is not Latin-1")
         except Refusal as refusal:

@@ -18,7 +18,8 @@ class Guard:
         public = urlsplit(settings.url.lower())
         self._public_origin = _origin(public.scheme, public.netloc)
         self._https_only = public.hostname if public.scheme == "https" else None
-        listed = (public.netloc, settings.host, *settings.allowed_hosts, *_machine_names(settings.host))
+        direct = urlsplit(settings.direct_url or settings.url).netloc
+        listed = (public.netloc, direct, settings.host, *settings.allowed_hosts, *_machine_names(settings.host))
         self._names = {"localhost", "127.0.0.1", "::1", *(_name(each.lower()) or each.lower() for each in listed)}
 
     def check(self, method: str, headers: Mapping[str, str]) -> None:

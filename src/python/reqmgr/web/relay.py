@@ -1,6 +1,8 @@
 """A replica passes writes to the one process that makes them."""
 
+import logging
 import os
+import ssl
 import time
 
 import requests
@@ -22,6 +24,7 @@ _NOT_PASSED_BACK = {
     *("content-encoding", "content-length", "content-type"),
 }
 _NOT_THE_WRITER = "not-the-writer"
+_log = logging.getLogger("reqmgr")
 
 
 class Relay:
@@ -67,6 +70,7 @@ class Relay:
         except requests.RequestException as error:
             self._failed[address] = time.monotonic()
             if _never_connected(error):
+                _log.warning("the writer cannot be reached at %s: %s", address, getattr(error.args[0], "reason", ""))
                 return None
             message = "the writer did not answer, and may or may not have stored this; repeat its Idempotency-Key"
             raise Unavailable(Problem("", "outcome-unknown", message)) from None
@@ -79,7 +83,9 @@ class Relay:
 def _never_connected(error: requests.RequestException) -> bool:
     """urllib3 counts a refused connection and an unknown host among its time-outs."""
     reason = getattr(error.args[0], "reason", None) if error.args else None
-    return isinstance(reason, ConnectTimeoutError)
+    return isinstance(reason, ConnectTimeoutError) or any(
+        isinstance(cause, ssl.SSLCertVerificationError) for cause in getattr(reason, "args", ())
+    )
 
 
 def _reply(answer: requests.Response) -> Reply:

@@ -21,6 +21,7 @@ from reqmgr.recovery.tally import Setback, Tally
 from reqmgr.recovery.verdicts import Job
 from reqmgr.store.attempts.sqlite import SqliteAttempts
 from reqmgr.store.couch.connection import Answer, Database
+from reqmgr.store.interface import MAY_HAVE_WRITTEN
 
 _PAGE = 1000
 _LONGEST_BACKLOG = 50_000  # Past this many changes, copying afresh is quicker than catching up.
@@ -132,6 +133,7 @@ class CouchAttempts:
             {"_id": _id_of(request, entry), "request": request, "entry": msgspec.json.encode(entry).decode()}
             for entry in entries
         ]
+        MAY_HAVE_WRITTEN.set(True)
         rows = _body(self._database.write("POST", "_bulk_docs", body={"docs": documents}))
         if errors := {row["error"] for row in rows if "rev" not in row} - {"conflict"}:
             raise Unavailable(Problem("", "store-failed", f"CouchDB refused an attempt: {', '.join(errors)}"))

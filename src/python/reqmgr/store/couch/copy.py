@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import orjson
 
+from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.base import BATCH
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.documents import Json, Merge, found, one_entry, read_leaves, to_entry
@@ -29,13 +30,17 @@ class Copy:
 
     def __init__(self, database: Database, tables: Tables, merge: Merge) -> None:
         self._database, self._tables, self._merge = database, tables, merge
-        self._feed_read = -_FEED_EVERY_S
+        self._feed_read, self._has_served = -_FEED_EVERY_S, False
         self.highest_sequence: int = tables.note("highest") or 0  # Above the head's if a write landed without it.
 
     def catch_up(self, *, with_feed: bool = False, writer: str | None = None) -> Head:
         """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
         store, known = self._tables.note("store"), self._tables.note("sequence")
         head = self._read_head(store, known)
+        if head.store != store and self._has_served:
+            # This process holds more than the copy that came from the old one: specs, attempts, a replica's pass.
+            raise Unavailable(Problem("", "store-replaced", "the CouchDB database has been replaced; restart reqmgr"))
+        self._has_served = True
         if head.store != store or head.sequence < known:
             # Another database, or this one put back to an earlier state.
             self._start_anew(head.store)

@@ -74,7 +74,7 @@ def _content(document: Json, name: str) -> bytes | None:
 def found(answer: Answer) -> Any:
     """The body of an answer about something that we made ourselves."""
     if answer.body is None:
-        raise Unavailable(Problem("", "store-missing", "the CouchDB database is gone; restore it, or restart reqmgr"))
+        raise Unavailable(Problem("", "store-missing", "the CouchDB database is gone; restore it, then restart reqmgr"))
     return answer.body
 
 

@@ -106,7 +106,8 @@ export class WriteForm {
       location.assign(this.destination(reply));
       return;
     }
-    this.show(reply, reply.status ? "Refused. Nothing has changed" : "No answer");
+    const isUnclear = !reply.status || reply.errors[0]?.code === "outcome-unknown";
+    this.show(reply, isUnclear ? "No answer. It may have been saved; sending it again is safe" : "Refused. Nothing has changed");
     (this.form.querySelector("[aria-invalid]") ?? this.form.querySelector("[data-problems]")).focus();
   }
 
