@@ -185,3 +185,12 @@ def test_a_request_is_approved_and_assigned_by_keyboard_alone(page, client):
     page.keyboard.press("Enter")
     expect(notice(page)).to_have_text("Assigned.")
     assert memories(client, name)["Gen"] == 4000
+
+
+def test_a_write_whose_outcome_is_unknown_is_not_called_refused(page, client):
+    unknown = {"errors": [{"field": "", "code": "outcome-unknown", "message": "it may or may not be stored"}]}
+    page.goto(f"requests/{approved(client, task_chain())}/edit")
+    page.route("**/data/request/*", lambda route: route.fulfill(status=503, json=unknown))
+    field(page, "RequestPriority").fill("5")
+    press(page, "Save changes")
+    expect(problems(page)).to_contain_text("It may have been saved")

@@ -32,7 +32,7 @@ def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
         setbacks = (each for verdict in verdicts for each in store.setbacks(spec.name, task.name, verdict))
         without_work = sum(not (each.work and is_named(each.work)) for each in setbacks)
         locations = {work.locations for work in losses.to_recover(spec, task)}
-        held_by = losses.still_held_by(spec, task)
+        held_by = losses.lineage.still_held_by(spec, task)
         if not (locations or without_work or held_by):
             continue
         tally = tallies.get(task.name, Tally())
@@ -50,7 +50,7 @@ def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
             memory_cap_mb(service, task),
             losses.merged_in_vain(spec, task),
             held_by,
-            losses.cancelled_above(spec),
+            losses.lineage.cancelled_above(spec),
         )
         samples = (report for report in sample_reports(service, spec, task, blame) if report["verdict"] in verdicts)
         yield Diagnosis(task, propose(evidence), [_cited(report["attempts"][-1]) for report in samples], without_work)

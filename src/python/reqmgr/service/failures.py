@@ -47,7 +47,9 @@ def _task_summary(service: Service, spec: Spec, task: Task, tally: Tally, losses
         "acdc_documents": len(losses.documents(spec.name).get(task.name, ())),
         "samples": [{key: report[key] for key in ("job", "verdict", "cause")} for report in samples],
         "missing": totals(losses.missing(spec, task), task),
-        "recoveries": [{"request": c.spec.name, "status": c.spec.status} for c in losses.recoveries(spec, task)],
+        "recoveries": [
+            {"request": c.spec.name, "status": c.spec.status} for c in losses.lineage.recoveries(spec, task)
+        ],
         "suggestions": suggestions(task, tally, memory_cap_mb(service, task)),
     }
 

@@ -14,10 +14,8 @@ from reqmgr.recovery.verdicts import Verdict
 from reqmgr.recovery.work import Coverage, is_named
 from reqmgr.service import aborts, acdc
 from reqmgr.service.attempts import attempts_of
-from reqmgr.service.context import Request, Service
-from reqmgr.store.interface import Query
-
-_COMPLETED = frozenset({"completed", "closed-out", "announced", "normal-archived"})
+from reqmgr.service.context import Service
+from reqmgr.service.lineage import COMPLETED, Lineage
 
 
 def lost_verdicts(spec: Spec) -> tuple[Verdict, ...]:
@@ -32,28 +30,16 @@ class Losses:
     def __init__(self, service: Service) -> None:
         self._service, self._attempts = service, attempts_of(service)
         self._documents: dict[str, dict[str, list[Document]]] = {}
-        self._children: dict[str, list[Request]] = {}
+        self.lineage = Lineage(service)
 
     def documents(self, collection: str) -> dict[str, list[Document]]:
         if collection not in self._documents:
             self._documents[collection] = acdc.by_task(self._service, collection)
         return self._documents[collection]
 
-    def recoveries(self, spec: Spec, task: Task) -> list[Request]:
-        """The resubmissions of this task's failures, oldest first, cancelled ones too."""
-        return [child for child in self._of_any_task(spec) if child.spec.top.name == task.name]
-
-    def _of_any_task(self, spec: Spec) -> list[Request]:
-        if spec.name not in self._children:
-            found = filter(None, map(self._service.find, self._service.store.find(Query({"parent": [spec.name]}))))
-            self._children[spec.name] = [
-                c for c in found if c.spec.recovery and c.spec.recovery.collection == spec.name
-            ]
-        return self._children[spec.name]
-
     def missing(self, spec: Spec, task: Task) -> Iterator[Work]:
         """What the task has lost, less what its resubmissions of every generation have made good."""
-        line = list(self._line(spec, task))
+        line = list(self.lineage.line(spec, task))
         if not line:
             return self._lost(spec, task)
         covered = Coverage(task)
@@ -68,7 +54,7 @@ class Losses:
         """The input of a resubmission's first task. It does not shrink as that resubmission runs."""
         if resubmission.recovery is None:
             raise Invalid(Problem("RequestName", "invalid", f"{resubmission.name} is not a resubmission"))
-        top, source = resubmission.top, self._source(resubmission)
+        top, source = resubmission.top, self.lineage.source(resubmission)
         if source is None:
             return Coverage(top).take(self._uploaded(resubmission.recovery.collection, top), top)
         return self.to_recover(source, source.tasks[top.name], resubmission.name)
@@ -91,50 +77,22 @@ class Losses:
             covered.add(work, task)
         return sum(bool(list(covered.take(work_in(document, task), task))) for document in documents)
 
-    def still_held_by(self, spec: Spec, task: Task) -> list[str]:
-        """Unfinished resubmissions of a cancelled one. Until they end, what they will leave is not known."""
-        cancelled = [each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED]
-        theirs = [child.spec for each in cancelled for child in self.recoveries(each, each.top)]
-        theirs += (offshoot for each in cancelled for offshoot in self._offshoots(each))
-        return [each.name for each in theirs if each.status not in CANCELLED and each.status not in _COMPLETED]
-
     def merged_in_vain(self, spec: Spec, task: Task) -> list[str]:
         """What has put work in a dataset that does not count as done, because a resubmission was cancelled."""
         found: list[str] = []
-        for member in (each for each in self._left_by_cancelled(spec, task) if each.status in CANCELLED):
-            for each in (member, *self._offshoots(member)):
-                if each.status in _COMPLETED and not self._attempts.tallies(each.name):
+        for member in (each for each in self.lineage.cancelled_lines(spec, task) if each.status in CANCELLED):
+            for each in (member, *self.lineage.offshoots(member)):
+                if each.status in COMPLETED and not self._attempts.tallies(each.name):
                     found.append(each.name)  # WMCore's agents do not report what they wrote.
                 elif not each.status.startswith("rejected"):
                     found += aborts.merged_in_vain(self._attempts, each, counts_as_done=each is member)
         return found
 
-    def cancelled_above(self, spec: Spec) -> str | None:
-        """A cancelled resubmission of whose later task this one descends. Its parent gives that work out again."""
-        while (source := self._source(spec)) and source.recovery:
-            if source.status in CANCELLED and source.top.name != spec.top.name:
-                return source.name
-            spec = source
-        return None
-
-    def _offshoots(self, spec: Spec) -> Iterator[Spec]:
-        """The resubmissions of its later tasks that can write a dataset, and all of theirs."""
-        waiting = [each.spec for each in self._of_any_task(spec) if each.spec.top.name != spec.top.name]
-        while waiting:
-            if (offshoot := waiting.pop()).output_datasets:
-                yield offshoot
-                waiting += (each.spec for each in self._of_any_task(offshoot))
-
     def failed_too_late(self, spec: Spec, task: Task) -> Iterator[Spec]:
         """The ancestors whose failures this finished resubmission left unrun, as when they came after it began."""
-        while next(self._never_run(spec, task), None) is not None and (source := self._source(spec)):
+        while next(self._never_run(spec, task), None) is not None and (source := self.lineage.source(spec)):
             spec, task = source, source.tasks[task.name]
             yield spec
-
-    def _source(self, spec: Spec) -> Spec | None:
-        """The request whose failures a resubmission runs, if it is here."""
-        found = self._service.find(spec.recovery.collection) if spec.recovery else None
-        return found.spec if found and spec.top.name in found.spec.tasks else None
 
     def _lost(self, spec: Spec, task: Task) -> Iterator[Work]:
         if task.name not in self.documents(spec.name) and not _is_finished_recovery(spec, task):
@@ -158,7 +116,7 @@ class Losses:
         """What a finished resubmission left: it was cut short, or its parent lost more after it had begun."""
         if not _is_finished_recovery(spec, task):
             return iter(())
-        source = self._source(spec)
+        source = self.lineage.source(spec)
         if source and source.recovery and source.status in CANCELLED:
             return iter(())  # It goes back to the request that the cancelled one recovered.
         covered = Coverage(task)
@@ -166,25 +124,13 @@ class Losses:
             covered.add(work, task)
         return covered.take(self.to_run(spec), task)
 
-    def _line(self, spec: Spec, task: Task) -> Iterator[Spec]:
-        for child in self.recoveries(spec, task):
-            yield child.spec
-            yield from self._line(child.spec, child.spec.top)
-
-    def _left_by_cancelled(self, spec: Spec, task: Task, but_for: str | None = None) -> Iterator[Spec]:
-        """The cancelled resubmissions of the task, and theirs of every generation."""
-        for child in (each.spec for each in self.recoveries(spec, task)):
-            if child.name != but_for and child.status in CANCELLED:
-                yield child
-                yield from self._line(child, child.top)
-
     def _salvaged(self, spec: Spec, task: Task, but_for: str | None = None) -> Coverage:
         """What cancelled resubmissions and theirs have achieved, and what those that stand are still to answer for."""
         covered = Coverage(task)
-        for member in self._left_by_cancelled(spec, task, but_for):
+        for member in self.lineage.cancelled_lines(spec, task, but_for):
             held: Iterable[Work] = ()
             if member.status not in CANCELLED:
-                held = self._failed(member, member.top) if member.status in _COMPLETED else self.to_run(member)
+                held = self._failed(member, member.top) if member.status in COMPLETED else self.to_run(member)
             for work in chain(self._made_good(member), held):
                 covered.add(work, member.top)
         return covered
@@ -194,7 +140,7 @@ class Losses:
             return iter(())
         if child.status.startswith("aborted"):
             return aborts.gone_all_the_way(self._attempts, child)
-        if child.status in _COMPLETED and child.top.name not in self._attempts.tallies(child.name):
+        if child.status in COMPLETED and child.top.name not in self._attempts.tallies(child.name):
             return self._not_listed_as_failed(child)
         return aborts.succeeded(self._attempts, child, child.top)
 
@@ -207,4 +153,4 @@ class Losses:
 
 
 def _is_finished_recovery(spec: Spec, task: Task) -> bool:
-    return spec.recovery is not None and task.parent is None and spec.status in _COMPLETED
+    return spec.recovery is not None and task.parent is None and spec.status in COMPLETED

@@ -12,7 +12,7 @@ from reqmgr.schemas.recovery import Wishes, read_wishes
 from reqmgr.service.context import Request, Service
 from reqmgr.service.creation import room_for_request_string
 from reqmgr.service.diagnosis import Diagnosis, diagnose
-from reqmgr.service.missing import Losses
+from reqmgr.service.lineage import Lineage
 from reqmgr.service.resubmission import plan_resubmission
 from reqmgr.service.updates import plan_update
 from reqmgr.service.writes import Outcome, Plan, Write, transact
@@ -41,7 +41,7 @@ def recover(service: Service, write: Write, name: str, body: Any) -> dict[str, A
 class _Recovery:
     def __init__(self, service: Service, write: Write, name: str, wishes: Wishes) -> None:
         self._service, self._write, self._wishes = service, write, wishes
-        self._parent, self._losses = service.load(name), Losses(service)
+        self._parent, self._lineage = service.load(name), Lineage(service)
         self._result: list[dict[str, Any]] = []
         self._declined: list[dict[str, Any]] = []
         self._plans: list[Plan] = []
@@ -91,7 +91,7 @@ class _Recovery:
         yield from self._wishes.links.get(link.key, ()) if link else ()
 
     def _earlier(self, task: Task) -> Request | None:
-        standing = [c for c in self._losses.recoveries(self._parent.spec, task) if c.spec.status not in CANCELLED]
+        standing = [c for c in self._lineage.recoveries(self._parent.spec, task) if c.spec.status not in CANCELLED]
         return max(standing, key=lambda child: child.record.was_assigned, default=None)
 
     def _body(self, task: Task, proposed: dict[str, Any]) -> dict[str, Any]:
