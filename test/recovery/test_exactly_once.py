@@ -4,16 +4,10 @@ import pytest
 
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, upload_acdc
-from support.steps import advance, assigned, refusal, tasks
+from support.steps import advance, declines, refusal, tasks, with_attempts
 
 TASK = "DataProcessing"
 VIEW = "/couchdb/acdcserver/_design/ACDC/_view/byCollectionName?include_docs=true"
-
-
-def with_attempts(client, records, body=None):
-    name = assigned(client, body or examples.rereco(Memory=2000))
-    client.report_attempts(name, records)
-    return name
 
 
 def lumis_to_run(client, name):
@@ -56,7 +50,7 @@ def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(cl
     second = client.recover(first, status="assigned").name
     client.update(first, {"RequestStatus": "aborted"})
     client.report_attempts(first, [failed(2, None, end="removed")])
-    assert [each["code"] for each in client.recover(name).reply["declined"]] == ["still-held"]
+    assert declines(client.recover(name)) == ["still-held"]
     client.report_attempts(second, [failed(1, 8020)])
     advance(client, second, "completed")
     to_run = [lumis_to_run(client, client.recover(each).name) for each in (second, name)]
@@ -73,15 +67,6 @@ def test_work_that_reached_only_one_dataset_before_an_abort_is_declined(client):
     assert lumis_to_run(client, client.recover(name, force=True).name) == [{"1": [[1, 1]]}]
 
 
-def test_a_job_that_fails_after_the_resubmission_began_is_sized_by_its_own_evidence(client):
-    name = with_attempts(client, [failed(1, 8020)])
-    first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [succeeded(1)])
-    client.report_attempts(name, [failed(2, 50660)])
-    advance(client, first, "completed")
-    assert tasks(client, client.recover(first).name)[TASK]["memory_mb"] == 2600
-
-
 @pytest.mark.parametrize(("last_lumi", "size", "doubts"), [(8, 4, set()), (4, 2, set()), (1, 4, {"one-piece"})])
 def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi, size, doubts):
     body = examples.rereco(SplittingAlgo="LumiBased", LumisPerJob=8)
@@ -90,17 +75,13 @@ def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi,
     assert {warning.code for warning in written.warnings} - {"still-running"} == doubts
 
 
-def declines(client, name):
-    return [each["code"] for each in client.recover(name).reply["declined"]]
-
-
 def test_an_aborted_resubmission_of_a_merge_is_not_merged_again(client):
     merge = f"{TASK}MergeAODout"
     name = with_attempts(client, [failed(1, 8020, task=merge)], examples.with_skim())
     first = client.recover(name, status="assigned").name
     client.report_attempts(first, [succeeded(1, task=merge)])
     client.cancel(first)
-    assert declines(client, name) == ["already-merged"]
+    assert declines(client.recover(name)) == ["already-merged"]
 
 
 def test_half_a_lumi_that_was_merged_before_an_abort_does_not_stand_for_the_whole(client):
@@ -111,7 +92,7 @@ def test_half_a_lumi_that_was_merged_before_an_abort_does_not_stand_for_the_whol
     merges = [succeeded(1, task=f"{TASK}Merge{module}") for module in ("AODout", "DQMout")]
     client.report_attempts(first, [*(succeeded(job, work=half) for job, half in enumerate(halves)), *merges])
     client.cancel(first)
-    assert declines(client, name) == ["already-merged"]
+    assert declines(client.recover(name)) == ["already-merged"]
 
 
 def test_the_resubmission_of_a_cancelled_ones_merge_counts_too(client):
@@ -121,10 +102,10 @@ def test_the_resubmission_of_a_cancelled_ones_merge_counts_too(client):
     advance(client, first, "completed")
     second = client.recover(first, status="assigned").name
     client.update(first, {"RequestStatus": "rejected"})
-    assert declines(client, name) == ["still-held"]
+    assert declines(client.recover(name)) == ["still-held"]
     client.report_attempts(second, [succeeded(1, task=merge)])
     advance(client, second, "completed")
-    assert declines(client, name) == ["already-merged"]
+    assert declines(client.recover(name)) == ["already-merged"]
 
 
 def test_what_goes_on_with_a_rejected_resubmission_is_left_to_its_parent(client):
@@ -136,4 +117,4 @@ def test_what_goes_on_with_a_rejected_resubmission_is_left_to_its_parent(client)
     for each in (first, second):
         advance(client, each, "completed")
     client.update(first, {"RequestStatus": "rejected"})
-    assert (declines(client, second), declines(client, name)) == (["cancelled"], [])
+    assert (declines(client.recover(second)), declines(client.recover(name))) == (["cancelled"], [])

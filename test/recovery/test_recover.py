@@ -7,15 +7,9 @@ from reqmgr.service import acdc, recovering, requests
 from support import examples
 from support.attempts import ALPHA, BETA, acdc_document, failed, succeeded, summary_of, upload_acdc
 from support.in_process import WRITE, running_service
-from support.steps import advance, assigned, refusal, tasks
+from support.steps import advance, assigned, declines, refusal, tasks, with_attempts
 
 TASK = "DataProcessing"
-
-
-def with_attempts(client, records, body=None, **assignment):
-    name = assigned(client, body or examples.rereco(Memory=2000), **assignment)
-    client.report_attempts(name, records)
-    return name
 
 
 def failed_chain(client):
@@ -25,10 +19,6 @@ def failed_chain(client):
 
 def memories(client, name):
     return {task: each["memory_mb"] for task, each in tasks(client, name).items() if each["memory_mb"]}
-
-
-def declines(written):
-    return [each["code"] for each in written.reply["declined"]]
 
 
 def test_jobs_killed_under_2000_mb_are_recovered_at_2600_in_that_task_alone(client):
@@ -223,14 +213,17 @@ def test_a_job_that_was_left_retrying_is_recovered_once_the_request_has_ended(cl
     assert [piece["lumis"] for piece in client.missing_work(client.recover(name).name)] == [{"1": [[2, 2]]}]
 
 
-def test_what_fails_after_a_resubmission_has_run_goes_to_the_next_one(client):
-    name = with_attempts(client, [failed(1, 50660)])
+@pytest.mark.parametrize("first_failure", [50660, 8020])
+def test_what_fails_after_a_resubmission_has_run_goes_to_the_next_one_at_its_own_size(client, first_failure):
+    name = with_attempts(client, [failed(1, first_failure)])
     first = client.recover(name, status="assigned").name
     client.report_attempts(first, [succeeded(1)])
     client.report_attempts(name, [failed(2, 50660)])
     advance(client, first, "completed")
     assert summary_of(client, name)["missing"]["lumis"] == {"1": [[2, 2]]}
-    assert [piece["lumis"] for piece in client.missing_work(client.recover(first).name)] == [{"1": [[2, 2]]}]
+    second = client.recover(first).name
+    assert [piece["lumis"] for piece in client.missing_work(second)] == [{"1": [[2, 2]]}]
+    assert tasks(client, second)[TASK]["memory_mb"] == 2600
 
 
 def test_an_aborted_resubmission_keeps_only_what_reached_every_dataset(client):

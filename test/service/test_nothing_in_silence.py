@@ -3,11 +3,7 @@
 import pytest
 
 from support.examples import HARVESTED, rereco, step_chain, task_chain, with_skim
-from support.steps import advance, approved, assigned, refusal, tasks
-
-
-def warned(written):
-    return {warning.field: warning.code for warning in written.warnings}
+from support.steps import advance, approved, assigned, refusal, tasks, warned
 
 
 def said_of(written, field):

@@ -3,7 +3,7 @@
 import pytest
 
 from support.examples import GPU, HARVESTED, PLACEMENT, dqm_harvest, rereco, step_chain, task_chain, with_skim
-from support.steps import advance, approved, assigned, refusal, tasks
+from support.steps import advance, approved, assigned, refusal, tasks, warned
 
 HARVEST = "RecoMergeDQMoutEndOfRunDQMHarvestMerged"
 WORKERS = ("Gen", "Digi", "Reco")
@@ -16,10 +16,6 @@ def values(client, name, key="memory_mb"):
 def size(client, name, task):
     splitting = tasks(client, name)[task]["splitting"]
     return splitting["events_per_job"], splitting.get("events_per_lumi")
-
-
-def warned(written):
-    return {warning.field: warning.code for warning in written.warnings}
 
 
 def test_inside_a_layer_a_link_beats_a_map_and_a_later_layer_beats_both(client):

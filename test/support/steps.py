@@ -4,7 +4,7 @@ import pytest
 
 from reqmgr.client import Refused
 from reqmgr.model.status import route
-from support.examples import PLACEMENT
+from support.examples import PLACEMENT, rereco
 
 
 def approved(client, body):
@@ -33,3 +33,17 @@ def refusal(call, *arguments, **options):
     with pytest.raises(Refused) as caught:
         call(*arguments, **options)
     return caught.value.status, {problem.field: problem.code for problem in caught.value.problems}
+
+
+def warned(written):
+    return {warning.field: warning.code for warning in written.warnings}
+
+
+def declines(written):
+    return [each["code"] for each in written.reply["declined"]]
+
+
+def with_attempts(client, records, body=None, **assignment):
+    name = assigned(client, body or rereco(Memory=2000), **assignment)
+    client.report_attempts(name, records)
+    return name

@@ -109,7 +109,10 @@ def _laid_over(from_file: dict[str, Any], given: list[Given]) -> dict[str, Any]:
             raise click.UsageError(f"{'.'.join(filter(None, one[:2]))} is given twice, with different values")
     fields = dict(from_file)
     for field, member, value in given:
-        if member is not None and not isinstance(earlier := fields.get(field) or {}, dict):
+        if member is None:
+            fields[field] = value
+        elif isinstance(earlier := fields.get(field) or {}, dict):
+            fields[field] = earlier | {member: value}
+        else:
             raise click.UsageError(f"{field} is one value in the file, so it cannot also be given by its parts")
-        fields[field] = value if member is None else earlier | {member: value}
     return fields

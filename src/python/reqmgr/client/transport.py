@@ -78,7 +78,7 @@ class Transport:
         self.url = (url or os.environ.get("REQMGR_URL") or local_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/")
         self.url = self.url.removesuffix(DATA).removesuffix("/reqmgr2")
         # The folder's admin token goes to the folder's own server and nowhere else.
-        is_local = len({(each or "").replace("//localhost:", "//127.0.0.1:") for each in (self.url, local_url)}) == 1
+        is_local = local_url is not None and _numeric(self.url) == _numeric(local_url)
         token = token or os.environ.get("REQMGR_TOKEN") or (_read(folder / "admin-token") if is_local else None)
         self.timeout, self.session = timeout, requests.Session()
         self.session.headers["Accept"] = "application/json, application/problem+json"
@@ -136,6 +136,10 @@ class Transport:
             return dict(orjson.loads(response.content))
         except ValueError:
             raise Unreachable(f"{self.url} did not answer with JSON; is it a reqmgr?") from None
+
+
+def _numeric(url: str) -> str:
+    return url.replace("//localhost:", "//127.0.0.1:")
 
 
 def _read(path: Path) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reqmgr.compiler.job_size import filter_efficiency
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS
 from reqmgr.model.problems import Problem
-from reqmgr.model.record import Layer, Record
+from reqmgr.model.record import Layer, Record, moved_to
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import job_size, size_parameter
 
@@ -59,7 +59,7 @@ def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:
         yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")
     if task.type in WORKERS and _was_split_in_vain(layer, old, task):
         yield Problem("SplitFactor", "adjusted", f"{task.name} stays at {job_size(task)} a job, which cannot shrink")
-    is_acquired = any(earlier.status == "acquired" for earlier in record.layers)
+    is_acquired = moved_to("acquired", record.layers)
     if task.type is TaskType.PRODUCTION and is_acquired and task.time_per_event_s != old.time_per_event_s:
         size = task.splitting["events_per_job"]
         message = f"{task.name} has been acquired, so its jobs stay at {size} events and only their estimates change"

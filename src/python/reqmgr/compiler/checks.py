@@ -9,9 +9,9 @@ from reqmgr.model.names import LONGEST_PROCESSED_NAME
 from reqmgr.model.parameter import STEP_CHAIN
 from reqmgr.model.parameters import HARDWARE, LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, quoted, suggestion
-from reqmgr.model.record import Layer, Record, Values
+from reqmgr.model.record import Layer, Record, Values, moved_to
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
-from reqmgr.model.splitting import CUT_BY
+from reqmgr.model.splitting import cut_by
 
 
 def map_problems(values: Values, shape: Shape) -> Iterator[Problem]:
@@ -112,7 +112,7 @@ def _job_size(record: Record, before: Spec | None, after: Spec, task: Task) -> I
     if (job, lumi) == (old.get("events_per_job"), old.get("events_per_lumi")):
         return
     is_generator = task.type is TaskType.PRODUCTION
-    if is_generator and any(layer.status == "acquired" for layer in record.layers[:-1]):
+    if is_generator and moved_to("acquired", record.layers[:-1]):
         message = f"{task.name} has been acquired, and its job size of {old['events_per_job']} fixes its lumi numbers"
         yield Problem(job_path if job != old["events_per_job"] else lumi_path, "immutable", message)
     elif is_generator and after.recovery:
@@ -134,11 +134,11 @@ def _same_cut(record: Record, before: Spec, task: Task) -> Iterator[Problem]:
     said = task.settings.get("SplittingAlgo")
     if old is None or said is None:
         return
-    cut, new_cut = (CUT_BY.get(each.algorithm, "files") for each in (old, task))
+    cut, new_cut = (cut_by(each.algorithm) for each in (old, task))
     if cut == new_cut:
         return
-    recovers_cut_work = task.parent is None and any(layer.status == "acquired" for layer in record.inherited)
-    if any(layer.status == "acquired" for layer in record.layers[:-1]):
+    recovers_cut_work = task.parent is None and moved_to("acquired", record.inherited)
+    if moved_to("acquired", record.layers[:-1]):
         yield Problem(said.said_as, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
     elif recovers_cut_work and (cut, new_cut) != ("files", "lumis"):
         message = f"the failed work of {task.name} is listed by {cut}, and cannot be cut by {new_cut}"
@@ -158,7 +158,7 @@ def _same_outputs(record: Record, before: Spec, after: Spec) -> Iterator[Problem
                 yield Problem(path, "immutable", f"{why}, so it stays {kept} for {link.name}")
                 break
     # A parent that was never assigned has written nothing, anywhere.
-    if any(inherited.status == "assigned" for inherited in record.inherited):
+    if moved_to("assigned", record.inherited):
         for base in LFN_BASES:
             if before.value(base) != after.value(base):
                 yield Problem(base, "immutable", f"{why}, so it stays {before.value(base)}")

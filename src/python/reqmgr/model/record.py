@@ -1,6 +1,6 @@
 """A request as it is stored: what each caller said, in order. Everything else is compiled from this."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -57,6 +57,10 @@ class Layer:
         return other.id == self.id or (other.request == self.request and other.kind is _WRITTEN_WITH.get(self.kind))
 
 
+def moved_to(status: str, layers: Iterable[Layer]) -> bool:
+    return any(layer.status == status for layer in layers)
+
+
 class OutputModule(NamedTuple):
     name: str
     tier: str
@@ -91,7 +95,7 @@ class Record:
 
     @property
     def was_assigned(self) -> bool:
-        return any(layer.status == "assigned" for layer in self.layers)
+        return moved_to("assigned", self.layers)
 
     def with_layers(self, *layers: Layer) -> "Record":
         return replace(self, layers=(*self.layers, *layers))

@@ -25,13 +25,17 @@ EDITABLE: dict[str, dict[str, str]] = {
     "MinFileBased": {"files_per_job": "FilesPerJob"},
 }
 WORKER_ALGORITHMS = ("EventAwareLumiBased", "LumiBased", "EventBased", "FileBased", "TwoFileBased")
-# What tells the work of one of an algorithm's jobs from another's. The algorithms that are not here take whole files.
-CUT_BY = {"EventBased": "events", "LumiBased": "lumis", "EventAwareLumiBased": "lumis", "Harvest": "lumis"}
+_CUT_BY = {"EventBased": "events", "LumiBased": "lumis", "EventAwareLumiBased": "lumis", "Harvest": "lumis"}
 # What older operators' scripts call them.
 OLD_SPELLINGS = {
     "avg_events_per_job": "events_per_job",
     "halt_job_on_file_boundaries_event_aware": "halt_job_on_file_boundaries",
 }
+
+
+def cut_by(algorithm: str) -> str:
+    """What tells the work of one of its jobs from another's: events, lumis or files."""
+    return _CUT_BY.get(algorithm, "files")
 
 
 def size_parameter(algorithm: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from reqmgr.model.names import SITE
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
-from reqmgr.model.splitting import CUT_BY, job_size, size_parameter
+from reqmgr.model.splitting import cut_by, job_size, size_parameter
 from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.blame import SEVERAL_JOBS, Blame
 from reqmgr.recovery.exit_codes import NEEDS_A_PERSON, OUT_OF_DISK, Cause
@@ -52,7 +52,7 @@ class Reason(NamedTuple):
 class Obstacle(NamedTuple):
     code: str
     message: str
-    jobs: int | None  # Those that a retry cannot help. None for a doubt, which never declines.
+    jobs: int  # Those that a retry cannot help.
     lifted_by: str = ""  # A field whose value, if the caller gives one, takes the obstacle away.
 
 
@@ -62,14 +62,15 @@ class Proposal:
     fields: dict[str, Any] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
+    doubts: list[Obstacle] = field(default_factory=list)  # Warned of like obstacles, but they never decline.
 
     def remark(self, message: str) -> None:
         self.reasons.append(Reason("", None, None, message))
 
     def declined_for(self, overridden: Collection[str]) -> list[Obstacle]:
         """A task has one resubmission, so it is made if it can help even one job."""
-        standing = [each for each in self.obstacles if each.lifted_by not in overridden and each.jobs is not None]
-        return standing if sum(each.jobs or 0 for each in standing) >= self.failed_jobs else []
+        standing = [each for each in self.obstacles if each.lifted_by not in overridden]
+        return standing if sum(each.jobs for each in standing) >= self.failed_jobs else []
 
 
 def propose(evidence: Evidence) -> Proposal:
@@ -168,14 +169,14 @@ def _smaller_jobs(evidence: Evidence, proposal: Proposal) -> None:
         proposal.fields["SplitFactor"] = {task.name: factor}
         proposal.reasons.append(Reason("SplitFactor", 1, factor, f"{what} at {job_size(task)} a job: {why}"))
         if smallest := sum(jobs for held, jobs in _held_by_timed_out(evidence) if held == 1):
-            unit = CUT_BY.get(task.algorithm, "files").removesuffix("s")
+            unit = cut_by(task.algorithm).removesuffix("s")
             message = f"{_jobs(smallest)} that ran out of time held one {unit}, which no job size can divide"
-            proposal.obstacles.append(Obstacle("one-piece", message, None))  # A quicker node may yet finish them.
+            proposal.doubts.append(Obstacle("one-piece", message, smallest))  # A quicker node may yet finish them.
 
 
 def _held_by_timed_out(evidence: Evidence) -> list[tuple[int, int]]:
     """How many of what the task is cut by they held, where that is known, and how many such jobs there were."""
-    place = ("events", "lumis", "files").index(CUT_BY.get(evidence.task.algorithm, "files"))
+    place = ("events", "lumis", "files").index(cut_by(evidence.task.algorithm))
     return [(held[place], jobs) for held, jobs in evidence.facts(Kind.TIME_OUT) if held[place]]
 
 
@@ -188,7 +189,7 @@ def _split_factor(evidence: Evidence) -> tuple[float, str]:
         choices.append((2 * size / largest, f"halve the {largest} events that those jobs really held"))
     held = max((held for held, _ in _held_by_timed_out(evidence)), default=0)
     if not size and 1 < held < (allowed := task.splitting[size_parameter(task.algorithm)[0]]):
-        unit = CUT_BY.get(task.algorithm, "files")
+        unit = cut_by(task.algorithm)
         choices.append((2 * allowed / held, f"halve the {held} {unit} that those jobs really held"))
     times = Spread(evidence.tally[Kind.TIME_PER_EVENT])
     if times.count and (events := size or largest):

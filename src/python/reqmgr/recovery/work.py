@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from reqmgr.model.attempt import Lumis, Ranges, Work
 from reqmgr.model.lumis import joined
 from reqmgr.model.spec import Task, TaskType
-from reqmgr.model.splitting import CUT_BY
+from reqmgr.model.splitting import cut_by
 
 
 class Unit(Enum):
@@ -27,7 +27,7 @@ def unit_of(work: Work, task: Task) -> Unit:
     has_range = work.first_event is not None and bool(work.events)
     if has_range and task.algorithm == "EventBased" and task.type is not TaskType.PRODUCTION:
         return Unit.EVENTS
-    if work.lumis and (task.algorithm in CUT_BY or not work.files):
+    if work.lumis and (cut_by(task.algorithm) != "files" or not work.files):
         return Unit.LUMIS
     return Unit.EVENTS if has_range and (task.type is TaskType.PRODUCTION or not work.files) else Unit.FILES
 

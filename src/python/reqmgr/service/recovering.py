@@ -153,7 +153,7 @@ def _instead(field: str, proposed: Any, why: str) -> str:
 
 def _doubts(diagnosis: Diagnosis, overridden: set[str]) -> Iterator[Problem]:
     task = diagnosis.task.name
-    for obstacle in diagnosis.proposal.obstacles:
+    for obstacle in (*diagnosis.proposal.obstacles, *diagnosis.proposal.doubts):
         if obstacle.lifted_by not in overridden:
             yield Problem(task, obstacle.code, f"resubmitted, although {obstacle.message}")
     if count := diagnosis.jobs_without_work:

@@ -29,6 +29,10 @@ _NEEDS = {
     "certificate_roles": "tls_client_ca",
     "dbs_key": "dbs_certificate",
 }
+_ADDRESSES = [
+    "couch_url",
+    *(name for name, each in PROPERTIES.items() if each.get("items", each).get("format") == "uri"),
+]
 _VALIDATOR = Draft202012Validator(SETTINGS_SCHEMA)
 
 
@@ -115,7 +119,7 @@ def _typed(value: Any, schema: Mapping[str, Any], folder: Path) -> Any:
 def _contradictions(settings: Settings, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if settings.dev_user and not _is_loopback(settings.host):
         yield "dev_user", f"it makes every caller an admin, so it is for loopback only, and not for {settings.host}"
-    for name in ("couch_url", "public_url", "direct_url", "writer_url", "acdc_server", "dbs_url", "config_caches"):
+    for name in _ADDRESSES:
         said = values.get(name, ())
         if not all(map(_can_be_split, re.split(r",\s*(?=https?://)", said) if isinstance(said, str) else said)):
             yield name, "its host or port is malformed, or a character in its password needs percent-encoding"
