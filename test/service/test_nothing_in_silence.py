@@ -86,6 +86,12 @@ def test_a_map_entry_that_a_link_beats_is_named_once(client):
     assert warned(written) == {"Memory.Digi": "no-effect"}
 
 
+def test_a_map_for_a_task_that_a_new_request_leaves_out_is_named(client):
+    assert warned(client.create(task_chain(IgnoredOutputModules=["RAWout"], Memory={"Reco": 5000}))) == {
+        "Memory": "no-effect"
+    }
+
+
 def test_a_skim_says_that_it_cannot_shrink_and_which_field_sizes_it(client):
     name = assigned(client, with_skim())
     assert warned(client.update(name, {"SplitFactor": {"Pick": 4}})) == {"SplitFactor": "adjusted"}

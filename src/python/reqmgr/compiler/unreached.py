@@ -183,10 +183,10 @@ def _why_unused(spec: Spec, layer: Layer, field: str, value: Any, link: str | No
         return "a StepChain runs as one job, so the top-level Memory counts"
     if spec.request_type == STEP_CHAIN and parameter.group == "Splitting" and link != spec.top.name:
         return f"a StepChain runs as one job, so Step1.{field} counts"
-    if isinstance(value, dict) and not spec.recovery:
+    if isinstance(value, dict) and not spec.recovery and all(_runs_link(spec, name) for name in value):
         return ""  # Each entry was beaten by its link's own value, and has its own warning.
     if (link and link not in spec.tasks) or isinstance(value, dict):
-        return "it is for tasks that this resubmission does not run"
+        return "it is for tasks that this request does not run"
     task = spec.tasks[link] if link else spec.top
     if parameter.group == "Splitting":
         return _why_not_split_so(spec, task, field, link)
