@@ -9,8 +9,8 @@ from rich.progress import track
 
 from benchmarks import crowd, workload
 from benchmarks.timing import DATA, Caller, peak_mb, print_stores, stored_bytes
-from reqmgr.service.config_cache import save_configs
-from reqmgr.service.writes import row_of
+from reqmgr.service.core.writes import row_of
+from reqmgr.service.documents.config_cache import save_configs
 from support.in_process import WRITE, advanced, created, running_service
 from support.server import Server
 

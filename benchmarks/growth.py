@@ -6,9 +6,9 @@ from benchmarks import workload
 from benchmarks.timing import print_table
 from reqmgr.compiler.compile import compile_record
 from reqmgr.formats.record_json import dump_record, load_record
-from reqmgr.service.config_cache import save_configs
-from reqmgr.service.context import Request
-from reqmgr.service.writes import row_of
+from reqmgr.service.core.context import Request
+from reqmgr.service.core.writes import row_of
+from reqmgr.service.documents.config_cache import save_configs
 from support.in_process import WRITE, created, resubmitted, running_service, updated
 
 

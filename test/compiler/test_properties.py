@@ -14,7 +14,7 @@ from reqmgr.formats.spec_json import spec_json
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
 from reqmgr.model.problems import Invalid
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, TaskType
-from reqmgr.service.cloning import plan_clone
+from reqmgr.service.requests.cloning import plan_clone
 from support.examples import HARVESTED, task_chain
 from support.in_process import WRITE, advanced, created, resubmitted, updated
 

@@ -13,7 +13,7 @@ from reqmgr.formats.workload.physics import physics_type
 from reqmgr.formats.workload.pickling import pickled
 from reqmgr.formats.workload.root import workload_tree
 from reqmgr.formats.workload.section import Section, dotted_lines
-from reqmgr.service.config_cache import save_configs
+from reqmgr.service.documents.config_cache import save_configs
 from support.examples import GPU, HARVESTED, config, dqm_harvest, rereco, step_chain, store_results, task_chain
 from support.in_process import WRITE, advanced, created, resubmitted, updated
 from support.server import missing

@@ -2,7 +2,7 @@ import jsonschema
 import pytest
 
 from reqmgr.schemas.published import creation_schema, update_schema
-from reqmgr.service.demo import example_requests
+from reqmgr.service.admin.demo import example_requests
 from support.examples import BY_TYPE, PLACEMENT
 
 

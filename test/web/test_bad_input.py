@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Refusal
-from reqmgr.service.writes import row_of
+from reqmgr.service.core.writes import row_of
 from support.examples import BY_TYPE, PLACEMENT, merged, rereco, task_chain
 from support.in_process import advanced, created, resubmitted, updated
 from support.server import missing

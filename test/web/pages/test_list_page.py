@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from reqmgr.service.writes import row_of
+from reqmgr.service.core.writes import row_of
 from support.browser import axe_findings, field, follow, notice, press, preview, sideways_overflow, submit, visit
 from support.examples import dqm_harvest, rereco
 from support.in_process import advanced, created, running_service

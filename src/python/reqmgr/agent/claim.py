@@ -11,16 +11,16 @@ from reqmgr.agent.catalogues import Catalogue
 from reqmgr.agent.documents import check
 from reqmgr.agent.errors import Outage, Unrunnable
 from reqmgr.agent.inputs import Spec, first_input, known_jobs
-from reqmgr.agent.jobs import Jobs, Shop
+from reqmgr.agent.jobs import AgentContext, Jobs
 from reqmgr.agent.results import remove_outputs
 from reqmgr.agent.splitting import ALGORITHMS
 from reqmgr.agent.task_run import is_run
 from reqmgr.client import Client, Refused
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
 from reqmgr.model.problems import Invalid
+from reqmgr.model.status import WITH_AGENT
 
 GRANT = "lease.json"
-_RUNNING = ("acquired", "running-open", "running-closed", "force-complete")
 _LOST = "the agent no longer holds the request"
 _RECORDS_AT_ONCE = 200
 _CATALOGUE_RETRY_S = 30
@@ -29,7 +29,9 @@ _log = logging.getLogger(__name__)
 
 
 class Claim:
-    def __init__(self, client: Client, catalogue: Catalogue, shop: Shop, grant: dict[str, Any], folder: Path) -> None:
+    def __init__(
+        self, client: Client, catalogue: Catalogue, shop: AgentContext, grant: dict[str, Any], folder: Path
+    ) -> None:
         self._client, self._catalogue, self._shop, self._folder = client, catalogue, shop, folder
         self.name: str = grant["request"]
         self.jobs: Jobs | None = None
@@ -92,7 +94,7 @@ class Claim:
         self._report(jobs)
         if jobs.is_done:
             self._conclude(jobs)
-        elif jobs.first.is_open and self._status in _RUNNING[:2]:
+        elif jobs.first.is_open and self._status in ("acquired", "running-open"):
             self._move("running-open" if jobs.first.has_fresh_work else "running-closed")
 
     def _report(self, jobs: Jobs) -> None:
@@ -128,7 +130,7 @@ class Claim:
             raise
         self.jobs.follow(spec)
         self._status = spec["status"]
-        if self._status not in _RUNNING:
+        if self._status not in WITH_AGENT:
             self.jobs.halt = f"the request is {self._status}"
         return self.jobs
 

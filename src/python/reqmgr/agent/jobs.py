@@ -21,6 +21,7 @@ from reqmgr.agent.results import Record, cause_of, record_of, remove_outputs
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.agent.task_run import Job, TaskRun, is_run
 from reqmgr.model.spec import WORKERS
+from reqmgr.model.status import FORCED
 from reqmgr.recovery.exit_codes import Cause
 
 MOST_UNCHARGED = 10
@@ -29,7 +30,7 @@ _RETRY_CANNOT_HELP = (Cause.MEMORY, Cause.TIME, Cause.PAYLOAD)
 
 
 @dataclass(frozen=True)
-class Shop:
+class AgentContext:
     """What the requests of one agent share."""
 
     settings: AgentSettings
@@ -46,7 +47,7 @@ class _Attempt:
 
 
 class Jobs:
-    def __init__(self, shop: Shop, folder: Path, spec: Spec, reported: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, shop: AgentContext, folder: Path, spec: Spec, reported: Iterable[dict[str, Any]]) -> None:
         """`reported` are the jobs that the service knows of."""
         self._shop, self._folder, self.spec = shop, folder, spec
         self.tasks = {task["name"]: TaskRun(task) for task in spec["tasks"] if is_run(task)}
@@ -146,7 +147,7 @@ class Jobs:
 
     def _why_stopped(self, task: TaskRun) -> str | None:
         """Under force-complete, what has been made so far is still merged and harvested."""
-        is_forced = self.spec["status"] == "force-complete" and task.task["type"] in WORKERS
+        is_forced = self.spec["status"] in FORCED and task.task["type"] in WORKERS
         return self.halt or ("the request was force-completed" if is_forced else None)
 
     def _open_tasks(self) -> None:

@@ -14,7 +14,7 @@ from reqmgr.agent.backend import Backend
 from reqmgr.agent.catalogues import open_catalogue
 from reqmgr.agent.claim import GRANT, Claim
 from reqmgr.agent.errors import GaveUp, Outage
-from reqmgr.agent.jobs import Jobs, Shop
+from reqmgr.agent.jobs import AgentContext, Jobs
 from reqmgr.agent.local import LocalBackend
 from reqmgr.agent.nodes import Nodes
 from reqmgr.agent.progress import Progress
@@ -40,7 +40,7 @@ def open_backend(settings: AgentSettings) -> Backend:
     return CondorBackend(settings.command)
 
 
-class Patience:
+class Backoff:
     """Keeps the loop away from something that is down, for longer each time, and says so once."""
 
     def __init__(self, name: str) -> None:
@@ -67,7 +67,7 @@ class Patience:
 class Agent:
     def __init__(self, client: Client, settings: AgentSettings, backend: Backend) -> None:
         self._client, self._settings, self._catalogue = client, settings, open_catalogue(settings)
-        self._shop = Shop(settings, backend, Nodes(settings.rest_s))
+        self._shop = AgentContext(settings, backend, Nodes(settings.rest_s))
         self._claims: dict[str, Claim] = {}
         self._progress = Progress()
         self._next_claim, self._is_idle = 0.0, False
@@ -78,7 +78,7 @@ class Agent:
 
     def run(self, stop: threading.Event, until_idle: bool = False) -> None:
         """Jobs that are running when it stops go on, and the next run takes their results."""
-        server, batch = Patience("the server"), Patience("the batch system")
+        server, batch = Backoff("the server"), Backoff("the batch system")
         with self._sole_use_of_work_dir(), self._listening():
             for path in self._settings.work_dir.glob(f"requests/*/{GRANT}"):
                 self._take(disk.load(path), "taken up again", path.parent)

@@ -23,9 +23,9 @@ _Items = Iterable[tuple[str, Any]]
 @takes_settings
 def backup(settings: Settings, file: Path, force: bool) -> None:
     """Write the whole store to FILE, such as reqmgr.jsonl.gz. The server may keep running."""
-    from reqmgr.service.backup import backup_items, expected_items
-    from reqmgr.service.backup_file import write_backup
-    from reqmgr.service.startup import open_service
+    from reqmgr.service.admin.backup import backup_items, expected_items
+    from reqmgr.service.admin.backup_file import write_backup
+    from reqmgr.service.core.startup import open_service
 
     if file.exists() and not (force and file.is_file()):
         raise Invalid(Problem(str(file), "exists", "it exists already; --force replaces an ordinary file"))
@@ -43,9 +43,9 @@ def backup(settings: Settings, file: Path, force: bool) -> None:
 @takes_settings
 def restore(settings: Settings, file: Path) -> None:
     """Fill an empty store, of either kind, from a backup. Do it before starting a server on that store."""
-    from reqmgr.service import backup
-    from reqmgr.service.backup_file import read_backup
-    from reqmgr.service.startup import open_service
+    from reqmgr.service.admin import backup
+    from reqmgr.service.admin.backup_file import read_backup
+    from reqmgr.service.core.startup import open_service
 
     if not file.is_file():
         raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))

@@ -54,7 +54,7 @@ _NAMING_THE_PARENT = ("OriginalRequestName", "InitialTaskPath", "CollectionName"
 @reports_errors
 def validate(file: IO[bytes], as_json: bool) -> None:
     """Check a request file, with no server."""
-    from reqmgr.service import offline  # Slow to import, and only needed here.
+    from reqmgr.service.requests import offline  # Slow to import, and only needed here.
 
     warnings, unchecked = offline.validate(read_json(file))
     if as_json:

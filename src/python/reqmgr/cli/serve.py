@@ -15,7 +15,7 @@ from reqmgr.model.problems import Refusal
 from reqmgr.settings import Settings
 
 if TYPE_CHECKING:
-    from reqmgr.service.context import Service
+    from reqmgr.service.core.context import Service
 
 _SETTING_OPTIONS = ("host", "port", "data_dir", "couch_url", "writer_url", "dev_user")
 
@@ -53,9 +53,9 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
 @takes_settings
 def serve(settings: Settings, demo: bool) -> None:
     """Run the service."""
-    from reqmgr.service.demo import load_demo
-    from reqmgr.service.replicas import publish_writer
-    from reqmgr.service.startup import open_service
+    from reqmgr.service.admin.demo import load_demo
+    from reqmgr.service.admin.replicas import publish_writer
+    from reqmgr.service.core.startup import open_service
     from reqmgr.web import server
     from reqmgr.web.logs import start_logging
 

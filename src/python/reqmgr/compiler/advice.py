@@ -23,7 +23,7 @@ def advice(record: Record, before: Spec | None, after: Spec) -> Iterator[Problem
             yield from _oversized(task)
         if old:
             yield from _changed(record, old, task)
-    if after.value("MinMergeSize") > after.value("MaxMergeSize") and record.layers[-1].says_anything:
+    if after.value("MinMergeSize") > after.value("MaxMergeSize") and record.layers[-1].sets_values:
         yield Problem("MinMergeSize", "inconsistent", "it is above MaxMergeSize, so merges wait for MaxWaitTime")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from reqmgr.compiler.shape import MERGED, Configs, Founding, LinkShape, Node, Shape
+from reqmgr.compiler.shape import MERGED, Configs, CreationArguments, LinkShape, Node, Shape
 from reqmgr.model.links import link_number
 from reqmgr.model.parameter import DQM_HARVEST, RERECO, STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.record import OutputModule
@@ -13,13 +13,13 @@ FIRST_STEP = "cmsRun1"
 RERECO_TOP = "DataProcessing"
 
 
-def build_shape(request_type: str, founding: Founding, configs: Configs) -> Shape:
+def build_shape(request_type: str, founding: CreationArguments, configs: Configs) -> Shape:
     shape = Shape(request_type)
     _BUILDERS[request_type](shape, founding, configs)
     return shape
 
 
-def _rereco(shape: Shape, founding: Founding, configs: Configs) -> None:
+def _rereco(shape: Shape, founding: CreationArguments, configs: Configs) -> None:
     primary = _primary_of(founding.values["InputDataset"])
     top = _add_link(shape, "", RERECO_TOP, founding.values, configs, primary)
     _add_worker(shape, founding, top, TaskType.PROCESSING, "LogCollect")
@@ -28,7 +28,7 @@ def _rereco(shape: Shape, founding: Founding, configs: Configs) -> None:
         _add_worker(shape, founding, skim, TaskType.SKIM, f"{skim.name}LogCollect")
 
 
-def _task_chain(shape: Shape, founding: Founding, configs: Configs) -> None:
+def _task_chain(shape: Shape, founding: CreationArguments, configs: Configs) -> None:
     first = founding.links["Task1"]
     inherited = _primary_of(first["InputDataset"]) if "InputDataset" in first else first["PrimaryDataset"]
     for key, said in founding.links.items():
@@ -38,7 +38,7 @@ def _task_chain(shape: Shape, founding: Founding, configs: Configs) -> None:
         _add_worker(shape, founding, link, kind, f"LogCollectFor{link.name}")
 
 
-def _step_chain(shape: Shape, founding: Founding, configs: Configs) -> None:
+def _step_chain(shape: Shape, founding: CreationArguments, configs: Configs) -> None:
     first = founding.links["Step1"]
     primary = first.get("PrimaryDataset") or founding.values["PrimaryDataset"] or _primary_of(first["InputDataset"])
     top = shape.add(Node(first["StepName"], _first_type(first), first["StepName"]))
@@ -52,18 +52,18 @@ def _step_chain(shape: Shape, founding: Founding, configs: Configs) -> None:
                 _add_cleanup(shape, top, link, module)
 
 
-def _dqm_harvest(shape: Shape, founding: Founding, configs: Configs) -> None:
+def _dqm_harvest(shape: Shape, founding: CreationArguments, configs: Configs) -> None:
     _add_lone_task(shape, founding, "EndOfRunDQMHarvest", TaskType.HARVESTING, ())
 
 
-def _store_results(shape: Shape, founding: Founding, configs: Configs) -> None:
+def _store_results(shape: Shape, founding: CreationArguments, configs: Configs) -> None:
     _add_lone_task(
         shape, founding, "StoreResults", TaskType.MERGE, (OutputModule(MERGED, founding.values["DataTier"], ""),)
     )
 
 
 def _add_lone_task(
-    shape: Shape, founding: Founding, name: str, kind: TaskType, modules: tuple[OutputModule, ...]
+    shape: Shape, founding: CreationArguments, name: str, kind: TaskType, modules: tuple[OutputModule, ...]
 ) -> None:
     primary = _primary_of(founding.values["InputDataset"])
     shape.links[name] = LinkShape("", name, FIRST_STEP, primary, modules, frozenset(module.name for module in modules))
@@ -95,7 +95,9 @@ def _add_link(
     return shape.links[name]
 
 
-def _add_worker(shape: Shape, founding: Founding, link: LinkShape, kind: TaskType, log_collection: str) -> None:
+def _add_worker(
+    shape: Shape, founding: CreationArguments, link: LinkShape, kind: TaskType, log_collection: str
+) -> None:
     worker = Node(link.name, kind, link.name)
     if link.input_link:
         worker.parent, worker.input_step, worker.input_module = link.input_link, FIRST_STEP, link.input_module
@@ -109,7 +111,7 @@ def _add_worker(shape: Shape, founding: Founding, link: LinkShape, kind: TaskTyp
         _add_cleanup(shape, worker, link, module)
 
 
-def _add_merge(shape: Shape, founding: Founding, worker: Node, link: LinkShape, module: OutputModule) -> None:
+def _add_merge(shape: Shape, founding: CreationArguments, worker: Node, link: LinkShape, module: OutputModule) -> None:
     name = f"{link.name}Merge{module.name}"
     merge = shape.add(Node(name, TaskType.MERGE, link.name, worker.name, link.step, module.name))
     _add_log_collection(shape, merge, f"{link.name}{module.name}MergeLogCollect")
@@ -129,7 +131,7 @@ def _add_log_collection(shape: Shape, parent: Node, name: str) -> None:
     shape.add(Node(name, TaskType.LOG_COLLECT, parent.link, parent.name, "logArch1", "logArchive"))
 
 
-_BUILDERS: dict[str, Callable[[Shape, Founding, Configs], None]] = {
+_BUILDERS: dict[str, Callable[[Shape, CreationArguments, Configs], None]] = {
     RERECO: _rereco,
     TASK_CHAIN: _task_chain,
     STEP_CHAIN: _step_chain,

@@ -3,7 +3,7 @@
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.outputs import link_outputs, with_physics_group
 from reqmgr.compiler.resolve import Resolver
-from reqmgr.compiler.shape import Founding
+from reqmgr.compiler.shape import CreationArguments
 from reqmgr.compiler.tasks import TaskMaker
 from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.spec import Link, Recovery, Setting, Spec
@@ -17,7 +17,7 @@ def compile_record(record: Record) -> Spec:
 
 def start(record: Record) -> Resolver:
     """The record's tasks, before any layer has given them values."""
-    founding = Founding.of((*record.inherited, *record.layers))
+    founding = CreationArguments.of((*record.inherited, *record.layers))
     return Resolver(build_shape(record.request_type, founding, record.configs), founding)
 
 
@@ -48,7 +48,7 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
         request_type=record.request_type,
         status=record.status,
         revision=record.revision,
-        generation=1 + sum(layer.says_anything and layer.kind in _CHANGES for layer in record.layers),
+        generation=1 + sum(layer.sets_values and layer.kind in _CHANGES for layer in record.layers),
         assigned=resolver.assigned,
         soft_timeout_s=soft_timeout.value,
         hard_timeout_s=soft_timeout.value + request["GracePeriod"].value,
@@ -59,7 +59,7 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
     )
 
 
-def _default_campaign(founding: Founding) -> Setting:
+def _default_campaign(founding: CreationArguments) -> Setting:
     """The era at creation. A new one at assignment does not move the request to another campaign."""
     era = founding.values["AcquisitionEra"]
     return Setting(next(iter(era.values())) if isinstance(era, dict) else era, formula="AcquisitionEra at creation")

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from reqmgr.compiler.job_size import Fixed, JobSize, algorithm_of, chosen_size, events_in_a_job, tiling
-from reqmgr.compiler.shape import Founding, Shape
+from reqmgr.compiler.shape import CreationArguments, Shape
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import DQM_HARVEST, STEP_CHAIN, TASK_CHAIN, Reach
 from reqmgr.model.parameters import NAME_PARTS, PARAMETERS
-from reqmgr.model.record import FOUNDING, Layer, LayerKind
+from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind
 from reqmgr.model.spec import WORKERS, Setting, TaskType
 from reqmgr.model.splitting import size_parameter
 
-Slot = dict[str, Setting]
+TaskValues = dict[str, Setting]
 _TO_TASKS = (Reach.LINKS, Reach.FIRST, Reach.MERGES, Reach.WORKERS)
 _REACH = {name: parameter.reach for name, parameter in PARAMETERS.items() if parameter.reach in _TO_TASKS}
 _BY_TASK = frozenset(name for name, parameter in PARAMETERS.items() if parameter.by_task)
@@ -25,11 +25,11 @@ _MEMORY_BY_CORES = "Memory + (cores after - cores before) x int(0.6 x Memory / c
 class Resolver:
     """A slot holds the values of one task or link. A StepChain's task shares the slot of its first step."""
 
-    def __init__(self, shape: Shape, founding: Founding) -> None:
+    def __init__(self, shape: Shape, founding: CreationArguments) -> None:
         self.shape, self.founding = shape, founding
         self.applied = 0
-        self.request: Slot = {}
-        self.slots: dict[str, Slot] = {name: {} for name in (*shape.nodes, *shape.links)}
+        self.request: TaskValues = {}
+        self.slots: dict[str, TaskValues] = {name: {} for name in (*shape.nodes, *shape.links)}
         self.top = shape.first.name
         self.ignored_modules: frozenset[str] = frozenset()
         self.cuts: list[Layer] = []
@@ -53,7 +53,7 @@ class Resolver:
         if "IgnoredOutputModules" in layer.values:
             earlier = self.ignored_modules if self.cuts else frozenset()
             self.ignored_modules = earlier.union(layer.values["IgnoredOutputModules"])
-        if layer.says_anything:
+        if layer.sets_values:
             self._apply_values(layer)
         if layer.status == "assigned":
             self.assigned = True
@@ -65,7 +65,7 @@ class Resolver:
         kind, target = self.shape.nodes[worker].type, self.request["JobTargetSeconds"]
         return events_in_a_job(kind, self.slots[worker], target, in_chain, self._fixed.get(worker))
 
-    def sized(self, link: str) -> Slot:
+    def sized(self, link: str) -> TaskValues:
         """A link's values, with the job size that follows from them."""
         size = self.job_size(link) if link in self._workers else None
         sizes = {"EventsPerJob": size.per_job, "EventsPerLumi": size.per_lumi} if size else {}
@@ -102,9 +102,9 @@ class Resolver:
         if isinstance(layer.values.get("Memory"), str):
             request["Memory"] = self._resulting_memory(request["Memory"])
 
-    def _apply_to_task(self, layer: Layer, name: str, values: Slot) -> None:
+    def _apply_to_task(self, layer: Layer, name: str, values: TaskValues) -> None:
         slot, factor = self.slots[name], values.pop("SplitFactor", None)
-        if "EventsPerJob" in values and layer.kind not in FOUNDING:
+        if "EventsPerJob" in values and layer.kind not in CREATION_KINDS:
             self._keep_lumi_size(name, values["EventsPerJob"].value)
         if layer.kind is LayerKind.CAMPAIGN:
             values = {field: setting for field, setting in values.items() if not _was_said(slot.get(field))}
@@ -115,9 +115,9 @@ class Resolver:
         if factor and name in self._workers:
             self._split_finer(name, factor)
 
-    def _said_for_each_task(self, layer: Layer) -> dict[str, Slot]:
+    def _said_for_each_task(self, layer: Layer) -> dict[str, TaskValues]:
         """Inside a layer, a link's own value beats a map entry, which beats a single value."""
-        said: defaultdict[str, Slot] = defaultdict(dict)
+        said: defaultdict[str, TaskValues] = defaultdict(dict)
         for field, value in layer.values.items():
             if field in _BY_TASK and isinstance(value, dict):
                 for name, entry in value.items():
@@ -151,7 +151,7 @@ class Resolver:
         if reach is Reach.MERGES:
             return self._merges
         reached = list(self._workers)
-        if field in ("Memory", "TimePerEvent") and layer.kind not in FOUNDING:
+        if field in ("Memory", "TimePerEvent") and layer.kind not in CREATION_KINDS:
             harvests_have_their_own = field == "Memory" and "HarvestingMemory" in layer.values
             reached += () if harvests_have_their_own else self._harvests
         if field == "Memory" and (self.cuts or self.shape.request_type == DQM_HARVEST):
@@ -171,7 +171,7 @@ class Resolver:
             return self.slots[self.top].get("Memory", setting.replaced)
         return setting._replace(value=before if isinstance(before, dict) else _plus(before, setting.value))
 
-    def _scale_with_cores(self, layer: Layer, said: dict[str, Slot]) -> None:
+    def _scale_with_cores(self, layer: Layer, said: dict[str, TaskValues]) -> None:
         """Each added core adds 60% of the present memory per core, and time falls in proportion."""
         for name in self._workers:
             steps = self.shape.links if self.shape.request_type == STEP_CHAIN else (name,)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reqmgr.model.links import link_number
-from reqmgr.model.record import FOUNDING, Layer, OutputModule
+from reqmgr.model.record import CREATION_KINDS, Layer, OutputModule
 from reqmgr.model.spec import TaskType
 
 Configs = Mapping[str, tuple[OutputModule, ...]]
@@ -13,18 +13,18 @@ MERGED = "Merged"
 
 
 @dataclass(slots=True)
-class Founding:
+class CreationArguments:
     """The founding layers laid over each other."""
 
     values: dict[str, Any]
     links: dict[str, dict[str, Any]]  # In the order of their numbers.
 
     @classmethod
-    def of(cls, layers: Iterable[Layer]) -> "Founding":
+    def of(cls, layers: Iterable[Layer]) -> "CreationArguments":
         values: dict[str, Any] = {}
         links: dict[str, dict[str, Any]] = {}
         for layer in layers:
-            if layer.kind in FOUNDING:
+            if layer.kind in CREATION_KINDS:
                 values.update(layer.values)
                 for key, said in layer.links.items():
                     links.setdefault(key, {}).update(said)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reqmgr.compiler.builders import RERECO_TOP
-from reqmgr.compiler.shape import Configs, Founding, Shape
+from reqmgr.compiler.shape import Configs, CreationArguments, Shape
 from reqmgr.model import names
 from reqmgr.model.links import INPUT_FIELD, LINK_PREFIX, NAME_FIELD, link_number, wire_path
 from reqmgr.model.parameter import RERECO, STEP_CHAIN, TASK_CHAIN
@@ -17,14 +17,14 @@ MAX_TASKS = 5000
 Fields = Mapping[str, Any]
 
 
-def configurations_named(founding: Founding) -> dict[str, str]:
+def configurations_named(founding: CreationArguments) -> dict[str, str]:
     """Each configuration's id, by the path that names it."""
     named = {name: founding.values.get(name) for name in ("ConfigCacheID", "DQMConfigCacheID")}
     named |= {wire_path(key, "ConfigCacheID"): said.get("ConfigCacheID") for key, said in founding.links.items()}
     return {path: config_id for path, config_id in named.items() if config_id}
 
 
-def structure_problems(request_type: str, founding: Founding, configs: Configs) -> Iterator[Problem]:
+def structure_problems(request_type: str, founding: CreationArguments, configs: Configs) -> Iterator[Problem]:
     yield from _missing_fields(request_type, founding)
     for path, config_id in configurations_named(founding).items():
         if config_id not in configs:
@@ -57,7 +57,7 @@ def shape_problems(shape: Shape) -> Iterator[Problem]:
         yield Problem("", "too-many", f"the request would have {len(shape.nodes)} tasks, past the limit of {MAX_TASKS}")
 
 
-def _missing_fields(request_type: str, founding: Founding) -> Iterator[Problem]:
+def _missing_fields(request_type: str, founding: CreationArguments) -> Iterator[Problem]:
     for parameter in PARAMETERS.values():
         if request_type in parameter.required_in and not founding.values.get(parameter.name):
             yield Problem(parameter.name, "required", f"required in a {request_type}")
@@ -66,7 +66,7 @@ def _missing_fields(request_type: str, founding: Founding) -> Iterator[Problem]:
                 yield Problem(wire_path(key, parameter.name), "required", f"required in every {key[:4].lower()}")
 
 
-def _numbering(request_type: str, founding: Founding) -> Iterator[Problem]:
+def _numbering(request_type: str, founding: CreationArguments) -> Iterator[Problem]:
     prefix, given = LINK_PREFIX[request_type], {link_number(key) for key in founding.links}
     count = max(given, default=0) if request_type == RERECO else founding.values.get(request_type, len(given))
     if missing := [number for number in range(1, count + 1) if number not in given]:
@@ -141,7 +141,7 @@ def _module_problems(path: str, modules: tuple[OutputModule, ...], distinct: boo
         yield Problem(path, "duplicate", "two of its output modules have the same data tier and filter name")
 
 
-def _first_link(request_type: str, first: Fields, founding: Founding) -> Iterator[Problem]:
+def _first_link(request_type: str, first: Fields, founding: CreationArguments) -> Iterator[Problem]:
     if "InputDataset" in first:
         return
     key, why = f"{LINK_PREFIX[request_type]}1", "required where there is no InputDataset"

@@ -7,7 +7,7 @@ from typing import Any
 from reqmgr.compiler.builders import FIRST_STEP
 from reqmgr.compiler.job_size import algorithm_of, filter_efficiency, total_events
 from reqmgr.compiler.outputs import as_a_merge_writes, as_a_worker_writes
-from reqmgr.compiler.resolve import Resolver, Slot
+from reqmgr.compiler.resolve import Resolver, TaskValues
 from reqmgr.compiler.shape import MERGED, Node
 from reqmgr.model.parameter import STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import HARDWARE, PARAMETERS
@@ -135,7 +135,7 @@ class TaskMaker:
         keeps_order = by_events and source.type is not TaskType.PRODUCTION
         return "WMBSMergeBySize" if keeps_order else "ParentlessMergeBySize", {**limits, "initial_lfn_counter": 0}
 
-    def _steps(self, node: Node, slot: Slot) -> tuple[Step, ...]:
+    def _steps(self, node: Node, slot: TaskValues) -> tuple[Step, ...]:
         link = self.links[node.link]
         if node.type in WORKERS:
             return tuple(map(self._worker_step, self.links.values() if self.request_type == STEP_CHAIN else (link,)))

@@ -25,11 +25,3 @@ class Caller:
         if self.role < role:
             message = f"{action} needs the role {role.name.lower()}; {self.login} has {self.role.name.lower()}"
             raise Forbidden(Problem("", "forbidden", message))
-
-
-def role_for_status(target: str) -> Role:
-    if target in ("new", "assignment-approved", "rejected", "aborted"):
-        return Role.PPD
-    if target in ("assigned", "staging", "staged", "force-complete", "closed-out", "announced"):
-        return Role.OPS
-    return Role.ADMIN

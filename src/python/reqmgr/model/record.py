@@ -25,7 +25,7 @@ class LayerKind(StrEnum):
 
 
 # These decide which tasks there are. Later layers only change values.
-FOUNDING = frozenset({LayerKind.DEFAULTS, LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE})
+CREATION_KINDS = frozenset({LayerKind.DEFAULTS, LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE})
 # The layer that a write puts below the caller's own.
 _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
@@ -47,7 +47,7 @@ class Layer:
     sent: Any = None
 
     @property
-    def says_anything(self) -> bool:
+    def sets_values(self) -> bool:
         return bool(self.values or self.links or self.tasks)
 
     def came_with(self, other: "Layer | None") -> bool:

@@ -55,14 +55,14 @@ class Tally:
         return sum(count for _, count in self._counts[kind])
 
 
-class Setback(Struct, frozen=True, array_like=True, gc=False):
+class UnfinishedJob(Struct, frozen=True, array_like=True, gc=False):
     """What is needed of a job that has not succeeded, to run its work again."""
 
     work: Work | None
     sites: tuple[str, ...]  # Where it ran.
 
     @classmethod
-    def of(cls, job: Job) -> "Setback":
+    def of(cls, job: Job) -> "UnfinishedJob":
         return cls(job.work, tuple(sorted({entry.record.site for entry in job.entries if entry.record.site})))
 
 

@@ -26,7 +26,7 @@ _SET_FOR_EACH = ("RequestType", "OriginalRequestName", "InitialTaskPath", "Colle
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class RecoverOptions:
     fields: dict[str, Any]  # Top-level ones in their one spelling, and links as they came.
     links: dict[str, dict[str, Any]]  # What those links mean.
     status: str
@@ -34,7 +34,7 @@ class Wishes:
     force: bool
 
 
-def read_wishes(body: Any, spec: Spec) -> Wishes:
+def read_recover_options(body: Any, spec: Spec) -> RecoverOptions:
     sent = {key: value for key, value in as_object(body).items() if value is not None}
     problems = [Problem(key, "invalid", "it is set for each failed task") for key in _SET_FOR_EACH if key in sent]
 
@@ -52,7 +52,7 @@ def read_wishes(body: Any, spec: Spec) -> Wishes:
     said = read_request({key: value for key, value in sent.items() if key not in _SET_FOR_EACH}, spec.request_type)
     refuse([*problems, *said.problems])
     in_links = {key: value for key, value in sent.items() if key not in PARAMETERS}
-    return Wishes(said.values | in_links, said.links, status, tasks, force)
+    return RecoverOptions(said.values | in_links, said.links, status, tasks, force)
 
 
 def _task(name: Any, spec: Spec) -> str:

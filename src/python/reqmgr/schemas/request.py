@@ -19,7 +19,7 @@ _MOST_UNKNOWN = 50  # Of one dict. Finding the nearest name is slow, and a body 
 
 
 @dataclass
-class Said:
+class Arguments:
     """What a dict means, as far as it is valid."""
 
     values: dict[str, Any] = field(default_factory=dict)
@@ -55,8 +55,8 @@ def as_object(body: Any, field: str = "") -> dict[str, Any]:
     return body
 
 
-def read_request(body: Mapping[str, Any], request_type: str) -> Said:
-    said, prefix = Said(), LINK_PREFIX.get(request_type, "")
+def read_request(body: Mapping[str, Any], request_type: str) -> Arguments:
+    said, prefix = Arguments(), LINK_PREFIX.get(request_type, "")
     top, links = _separate_links(body, request_type, said)
     if too_many := [key for key in links if link_number(key) > MAX_LINKS]:
         raise Invalid(Problem(too_many[0], "too-many", f"a request can have at most {MAX_LINKS} links"))
@@ -66,7 +66,9 @@ def read_request(body: Mapping[str, Any], request_type: str) -> Said:
     return said
 
 
-def _separate_links(body: Mapping[str, Any], request_type: str, said: Said) -> tuple[dict[str, Any], dict[str, Any]]:
+def _separate_links(
+    body: Mapping[str, Any], request_type: str, said: Arguments
+) -> tuple[dict[str, Any], dict[str, Any]]:
     top: dict[str, Any] = {}
     links: dict[str, Any] = {}
     prefix = LINK_PREFIX.get(request_type)
@@ -91,7 +93,7 @@ def _narrowed(schema: Schema, names: frozenset[str]) -> Schema:
     return Schema.from_dict({name: field for name, field in schema.fields.items() if name in names})(unknown=EXCLUDE)
 
 
-def _load(schema: Schema, body: dict[str, Any], key: str, request_type: str, said: Said) -> dict[str, Any]:
+def _load(schema: Schema, body: dict[str, Any], key: str, request_type: str, said: Arguments) -> dict[str, Any]:
     for name in islice((name for name in body if name not in schema.fields), _MOST_UNKNOWN):
         said.problems.append(_unknown(name, schema, key, request_type))
     try:

@@ -11,8 +11,8 @@ from urllib.parse import parse_qs
 
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import NotFound, Problem, Refusal, Unavailable, quoted
-from reqmgr.service.context import Service
-from reqmgr.service.writes import one_call
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import one_call
 from reqmgr.web.errors import problem_reply, refusal_reply
 from reqmgr.web.guards import Guard
 from reqmgr.web.http.request import Request, status_line

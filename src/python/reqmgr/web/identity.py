@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl, urlencode
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.problems import Forbidden, Invalid, Problem, Unauthenticated
-from reqmgr.service.context import Service
-from reqmgr.service.sessions import ReplicaPass, is_replica_pass, session_caller
-from reqmgr.service.tokens import ROLES, AdminToken, token_for
+from reqmgr.service.auth.sessions import ReplicaPass, is_replica_pass, session_caller
+from reqmgr.service.auth.tokens import ROLES, AdminToken, token_for
+from reqmgr.service.core.context import Service
 from reqmgr.web.frontend import common_name, frontend_caller
 from reqmgr.web.signin import UNKNOWN_TOKEN, session_secret
 

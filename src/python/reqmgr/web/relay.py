@@ -10,8 +10,8 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.service.context import Service
-from reqmgr.service.replicas import published_writer
+from reqmgr.service.admin.replicas import published_writer
+from reqmgr.service.core.context import Service
 from reqmgr.web.identity import RELAY_HEADER, Identities
 from reqmgr.web.logs import REQUEST_ID
 from reqmgr.web.routing import Call, Reply

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from cachetools import LRUCache
 
-from reqmgr.service import queries
-from reqmgr.service.context import Request
+from reqmgr.service.core.context import Request
+from reqmgr.service.reading import queries
 from reqmgr.web.routing import Call, Reply
 
 _CACHE_BYTES = 8 * 2**20

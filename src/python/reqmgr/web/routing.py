@@ -11,8 +11,8 @@ import orjson
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.problems import Invalid, Problem, Unauthenticated, quoted, suggestion
 from reqmgr.schemas.json_input import parse_json
-from reqmgr.service.context import Service
-from reqmgr.service.writes import Write
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import Write
 
 DATA = "/reqmgr2/data"
 BODY_LIMIT = 4 * 2**20

@@ -16,7 +16,7 @@ import cherrypy
 from cheroot import wsgi
 
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.service.context import Service
+from reqmgr.service.core.context import Service
 from reqmgr.settings import Settings
 from reqmgr.web.app import REQUEST, Application
 from reqmgr.web.http.connection import Connection

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from reqmgr.model.problems import Problem, Unauthenticated
-from reqmgr.service import sessions
-from reqmgr.service.context import Service
-from reqmgr.service.tokens import AdminToken, token_for
+from reqmgr.service.auth import sessions
+from reqmgr.service.auth.tokens import AdminToken, token_for
+from reqmgr.service.core.context import Service
 from reqmgr.web.routing import Call, Reply
 
 SESSION_COOKIE = "reqmgr_session"

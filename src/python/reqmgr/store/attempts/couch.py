@@ -17,7 +17,7 @@ import orjson
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.recovery.tally import Setback, Tally
+from reqmgr.recovery.tally import Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job
 from reqmgr.store.attempts.sqlite import SqliteAttempts
 from reqmgr.store.couch.connection import Answer, Database
@@ -61,8 +61,8 @@ class CouchAttempts:
     def tallies(self, request: str) -> dict[str, Tally]:
         return self._current(request).tallies(request)
 
-    def setbacks(self, request: str, task: str, verdict: str) -> Iterator[Setback]:
-        return self._current(request).setbacks(request, task, verdict)
+    def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
+        return self._current(request).unfinished_jobs(request, task, verdict)
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:
         return self._current(request).samples(request, task, each)

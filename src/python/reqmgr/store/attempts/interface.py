@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from reqmgr.model.attempt import Entry
-from reqmgr.recovery.tally import Setback, Tally
+from reqmgr.recovery.tally import Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job
 
 
@@ -28,7 +28,7 @@ class Attempts(Protocol):
     def tallies(self, request: str) -> dict[str, Tally]:
         """By task, for those that have attempts."""
 
-    def setbacks(self, request: str, task: str, verdict: str) -> Iterator[Setback]:
+    def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
         """The jobs that have failed, or are retrying, in an order that depends on the records alone."""
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:

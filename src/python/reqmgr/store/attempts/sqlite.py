@@ -17,7 +17,7 @@ import msgspec
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.recovery.tally import RULES, Fact, Setback, Tally, facts_of, kind_of_setback
+from reqmgr.recovery.tally import RULES, Fact, Tally, UnfinishedJob, facts_of, kind_of_setback
 from reqmgr.recovery.verdicts import Job, Verdict, jobs_in
 from reqmgr.store.attempts.interface import Different
 
@@ -36,7 +36,7 @@ _PAGE = 2000
 
 _encode = msgspec.json.Encoder().encode
 _entry = msgspec.json.Decoder(Entry).decode
-_setback = msgspec.json.Decoder(Setback).decode
+_setback = msgspec.json.Decoder(UnfinishedJob).decode
 _fact = msgspec.json.Decoder(Fact).decode
 
 ByJob = dict[str, list[Entry]]
@@ -92,7 +92,7 @@ class SqliteAttempts:
         by_task = groupby(self._rows(sql, request), key=lambda row: row[0])
         return {task: Tally((_fact(fact), count) for _, fact, count in rows) for task, rows in by_task}
 
-    def setbacks(self, request: str, task: str, verdict: str) -> Iterator[Setback]:
+    def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
         sql = f"""SELECT kind, job, part, setback FROM setbacks WHERE task = {_TASK} AND verdict = ?
             AND (kind, job, part) > (?, ?, ?) ORDER BY kind, job, part LIMIT {_PAGE}"""
         after = ("", "", 0)
@@ -209,5 +209,7 @@ def _derived(task_id: int, by_job: ByJob) -> tuple[Counter[Fact], list[tuple[Any
         for part, job in enumerate(jobs_in(entries)):
             facts += facts_of(job)
             if job.cause:
-                setbacks.append((task_id, job.verdict, kind_of_setback(job), name, part, _encode(Setback.of(job))))
+                setbacks.append(
+                    (task_id, job.verdict, kind_of_setback(job), name, part, _encode(UnfinishedJob.of(job)))
+                )
     return Counter(facts), setbacks

@@ -2,12 +2,12 @@
 
 from marshmallow import ValidationError
 
-from reqmgr.model.caller import role_for_status
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.status import role_for_status
 from reqmgr.schemas.leases import read_body, text
 from reqmgr.schemas.values import choice, flag, number
-from reqmgr.service import claims, leases
-from reqmgr.service.changes import changes
+from reqmgr.service.agents import claims, leases
+from reqmgr.service.reading.change_feed import changes
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()

@@ -9,7 +9,8 @@ import msgspec
 from reqmgr.model.caller import Role
 from reqmgr.schemas.attempts import batch_schema
 from reqmgr.schemas.recovery import RECOVER_SCHEMA
-from reqmgr.service import attempts, failures, recovering
+from reqmgr.service.agents import attempts
+from reqmgr.service.recovery import failures, recovering
 from reqmgr.web.routing import BULK_BODY_LIMIT, DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()

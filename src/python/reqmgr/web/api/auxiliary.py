@@ -1,7 +1,7 @@
 """Campaigns, agents' settings and the other auxiliary documents. Every kind has the same four calls."""
 
 from reqmgr.model.caller import Role
-from reqmgr.service import auxiliary
+from reqmgr.service.documents import auxiliary
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()

@@ -11,7 +11,7 @@ from reqmgr.formats.search import FILTERS
 from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.status import STATUSES, TRANSITIONS
-from reqmgr.service import queries
+from reqmgr.service.reading import queries
 from reqmgr.web.routing import DATA, Call, Reply, Routes, result
 
 routes = Routes()

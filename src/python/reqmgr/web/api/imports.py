@@ -1,7 +1,7 @@
 """Importing requests from ReqMgr2."""
 
 from reqmgr.model.caller import Role
-from reqmgr.service.importing.batches import import_requests
+from reqmgr.service.admin.importing.batches import import_requests
 from reqmgr.web.routing import BULK_BODY_LIMIT, DATA, Call, Reply, Routes, result
 
 routes = Routes()

@@ -1,7 +1,7 @@
 """Where a request and its values came from."""
 
 from reqmgr.formats.explain import explanation, history
-from reqmgr.service import comparing, families
+from reqmgr.service.reading import comparing, families
 from reqmgr.web.routing import DATA, Call, Reply, Routes, result
 
 routes = Routes()

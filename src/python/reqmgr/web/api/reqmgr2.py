@@ -16,10 +16,10 @@ from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import choice
-from reqmgr.service import request_database
-from reqmgr.service.deletion import delete_request
-from reqmgr.service.multi_update import multi_update
-from reqmgr.service.workloads import workload_of
+from reqmgr.service.requests.deletion import delete_request
+from reqmgr.service.wmcore import request_database
+from reqmgr.service.wmcore.multi_update import multi_update
+from reqmgr.service.wmcore.workloads import workload_of
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()

@@ -7,7 +7,7 @@ from reqmgr.formats.spec_schema import SPEC_SCHEMA
 from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
-from reqmgr.service.campaigns import CAMPAIGN_SCHEMA
+from reqmgr.service.documents.campaigns import CAMPAIGN_SCHEMA
 from reqmgr.web.renderings import Rendering
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 

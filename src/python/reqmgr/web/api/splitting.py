@@ -2,7 +2,7 @@
 
 from reqmgr.formats.splitting import editable_splitting_list, splitting_form, splitting_list
 from reqmgr.model.problems import Refusal
-from reqmgr.service import requests
+from reqmgr.service.requests import use_cases
 from reqmgr.web.errors import PROBLEM_JSON, refusal_reply
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
@@ -38,7 +38,7 @@ def form(call: Call) -> Reply:
 def edit(call: Call) -> Reply:
     """Change the splitting of the tasks listed. A refusal is plain text unless application/problem+json is accepted."""
     try:
-        return json_reply(requests.change_splitting(call.service, call.write(), call.path["name"], call.json()))
+        return json_reply(use_cases.change_splitting(call.service, call.write(), call.path["name"], call.json()))
     except Refusal as refusal:
         reply = refusal_reply(refusal)
         # Operators' scripts take any JSON for success, and would go on to approve the request.

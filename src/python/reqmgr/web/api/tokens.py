@@ -2,7 +2,7 @@
 
 from reqmgr.model.caller import Role
 from reqmgr.schemas.request import as_object
-from reqmgr.service import tokens
+from reqmgr.service.auth import tokens
 from reqmgr.web.routing import DATA, Call, Reply, Routes, result
 
 routes = Routes()

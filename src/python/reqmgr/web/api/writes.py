@@ -4,7 +4,7 @@ from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
 from reqmgr.schemas.request import as_object
-from reqmgr.service import bulk, requests, submission
+from reqmgr.service.requests import bulk, submission, use_cases
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply
 
 routes = Routes()
@@ -24,13 +24,13 @@ _BULK = {
 @routes.write("POST", f"{DATA}/request", body={"oneOf": [creation_schema(each) for each in REQUEST_TYPES]})
 def create(call: Call) -> Reply:
     """Create a request, or resubmit a task of one."""
-    return json_reply(requests.create(call.service, call.write(), call.json()))
+    return json_reply(use_cases.create(call.service, call.write(), call.json()))
 
 
 @routes.write("POST", f"{DATA}/request/clone/{{name}}", body=clone_schema())
 def clone(call: Call) -> Reply:
     """Make a fresh request from this one's values in force, with the changes in the body."""
-    return json_reply(requests.clone(call.service, call.write(), call.path["name"], call.json()))
+    return json_reply(use_cases.clone(call.service, call.write(), call.path["name"], call.json()))
 
 
 @routes.write("PUT", f"{DATA}/request/{{name}}", f"{DATA}/request", body=update_schema())
@@ -40,7 +40,7 @@ def update(call: Call) -> Reply:
     name = call.path.get("name") or body.get("RequestName")
     if not isinstance(name, str):
         raise Invalid(Problem("RequestName", "required", "name the request in the path or in the body"))
-    return json_reply(requests.update(call.service, call.write(), name, body))
+    return json_reply(use_cases.update(call.service, call.write(), name, body))
 
 
 @routes.write("POST", f"{DATA}/cancel/{{name}}")
@@ -48,7 +48,7 @@ def cancel(call: Call) -> Reply:
     """Reject or abort a request and its resubmissions, whichever each one's status allows."""
     if call.json():
         raise Invalid(Problem("", "invalid", "this call takes no body; a dry run is ?dry_run=true"))
-    return json_reply(requests.cancel(call.service, call.write(), call.path["name"]))
+    return json_reply(use_cases.cancel(call.service, call.write(), call.path["name"]))
 
 
 @routes.write("POST", f"{DATA}/submit", body=_SUBMISSION)

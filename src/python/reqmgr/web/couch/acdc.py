@@ -5,7 +5,8 @@ from dataclasses import replace
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, NotFound, Problem
 from reqmgr.schemas.request import as_object
-from reqmgr.service import acdc, acdc_views
+from reqmgr.service.recovery import acdc
+from reqmgr.service.wmcore import acdc_views
 from reqmgr.web.couch.viewing import KEYS_BODY, VIEW_QUERY, selection_of, view_reply
 from reqmgr.web.routing import BULK_BODY_LIMIT, Call, Reply, Routes, json_reply
 

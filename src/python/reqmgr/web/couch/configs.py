@@ -7,7 +7,7 @@ from reqmgr.formats.document import CONFIG_DATABASE
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.request import as_object
-from reqmgr.service import config_cache
+from reqmgr.service.documents import config_cache
 from reqmgr.web.couch.viewing import KEYS_BODY, VIEW_QUERY, all_documents_reply, selection_of, view_reply
 from reqmgr.web.routing import BULK_BODY_LIMIT, Call, Reply, Routes, json_reply
 

@@ -10,8 +10,9 @@ from reqmgr.model.problems import Invalid, NotFound, Problem, quoted
 from reqmgr.model.record import LayerKind
 from reqmgr.schemas.published import update_schema
 from reqmgr.schemas.request import as_object
-from reqmgr.service import request_database, requests
-from reqmgr.service.changes import changes
+from reqmgr.service.reading.change_feed import changes
+from reqmgr.service.requests import use_cases
+from reqmgr.service.wmcore import request_database
 from reqmgr.web.couch.viewing import (
     KEYS_BODY,
     VIEW_QUERY,
@@ -89,7 +90,7 @@ def update(call: Call) -> Reply:
     in_query = {name: call.text(name) for name in call.query if name != "dry_run"}
     fields = as_object(call.json()) | in_query
     fields.pop("DN", None)  # History names the caller, whoever they say that they act for.
-    requests.update(call.service, call.write(*in_query), call.path["name"], fields)
+    use_cases.update(call.service, call.write(*in_query), call.path["name"], fields)
     return _text("OK")
 
 
@@ -98,7 +99,7 @@ def add_statistics(call: Call) -> Reply:
     """Add to a request's totals of jobs, events, lumis and files. The reply is INSERTED at first, then UPDATED."""
     write, name = call.write(*STATISTICS), call.path["name"]
     had_totals = any(layer.kind is LayerKind.STATISTICS for layer in call.service.load(name).record.layers)
-    requests.update(call.service, write, name, {each: call.text(each) for each in STATISTICS if each in call.query})
+    use_cases.update(call.service, write, name, {each: call.text(each) for each in STATISTICS if each in call.query})
     return _text("UPDATED" if had_totals else "INSERTED")
 
 

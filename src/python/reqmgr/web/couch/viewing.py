@@ -10,7 +10,7 @@ from reqmgr.formats.couch_rows import UNBOUNDED, Row, Selected, Selection, selec
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.json_input import parse_json
 from reqmgr.schemas.request import as_object
-from reqmgr.service.queries import MOST_FILTER_VALUES
+from reqmgr.service.reading.queries import MOST_FILTER_VALUES
 from reqmgr.web.routing import Call, Reply
 
 VIEW_QUERY = ("key", "keys", "startkey", "endkey", "inclusive_end", "descending", "skip", "limit", "include_docs")

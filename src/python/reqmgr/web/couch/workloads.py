@@ -2,8 +2,8 @@
 
 from reqmgr.formats.document import WORKLOAD_DATABASE
 from reqmgr.formats.workload.pickling import pickled
-from reqmgr.service.context import Request, Service
-from reqmgr.service.workloads import workload_of
+from reqmgr.service.core.context import Request, Service
+from reqmgr.service.wmcore.workloads import workload_of
 from reqmgr.web.renderings import Rendering
 from reqmgr.web.routing import Call, Reply, Routes
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from reqmgr.model.caller import Caller, role_for_status
-from reqmgr.model.status import TRANSITIONS, cancelling_status
+from reqmgr.model.caller import Caller
+from reqmgr.model.status import CANCELLED, TRANSITIONS, cancelling_status, role_for_status
 
 # The moves that people make. Agents and services make the others.
 _VERBS = {
@@ -28,7 +28,7 @@ class Move:
 def move_to(caller: Caller, status: str) -> Move | None:
     if caller.role < role_for_status(status):
         return None
-    return Move(status, *_VERBS[status], cancels=status in ("rejected", "aborted"))
+    return Move(status, *_VERBS[status], cancels=status in CANCELLED)
 
 
 def moves(caller: Caller, status: str) -> list[Move]:

@@ -2,7 +2,7 @@
 
 from reqmgr.model.caller import Role
 from reqmgr.model.status import LIVE
-from reqmgr.service import failures
+from reqmgr.service.recovery import failures
 from reqmgr.web.pages import charts
 from reqmgr.web.pages.proposal import proposal
 from reqmgr.web.pages.rendering import Pages, render

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from reqmgr.model.caller import Role, role_for_status
+from reqmgr.model.caller import Role
 from reqmgr.model.parameter import RESUBMISSION, Stage
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.spec import HOUSEKEEPING, Spec
-from reqmgr.model.status import TRANSITIONS
-from reqmgr.service.demo import example_configs, example_requests
-from reqmgr.service.updates import stage_of
+from reqmgr.model.status import TRANSITIONS, role_for_status
+from reqmgr.service.admin.demo import example_configs, example_requests
+from reqmgr.service.requests.updates import stage_of
 from reqmgr.web.pages.addresses import HOME
 from reqmgr.web.pages.form import Form
 from reqmgr.web.pages.rendering import Pages, render

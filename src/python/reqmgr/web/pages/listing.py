@@ -8,7 +8,7 @@ from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.status import STATUSES
-from reqmgr.service import queries
+from reqmgr.service.reading import queries
 from reqmgr.web.pages.actions import move_to
 from reqmgr.web.pages.addresses import HOME, list_url
 from reqmgr.web.pages.fields import filled

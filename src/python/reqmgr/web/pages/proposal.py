@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from reqmgr.model.caller import Caller, role_for_status
+from reqmgr.model.caller import Caller
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.spec import WORKERS, Spec
-from reqmgr.model.status import AWAITING_ASSIGNMENT
-from reqmgr.service.context import Service
-from reqmgr.service.recovering import recover
-from reqmgr.service.writes import Write
+from reqmgr.model.status import AWAITING_ASSIGNMENT, role_for_status
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import Write
+from reqmgr.service.recovery.recovering import recover
 from reqmgr.web.pages.fields import Field, for_task
 from reqmgr.web.pages.form import Form
 from reqmgr.web.pages.words import typed

@@ -11,10 +11,10 @@ from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.summary import causes_of_jobs
 from reqmgr.recovery.verdicts import Verdict
-from reqmgr.service import families, queries
-from reqmgr.service.attempts import attempts_of
-from reqmgr.service.context import Request
-from reqmgr.service.leases import shown_lease
+from reqmgr.service.agents.attempts import attempts_of
+from reqmgr.service.agents.leases import shown_lease
+from reqmgr.service.core.context import Request
+from reqmgr.service.reading import families, queries
 from reqmgr.web.pages import task_table
 from reqmgr.web.pages.actions import moves
 from reqmgr.web.pages.addresses import HOME
@@ -104,7 +104,7 @@ def _overview(call: Call, request: Request) -> Reply:
     )
 
 
-def _nested(members: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _nested(members: list[families.Relative]) -> list[dict[str, Any]]:
     """Members come depth first, so each belongs under the last one that was a level up."""
     levels: list[list[dict[str, Any]]] = [[]]
     for member in members:

@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
+from reqmgr.model.status import ARCHIVED, AWAITING_ASSIGNMENT, CANCELLED, FORCED, LIVE
 
 
 def number(value: float) -> str:
@@ -59,6 +59,6 @@ def tone(status: str) -> str:
         return "bad"
     if status in AWAITING_ASSIGNMENT:
         return "waiting"
-    if status in LIVE or status == "force-complete":
+    if status in LIVE or status in FORCED:
         return "live"
-    return "ended" if status in CANCELLED or status.endswith("-archived") else "good"
+    return "ended" if status in CANCELLED or status in ARCHIVED else "good"

@@ -1,7 +1,7 @@
 """Probes, which need no credentials."""
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.service.health import check_ready
+from reqmgr.service.admin.health import check_ready
 from reqmgr.web.routing import Call, Reply, Routes, json_reply
 
 routes = Routes()

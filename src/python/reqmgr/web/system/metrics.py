@@ -5,7 +5,7 @@ from contextlib import suppress
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 
 from reqmgr.model.problems import Unavailable
-from reqmgr.service.health import check_ready, requests_by_status
+from reqmgr.service.admin.health import check_ready, requests_by_status
 from reqmgr.web.routing import Call, Reply, Route, Routes
 
 routes = Routes()

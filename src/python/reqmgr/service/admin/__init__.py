@@ -1,0 +1,1 @@
+"""Running the service: backups, health, replicas, imports and the demo."""

@@ -1,0 +1,65 @@
+"""The example requests that `reqmgr serve --demo` starts with."""
+
+from importlib.resources import files
+from typing import Any
+
+import orjson
+
+from reqmgr.model.caller import Caller, Role
+from reqmgr.model.status import route
+from reqmgr.service.admin.demo_attempts import add_demo_attempts
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import Write
+from reqmgr.service.documents.config_cache import save_configs
+from reqmgr.service.requests import use_cases
+from reqmgr.service.requests.submission import submit
+from reqmgr.store.interface import Query
+
+_WRITE = Write(Caller("demo", "/CN=demo", Role.ADMIN))
+_EXAMPLES = files("reqmgr.etc")
+
+
+def example_requests() -> dict[str, Any]:
+    """Creation dicts and operators' files, by file name."""
+    examples = sorted((_EXAMPLES / "requests").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".json"): orjson.loads(file.read_bytes()) for file in examples}
+
+
+def example_configs() -> list[dict[str, Any]]:
+    return list(orjson.loads((_EXAMPLES / "configs.json").read_bytes()))
+
+
+def load_demo(service: Service) -> list[str]:
+    """Load the examples, unless they are there already. Gives lines that say what to try."""
+    recoveries = Query({"requestor": [_WRITE.caller.login], "request_type": ["Resubmission"]})
+    if not service.store.find(recoveries):
+        _load(service)
+    recovery = service.store.find(recoveries)[0]
+    return [
+        "The demo has a request with 9000 MB, and its recovery with 12000. In another terminal, try:",
+        "  reqmgr list",
+        f"  reqmgr show {recovery}",
+        f"  reqmgr explain {recovery} DataProcessing Memory",
+    ]
+
+
+def _load(service: Service) -> None:
+    save_configs(service, _WRITE, example_configs())
+    names = {key: submit(service, _WRITE, body)["result"][0]["request"] for key, body in example_requests().items()}
+    _advance(service, names["rereco"], "completed")
+    _advance(service, names["stepchain"], "assignment-approved")
+    # A clone runs and has failures, while the example itself stays new.
+    placement = {"Team": "production", "SiteWhitelist": ["T1_XX_Alpha", "T2_XX_Beta", "T2_XX_Gamma"]}
+    clone = {"RequestName": names["taskchain"], "RequestString": "top-pairs-running", "Memory": {"Reco": 12000}}
+    running = submit(service, _WRITE, {"cloneRequest": clone, "assignRequest": placement})["result"][0]["request"]
+    _advance(service, running, "running-open")
+    add_demo_attempts(service, running)
+    recovery = {"RequestType": "Resubmission", "RequestString": "more-memory", "OriginalRequestName": names["rereco"]}
+    use_cases.create(
+        service, _WRITE, recovery | {"InitialTaskPath": "DataProcessing", "Memory": 12000, "TimePerEvent": 6}
+    )
+
+
+def _advance(service: Service, name: str, status: str) -> None:
+    for step in route(service.load(name).spec.status, status):
+        use_cases.update(service, _WRITE, name, {"RequestStatus": step})

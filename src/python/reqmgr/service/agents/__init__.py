@@ -1,0 +1,1 @@
+"""What agents do: they claim a request, hold a lease on it, and report their attempts."""

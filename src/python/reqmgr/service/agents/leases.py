@@ -1,0 +1,100 @@
+"""Which agent holds a request. A lease is a document beside the request, so renewing it rewrites nothing else.
+
+A lease that has expired only makes the request claimable. It turns stale when another claim replaces it, so an agent
+that was cut off for a while loses nothing unless its work has really been handed on.
+"""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import orjson
+
+from reqmgr.model.problems import Clash, Problem
+from reqmgr.model.status import WITH_AGENT
+from reqmgr.service.core.context import Request, Service
+from reqmgr.store.interface import Document, Query
+
+KIND = "lease"
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    id: str
+    agent: str
+    acquisition: str  # The id of the layer that made the request acquired.
+    claimed: float
+    expires: float
+    earlier_agents: list[str]
+    note: str | None = None
+
+
+def acquisition_of(request: Request) -> str | None:
+    return next((layer.id for layer in reversed(request.record.layers) if layer.status == "acquired"), None)
+
+
+def stored_lease(service: Service, name: str) -> Lease | None:
+    document = service.store.document(KIND, name)
+    return Lease(**orjson.loads(document.body)) if document else None
+
+
+def lease_of(service: Service, request: Request) -> Lease | None:
+    """A claim stores its lease first and the status second. Without the second, the lease counts for nothing."""
+    lease = stored_lease(service, request.record.name)
+    return lease if lease and lease.acquisition == acquisition_of(request) else None
+
+
+def store_lease(service: Service, name: str, lease: Lease) -> None:
+    """Call it under the write lock."""
+    stored = service.store.document(KIND, name)
+    replaces = stored.version if stored else None
+    service.store.put_document(Document(KIND, name, (replaces or 0) + 1, orjson.dumps(lease)), replaces)
+
+
+def held_lease(service: Service, request: Request, lease_id: str) -> Lease:
+    lease = lease_of(service, request)
+    if lease is None or lease.id != lease_id:
+        raise _stale(request, lease)
+    return lease
+
+
+def check_report(service: Service, request: Request, lease_id: str | None, agents: Collection[str]) -> None:
+    """Refuse attempts sent under a stale lease. Where no lease is named, the agents' names stand for theirs."""
+    if lease_id is not None:
+        held_lease(service, request, lease_id)
+    elif (lease := lease_of(service, request)) and not set(lease.earlier_agents).isdisjoint(agents):
+        raise _stale(request, lease)
+
+
+def extended(lease: Lease, seconds: float, note: str | None) -> Lease:
+    return replace(lease, expires=time.time() + seconds, note=note or lease.note)
+
+
+def shown_lease(service: Service, request: Request) -> dict[str, Any] | None:
+    """What any reader may see, which leaves out the lease's id."""
+    lease = lease_of(service, request)
+    if lease is None:
+        return None
+    ended = request.spec.status not in WITH_AGENT
+    return {
+        "request": request.record.name,
+        "agent": lease.agent,
+        "claimed": lease.claimed,
+        "expires": lease.expires,
+        "expired": not ended and lease.expires <= time.time(),
+        "ended": ended,
+        "note": lease.note,
+    }
+
+
+def running_leases(service: Service) -> list[dict[str, Any]]:
+    claimed = (
+        name for name in service.store.find(Query({"status": sorted(WITH_AGENT)})) if service.store.document(KIND, name)
+    )
+    return [shown for name in claimed if (shown := shown_lease(service, service.load(name)))]
+
+
+def _stale(request: Request, lease: Lease | None) -> Clash:
+    holder = f"the agent {lease.agent} has claimed it since" if lease else "no agent holds it"
+    return Clash(Problem("lease", "stale-lease", f"this lease on {request.record.name} is stale: {holder}"))

@@ -1,0 +1,1 @@
+"""Looking up what a request names: datasets, releases, sites and configurations."""

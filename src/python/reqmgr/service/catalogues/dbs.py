@@ -1,0 +1,92 @@
+"""Asks the DBS reader that the settings name whether datasets exist, and whether they have parents."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, NamedTuple
+
+import orjson
+import requests
+from cachetools import TTLCache
+from urllib3.exceptions import HTTPError
+
+from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.service.core.context import Service
+
+_log = logging.getLogger("reqmgr")
+_AT_ONCE = 8
+_LONGEST_REPLY = 4 * 2**20
+
+
+class Question(NamedTuple):
+    """`api` is DBS's name for the call."""
+
+    api: Literal["datasets", "datasetparents"]
+    dataset: str
+
+
+class Dbs:
+    def __init__(self, service: Service) -> None:
+        settings = service.settings
+        self._url, self._timeout_s = (settings.dbs_url or "").rstrip("/"), settings.dbs_timeout_s
+        self._tls: dict[str, Any] = {"verify": str(settings.dbs_ca) if settings.dbs_ca else True}
+        if certificate := settings.dbs_certificate:
+            self._tls["cert"] = str(certificate), str(settings.dbs_key or certificate)
+        # Only a yes is kept, so a dataset counts from the moment that it is registered.
+        self._confirmed: TTLCache[Question, bool] = TTLCache(maxsize=10_000, ttl=600)
+        self._lock = threading.Lock()
+        self._rest_until = 0.0
+        self._pool = ThreadPoolExecutor(_AT_ONCE, "dbs")
+
+    def denied(self, questions: Collection[Question]) -> set[Question]:
+        """Those to which DBS says no. Anything short of a clear answer to all, in time, is `Unavailable`."""
+        with self._lock:
+            open_questions = [question for question in set(questions) if question not in self._confirmed]
+        if open_questions and time.monotonic() < self._rest_until:
+            raise _outage("timed out a moment ago")
+        try:
+            answers = list(self._pool.map(self._ask, open_questions, timeout=self._timeout_s))
+        except (TimeoutError, requests.Timeout):
+            # Otherwise every write would hold a thread for the whole time-out, for as long as DBS hangs.
+            self._rest_until = time.monotonic() + self._timeout_s
+            raise _outage(f"did not answer within {self._timeout_s:g} s") from None
+        except (OSError, HTTPError) as error:
+            _log.warning("DBS cannot be reached: %s", error)
+            raise _outage("cannot be reached") from None
+        return {question for question, is_so in zip(open_questions, answers, strict=True) if not is_so}
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _ask(self, question: Question) -> bool:
+        if question.api == "datasets":
+            # Without the access type, DBS leaves out datasets that are still being produced.
+            found = self._column("datasets", "dataset", dataset=question.dataset, dataset_access_type="*")
+            is_so = question.dataset in found
+        else:
+            is_so = any(self._column("datasetparents", "parent_dataset", dataset=question.dataset))
+        if is_so:
+            with self._lock:
+                self._confirmed[question] = True
+        return is_so
+
+    def _column(self, api: str, column: str, **query: str) -> list[Any]:
+        options = {"timeout": self._timeout_s, "allow_redirects": False, "stream": True, **self._tls}
+        with requests.get(f"{self._url}/{api}", query, headers={"Accept": "application/json"}, **options) as response:
+            if response.status_code != 200:
+                raise _outage(f"answered HTTP {response.status_code}")
+            body = response.raw.read(_LONGEST_REPLY, decode_content=True)
+        try:
+            rows = orjson.loads(body)
+        except ValueError:
+            raise _outage("did not answer with JSON") from None
+        if not isinstance(rows, list) or not all(isinstance(row, dict) and column in row for row in rows):
+            raise _outage("did not answer with a list of datasets")
+        return [row[column] for row in rows]
+
+
+def _outage(what: str) -> Unavailable:
+    message = f"the dataset catalogue (DBS) {what}, so the datasets could not be checked; try again later"
+    return Unavailable(Problem("", "catalogue-unavailable", message))

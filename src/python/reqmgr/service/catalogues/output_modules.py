@@ -1,0 +1,57 @@
+"""The configuration cache, as far as requests need it: which output modules a configuration has."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+import requests
+
+from reqmgr.compiler.shape import Configs
+from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.model.record import OutputModule
+from reqmgr.service.core.context import Service
+from reqmgr.service.documents.config_cache import CONFIGS
+
+
+def output_modules(service: Service, config_ids: Iterable[str]) -> Configs:
+    """Of those that exist, here or in a cache that the settings list."""
+    found = {}
+    for config_id in config_ids:
+        stored = service.store.document(CONFIGS, config_id)
+        document = orjson.loads(stored.body) if stored else _from_listed_caches(service, config_id)
+        if document is not None:
+            found[config_id] = modules_of(document)
+    return found
+
+
+def _from_listed_caches(service: Service, config_id: str) -> Any:
+    for position, cache in enumerate(service.settings.config_caches, start=1):
+        try:
+            reply = requests.get(f"{cache}/reqmgr_config_cache/{quote(config_id)}", timeout=5, allow_redirects=False)
+            if reply.status_code != 404:
+                reply.raise_for_status()
+                return reply.json()
+        except requests.RequestException:
+            # Its address may hold a password, so it is named by position.
+            raise Unavailable(
+                Problem(
+                    "ConfigCacheID", "unavailable", f"configuration cache {position} in the settings does not answer"
+                )
+            ) from None
+    return None
+
+
+def modules_of(document: Any) -> tuple[OutputModule, ...]:
+    """What is missing or malformed comes out as empty text, which the checks on a new request then name."""
+    process = _member(_member(document, "pset_tweak_details"), "process")
+    listed = _member(process, "outputModules_")
+    modules = []
+    for name in dict.fromkeys(map(str, listed if isinstance(listed, list) else ())):
+        dataset = _member(_member(process, name), "dataset")
+        modules.append(OutputModule(name, *(str(_member(dataset, key) or "") for key in ("dataTier", "filterName"))))
+    return tuple(modules)
+
+
+def _member(value: Any, key: str) -> Any:
+    return value.get(key) if isinstance(value, dict) else None

@@ -1,0 +1,126 @@
+"""Free-form documents that other services keep here: campaigns, agents' settings, transfers, locks and releases."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from jsonschema import Draft202012Validator
+
+from reqmgr.formats.couch_rows import couch_revision
+from reqmgr.model.caller import Role
+from reqmgr.model.names import Form
+from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, quoted, refuse
+from reqmgr.schemas.request import as_object
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.service.documents.campaigns import CAMPAIGNS, checked_campaign
+from reqmgr.store.interface import Document
+
+# Each kind, and the ConfigType that ReqMgr2 marks its documents with.
+KINDS = {
+    CAMPAIGNS: "CAMPAIGN_CONFIG",
+    "wmagentconfig": "WMAGENT_CONFIG",
+    "unifiedconfig": "UNIFIED_CONFIG",
+    "transferinfo": "TRANSFER",
+    "parentlocks": "PARENT_LOCKS",
+    "cmsswversions": "CMSSW_VERSIONS",
+}
+ALL_DOCUMENTS = "all_docs"
+
+_NAME = Form(r"[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,249}", "up to 250 letters, digits, ., _ or -")
+_UNNAMED = "."  # The key of a kind's one document without a name. No name has this form.
+_OURS = ("_id", "_rev", "ConfigType")
+_TIER_LISTS = ("tiers_to_DDM", "tiers_no_DDM", "tiers_with_no_custodial")
+_TIER_LIST = {
+    "type": "object",
+    "properties": {"value": {"type": "array"}, "description": {"type": "string"}},
+    "required": ["value", "description"],
+    "additionalProperties": False,
+}
+_UNIFIED = Draft202012Validator(
+    {"properties": dict.fromkeys(_TIER_LISTS, _TIER_LIST), "required": _TIER_LISTS, "additionalProperties": False}
+)
+
+
+def read(service: Service, kind: str, name: str | None) -> tuple[dict[str, Any], int]:
+    """The document and its version."""
+    stored = _existing(service, kind, name)
+    return _shown(stored), stored.version
+
+
+def read_all(service: Service, kind: str) -> Iterator[dict[str, Any]]:
+    return ({"_id": _id_of(stored), **_shown(stored)} for stored in service.store.documents(kind))
+
+
+def save(service: Service, write: Write, kind: str, name: str | None, body: Any, *, replace: bool) -> dict[str, Any]:
+    write.caller.require(Role.OPS, f"writing a {kind} document")
+    key, content = _key(name), orjson.dumps(_checked(kind, body))
+
+    def decide() -> Outcome:
+        stored = service.store.document(kind, key)
+        if stored and not replace:
+            raise Clash(Problem("", "exists", f"{_id_of(stored)} exists already; replace it with PUT"))
+        _check_version(write, stored)
+        document = Document(kind, key, stored.version + 1 if stored else 1, content)
+        if not write.dry_run:
+            service.store.put_document(document, stored.version if stored else None)
+        return _done(document)
+
+    return transact(service, write, decide)
+
+
+def delete(service: Service, write: Write, kind: str, name: str | None) -> dict[str, Any]:
+    write.caller.require(Role.OPS, f"deleting a {kind} document")
+
+    def decide() -> Outcome:
+        stored = _existing(service, kind, name)
+        _check_version(write, stored)
+        if not write.dry_run:
+            service.store.delete_document(kind, stored.key, stored.version)
+        return _done(stored)
+
+    return transact(service, write, decide)
+
+
+def _checked(kind: str, body: Any) -> Any:
+    document = {key: value for key, value in as_object(body).items() if key not in _OURS}
+    if not document:
+        raise Invalid(Problem("", "required", "the document is empty; to remove it, use DELETE"))
+    if kind == "unifiedconfig":
+        errors = _UNIFIED.iter_errors(document)
+        refuse(Problem(".".join(map(str, error.absolute_path)), "invalid", error.message[:300]) for error in errors)
+    return checked_campaign(document) if kind == CAMPAIGNS else document
+
+
+def _key(name: str | None) -> str:
+    if name is None:
+        return _UNNAMED
+    if not _NAME.matches(name):
+        raise Invalid(Problem("name", "invalid", f"expected {_NAME.expected}, got {quoted(name)}"))
+    if name.lower() == ALL_DOCUMENTS:
+        raise Invalid(Problem("name", "invalid", f"{name} stands for every document, and can only be read"))
+    return name
+
+
+def _existing(service: Service, kind: str, name: str | None) -> Document:
+    if stored := service.store.document(kind, _key(name)):
+        return stored
+    which = f"named {quoted(name)}" if name else f"without a name; {kind}/ALL_DOCS lists those that have one"
+    raise NotFound(Problem("", "not-found", f"there is no {kind} document {which}"))
+
+
+def _check_version(write: Write, stored: Document | None) -> None:
+    if write.if_match is not None and (stored is None or stored.version != write.if_match):
+        raise Stale(Problem("If-Match", "stale", "the document has changed since it was read"))
+
+
+def _shown(stored: Document) -> dict[str, Any]:
+    return {**orjson.loads(stored.body), "ConfigType": KINDS[stored.kind]}
+
+
+def _id_of(document: Document) -> str:
+    return KINDS[document.kind] if document.key == _UNNAMED else f"{KINDS[document.kind]}_{document.key}"
+
+
+def _done(document: Document) -> Outcome:
+    return Outcome([{"ok": True, "id": _id_of(document), "rev": couch_revision(document.version, document.body)}], ())

@@ -1,0 +1,184 @@
+"""The configuration cache: documents with revisions and attachments, as CouchDB keeps them."""
+
+import base64
+import binascii
+import hashlib
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import orjson
+
+from reqmgr.formats.couch_rows import Row, Selection, couch_revision
+from reqmgr.model import names
+from reqmgr.model.caller import Role
+from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, quoted, suggestion
+from reqmgr.schemas.request import as_object
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.writes import Write
+from reqmgr.store.interface import Conflict, Document
+
+CONFIGS = "config"
+_ATTACHMENTS = "config-attachment"
+_CONFLICT = "Document update conflict."
+
+
+class Attachment(NamedTuple):
+    content_type: str
+    content: bytes
+
+    @property
+    def md5(self) -> str:
+        return base64.b64encode(hashlib.md5(self.content, usedforsecurity=False).digest()).decode()
+
+
+def save_configs(service: Service, write: Write, documents: Any) -> list[dict[str, Any]]:
+    """As CouchDB's `_bulk_docs`: a row for each document, and a conflict in one does not stop the others."""
+    if not isinstance(documents, list):
+        raise Invalid(Problem("docs", "invalid", "expected a list of JSON objects"))
+    checked = [_checked(document, f"docs[{position}]") for position, document in enumerate(documents)]
+    rows = []
+    for document, attachments in checked:
+        try:
+            rows.append(_save(service, write, document, attachments))
+        except Clash:
+            rows.append({"id": document["_id"], "error": "conflict", "reason": _CONFLICT})
+    return rows
+
+
+def save_config(service: Service, write: Write, document: Any) -> dict[str, Any]:
+    return _save(service, write, *_checked(document, "document"))
+
+
+def attach(
+    service: Service, write: Write, config_id: str, revision: str, name: str, attachment: Attachment
+) -> dict[str, Any]:
+    document = orjson.loads(config_document(service, config_id))
+    return _save(service, write, {**document, "_rev": revision}, {_identifier(name, "name"): attachment})
+
+
+def config_document(service: Service, config_id: str) -> bytes:
+    stored = service.store.document(CONFIGS, config_id)
+    if stored is None:
+        raise NotFound(Problem("", "not-found", f"the configuration cache has no document {quoted(config_id)}"))
+    return stored.body
+
+
+def documents(service: Service, ids: Sequence[str]) -> dict[str, bytes]:
+    return {each: stored.body for each in ids if (stored := service.store.document(CONFIGS, each))}
+
+
+def attached(service: Service, config_id: str, name: str) -> bytes:
+    stub = orjson.loads(config_document(service, config_id)).get("_attachments", {}).get(name)
+    stored = service.store.document(_ATTACHMENTS, _attachment_key(config_id, stub)) if stub else None
+    if stored is None:
+        raise NotFound(Problem("", "not-found", f"{config_id} has no attachment {quoted(name)}"))
+    return base64.b64decode(orjson.loads(stored.body)["data"])
+
+
+def id_rows(service: Service, selection: Selection) -> Iterator[Row]:
+    """For `_all_docs`."""
+    store, ids = service.store, (key for key in selection.keys or () if isinstance(key, str))
+    found = store.documents(CONFIGS) if selection.keys is None else (store.document(CONFIGS, each) for each in ids)
+    return (Row(each.key, each.key, {"rev": orjson.loads(each.body)["_rev"]}) for each in found if each)
+
+
+def _label(document: dict[str, Any]) -> Any:
+    return document["description"].get("config_label") if isinstance(document.get("description"), dict) else None
+
+
+def _reference(document: dict[str, Any]) -> Any:
+    return {"_id": document["_id"], "_rev": document["_rev"]}
+
+
+_Part = Callable[[dict[str, Any]], Any]
+# Each view's key and value.
+_VIEWS: dict[str, tuple[_Part, _Part]] = {
+    "config_by_md5hash": (lambda document: document.get("md5_hash"), _reference),
+    "config_by_psethash": (lambda document: document.get("pset_hash"), _reference),
+    "config_by_label": (_label, lambda document: document["_id"]),
+}
+
+
+def view_rows(service: Service, view: str) -> Iterator[Row]:
+    if view not in _VIEWS:
+        raise NotFound(Problem("", "not-found", f"there is no view {quoted(view)}{suggestion(view, _VIEWS)}"))
+    key, value = _VIEWS[view]
+    found = (orjson.loads(stored.body) for stored in service.store.documents(CONFIGS))
+    return (Row(document["_id"], key(document), value(document)) for document in found if key(document))
+
+
+def _checked(document: Any, path: str) -> tuple[dict[str, Any], dict[str, Attachment]]:
+    """The document with its id, and the attachments that it holds inline."""
+    config_id = _identifier(as_object(document, path).get("_id") or uuid.uuid4().hex, f"{path}._id")
+    inline = {}
+    for name, entry in as_object(document.get("_attachments", {}), f"{path}._attachments").items():
+        field = f"{path}._attachments.{_identifier(name, f'{path}._attachments')}"
+        if "data" in as_object(entry, field):
+            try:
+                content = base64.b64decode(entry["data"], validate=True)
+            except (binascii.Error, TypeError, ValueError):
+                raise Invalid(Problem(f"{field}.data", "invalid", "expected text in base64")) from None
+            inline[name] = Attachment(str(entry.get("content_type", "text/plain")), content)
+    return {**document, "_id": config_id}, inline
+
+
+def _identifier(value: Any, field: str) -> str:
+    if isinstance(value, str) and names.IDENTIFIER.matches(value):
+        return value
+    raise Invalid(Problem(field, "invalid", f"expected {names.IDENTIFIER.expected}, got {quoted(value)}"))
+
+
+def _save(service: Service, write: Write, document: dict[str, Any], new: Mapping[str, Attachment]) -> dict[str, Any]:
+    write.caller.require(Role.PPD, "uploading a configuration")
+    config_id, conflict = document["_id"], Clash(Problem("_rev", "conflict", _CONFLICT))
+    stored = service.store.document(CONFIGS, config_id)
+    before = orjson.loads(stored.body) if stored else {}
+    if document.get("_rev") != before.get("_rev") or (document.get("_deleted") and not stored):
+        raise conflict
+    version = stored.version + 1 if stored else 1
+    after = {key: value for key, value in document.items() if key != "_attachments"}
+    kept = {
+        name: stub for name, stub in before.get("_attachments", {}).items() if name in document.get("_attachments", ())
+    }
+    if stubs := kept | {name: _stub(attachment, version) for name, attachment in new.items()}:
+        after["_attachments"] = stubs
+    after["_rev"] = couch_revision(version, orjson.dumps(after))
+    try:
+        if not write.dry_run:
+            _store(service, stored, after, new)
+    except Conflict:
+        raise conflict from None
+    return {"ok": True, "id": config_id, "rev": after["_rev"]}
+
+
+def _store(service: Service, stored: Document | None, document: dict[str, Any], new: Mapping[str, Attachment]) -> None:
+    """Attachments go first and are kept by content, so a crash or a lost race leaves the document as it was."""
+    store, config_id = service.store, document["_id"]
+    if stored and document.get("_deleted"):
+        store.delete_document(CONFIGS, config_id, stored.version)
+        for each in list(store.documents(_ATTACHMENTS, f"{config_id}/")):
+            store.delete_document(_ATTACHMENTS, each.key, each.version)
+        return
+    for name, attachment in new.items():
+        key = _attachment_key(config_id, document["_attachments"][name])
+        body = orjson.dumps({"data": base64.b64encode(attachment.content).decode()})
+        with suppress(Conflict):
+            store.put_document(Document(_ATTACHMENTS, key, 1, body), None)
+    version = stored.version if stored else None
+    store.put_document(Document(CONFIGS, config_id, (version or 0) + 1, orjson.dumps(document)), version)
+
+
+def _stub(attachment: Attachment, version: int) -> dict[str, Any]:
+    return {
+        "content_type": attachment.content_type,
+        "revpos": version,
+        "digest": f"md5-{attachment.md5}",
+        "length": len(attachment.content),
+        "stub": True,
+    }
+
+
+def _attachment_key(config_id: str, stub: dict[str, Any]) -> str:
+    return f"{config_id}/{base64.b64decode(stub['digest'].removeprefix('md5-')).hex()}"

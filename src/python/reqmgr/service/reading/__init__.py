@@ -1,0 +1,1 @@
+"""Finding, listing, comparing and following requests."""

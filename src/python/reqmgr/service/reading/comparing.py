@@ -1,0 +1,32 @@
+"""Comparing two requests, or two revisions of one."""
+
+from dataclasses import replace
+
+from reqmgr.compiler.compile import compile_record
+from reqmgr.compiler.diff import Change, changes
+from reqmgr.model.problems import NotFound, Problem, quoted
+from reqmgr.model.spec import Spec
+from reqmgr.service.core.context import Service
+
+
+def differences(service: Service, before: str, after: str) -> list[Change]:
+    """Each side is NAME or NAME@REVISION. A task that only one side has is a change of its `Task` field."""
+    old, new = _spec_at(service, before), _spec_at(service, after)
+    shared = [change for change in changes(old, new) if change.task is None or change.task in old.tasks]
+    gone = [Change(name, "Task", task.type.value, None) for name, task in old.tasks.items() if name not in new.tasks]
+    come = [Change(name, "Task", None, task.type.value) for name, task in new.tasks.items() if name not in old.tasks]
+    return [*shared, *gone, *come]
+
+
+def _spec_at(service: Service, reference: str) -> Spec:
+    name, at, revision = reference.partition("@")
+    request = service.load(name)
+    if not at:
+        return request.spec
+    layers = request.record.layers
+    first = next(number for number, layer in enumerate(layers, start=1) if layer.status)
+    if revision not in map(str, range(first, len(layers) + 1)):
+        raise NotFound(
+            Problem("revision", "not-found", f"{name} has revisions {first} to {len(layers)}, not {quoted(revision)}")
+        )
+    return compile_record(replace(request.record, layers=layers[: int(revision)]))

@@ -1,0 +1,66 @@
+"""Finding requests and reading their documents. None of this compiles anything."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast, get_args
+
+from marshmallow import ValidationError
+
+from reqmgr.formats.document import with_addresses
+from reqmgr.formats.search import FILTERS, Summary
+from reqmgr.model.parameter import REQUEST_TYPES
+from reqmgr.model.problems import Invalid, Problem, refuse, suggestion
+from reqmgr.model.status import ACTIVE, STATUSES
+from reqmgr.schemas.values import choice
+from reqmgr.service.core.context import Service
+from reqmgr.store.interface import Query, SortKey
+
+MOST_FILTER_VALUES = 10_000
+_CHOICES = {"status": ("ACTIVE", *STATUSES), "request_type": REQUEST_TYPES}
+
+
+def query_of(
+    filters: Mapping[str, Sequence[Any]], sort: str = "created", offset: int = 0, limit: int | None = None
+) -> Query:
+    """`filters` holds search keys and `text`. `sort` is a sort key, with a minus in front for descending."""
+    known = (*FILTERS, "text")
+    refuse(
+        Problem(key, "unknown", f"not a filter{suggestion(key, known)}")
+        for key in list(filters)[:50]
+        if key not in known
+    )
+    if sum(map(len, filters.values())) > MOST_FILTER_VALUES:
+        raise Invalid(Problem("", "too-many", f"a query can hold at most {MOST_FILTER_VALUES} values"))
+    keys = {key: [_value(key, value) for value in values] for key, values in filters.items()}
+    if "ACTIVE" in keys.get("status", ()):
+        keys["status"] = [*ACTIVE, *(status for status in keys["status"] if status != "ACTIVE")]
+    key = _chosen("sort", sort.removeprefix("-"), get_args(SortKey))
+    return Query(keys, " ".join(keys.pop("text", ())), cast(SortKey, key), sort.startswith("-"), offset, limit)
+
+
+def _value(key: str, value: Any) -> str:
+    return _chosen(key, value, _CHOICES[key]) if key in _CHOICES else str(value).strip()
+
+
+def _chosen(field: str, value: Any, choices: tuple[str, ...]) -> str:
+    try:
+        return choice(value, choices)
+    except ValidationError as error:
+        raise Invalid(Problem(field, "invalid", str(error))) from None
+
+
+def find_names(service: Service, query: Query) -> list[str]:
+    return service.store.find(query)
+
+
+def page(service: Service, query: Query) -> tuple[list[Summary], dict[str, int]]:
+    """The query's page, and how many of all its matches are in each status."""
+    return service.store.summaries(service.store.find(query)), service.store.count_by_status(query)
+
+
+def revision(service: Service, name: str) -> int | None:
+    return service.store.revision(name)
+
+
+def documents(service: Service, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    url = service.settings.url
+    return ((name, with_addresses(name, stored, url)) for name, stored in service.store.request_documents(names))

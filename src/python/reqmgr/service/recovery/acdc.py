@@ -1,0 +1,95 @@
+"""The ACDC documents that WMCore's agents upload.
+
+A document's id starts with its collection's name, so that one request's documents can be read without the others.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import orjson
+
+from reqmgr.model.problems import Invalid, Problem, quoted, refuse
+from reqmgr.recovery import acdc
+from reqmgr.schemas.attempts import MOST_PROBLEMS, converted
+from reqmgr.service.core.context import Service
+from reqmgr.store.interface import Conflict, Document
+
+KIND = "acdc"
+Row = dict[str, Any]
+
+
+def save(service: Service, documents: Any, dry_run: bool = False) -> list[Row]:
+    """As CouchDB's _bulk_docs: new documents and deletions, with a row for each. One bad document refuses all."""
+    if not isinstance(documents, list):
+        raise Invalid(Problem("docs", "invalid", f"expected a list of documents, got {quoted(documents)}"))
+    refuse(_problems(documents))
+    return [
+        remove(service, each["_id"], each.get("_rev"), dry_run) if _is_deletion(each) else _add(service, each, dry_run)
+        for each in documents
+    ]
+
+
+def _is_deletion(document: Any) -> bool:
+    return isinstance(document, dict) and document.get("_deleted") is True and isinstance(document.get("_id"), str)
+
+
+def _problems(documents: list[Any]) -> list[Problem]:
+    problems: list[Problem] = []
+    for position, document in enumerate(documents):
+        try:
+            if not _is_deletion(document) and len(problems) < MOST_PROBLEMS:
+                converted(document, acdc.Document)
+        except Invalid as refusal:
+            problems += (
+                Problem(f"docs[{position}].{p.field}".rstrip("."), p.code, p.message) for p in refusal.problems
+            )
+    return problems
+
+
+def _add(service: Service, sent: dict[str, Any], dry_run: bool) -> Row:
+    """Its id comes from what it says, so a document that is sent twice is kept once."""
+    content = {key: value for key, value in sent.items() if not key.startswith("_")}
+    # Numbers may have come as text, which WMCore could not add up.
+    read = msgspec.to_builtins(converted(sent, acdc.Document), str_keys=True)
+    content |= read | {"files": {name: file | read["files"][name] for name, file in sent["files"].items()}}
+    digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+    key, revision = f"{content['collection_name']}:{digest}", f"1-{digest}"
+    if not dry_run:
+        with suppress(Conflict):
+            body = orjson.dumps({"_id": key, "_rev": revision, **content})
+            service.store.put_document(Document(KIND, key, 1, body), None)
+    return {"ok": True, "id": key, "rev": revision}
+
+
+def remove(service: Service, key: str, revision: Any, dry_run: bool = False) -> Row:
+    stored = document(service, key)
+    if stored is None:
+        return {"id": key, "error": "not_found", "reason": "no uploaded document has this id"}
+    if stored["_rev"] != revision:
+        return {"id": key, "error": "conflict", "reason": "Document update conflict."}
+    if not dry_run:
+        with suppress(Conflict):
+            service.store.delete_document(KIND, key, 1)
+    return {"ok": True, "id": key, "rev": f"2{revision[1:]}"}
+
+
+def document(service: Service, key: str) -> dict[str, Any] | None:
+    stored = service.store.document(KIND, key)
+    return orjson.loads(stored.body) if stored else None
+
+
+def uploaded(service: Service, collection: str | None) -> Iterator[dict[str, Any]]:
+    """Of one collection, or of all."""
+    prefix = "" if collection is None else f"{collection}:"
+    return (orjson.loads(stored.body) for stored in service.store.documents(KIND, prefix))
+
+
+def by_task(service: Service, collection: str) -> dict[str, list[acdc.Document]]:
+    found: dict[str, list[acdc.Document]] = {}
+    for each in uploaded(service, collection):
+        read = converted(each, acdc.Document)
+        found.setdefault(read.task, []).append(read)
+    return found

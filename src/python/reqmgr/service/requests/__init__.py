@@ -1,0 +1,1 @@
+"""Creating requests and changing them."""
