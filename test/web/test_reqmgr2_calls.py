@@ -7,7 +7,7 @@ import uuid
 import pytest
 import requests
 
-from reqmgr.model.parameter import ORIGINAL_TYPES
+from reqmgr.model.request_types import ORIGINAL_TYPES
 from support.examples import BY_TYPE, PLACEMENT, rereco, task_chain
 from support.steps import advance, approved, assigned, refusal, tasks
 

@@ -53,7 +53,7 @@ def _changed(record: Record, old: Task, task: Task) -> Iterator[Problem]:
     layer, memory = record.layers[-1], task.settings["Memory"]
     had = old.memory_mb or old.memory_limit_mb
     if layer.came_with(memory.layer) and memory.value < had:
-        yield Problem(memory.said_as, "lower-memory", f"it lowers {task.name} from {had:g} to {memory.value:g} MB")
+        yield Problem(memory.sent_as, "lower-memory", f"it lowers {task.name} from {had:g} to {memory.value:g} MB")
     if task.cores != old.cores and not layer.came_with(memory.layer):
         change = f"{task.name} goes from {old.cores} to {task.cores} cores, and keeps {memory.value:g} MB"
         yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")

@@ -65,7 +65,7 @@ def _names(spec: Spec) -> Iterator[Problem]:
                 message = f"the processed name {output.processed[:40]}... is past {LONGEST_PROCESSED_NAME} characters"
                 yield Problem("ProcessingString", "too-long", message)
             if output.processed.startswith("None"):
-                path = link.settings["AcquisitionEra"].said_as
+                path = link.settings["AcquisitionEra"].sent_as
                 yield Problem(path, "invalid", "it starts with None, which means that a script lost the real one")
 
 
@@ -100,14 +100,14 @@ def _computed_resources(task: Task, layer: Layer) -> Iterator[Problem]:
         setting, parameter = task.settings.get(name), PARAMETERS[name]
         if setting and setting.layer is layer and not parameter.minimum <= setting.value <= parameter.maximum:
             limits = f"{parameter.minimum:g} to {parameter.maximum:.0f} {parameter.unit}"
-            yield Problem(setting.said_as, "invalid", f"{task.name} would get {setting.value:g}, outside {limits}")
+            yield Problem(setting.sent_as, "invalid", f"{task.name} would get {setting.value:g}, outside {limits}")
 
 
 def _job_size(record: Record, before: Spec | None, after: Spec, task: Task) -> Iterator[Problem]:
     if "events_per_lumi" not in task.splitting or before is None:
         return
     job, lumi = task.splitting["events_per_job"], task.splitting["events_per_lumi"]
-    job_path, lumi_path = (task.settings[name].said_as or name for name in ("EventsPerJob", "EventsPerLumi"))
+    job_path, lumi_path = (task.settings[name].sent_as or name for name in ("EventsPerJob", "EventsPerLumi"))
     old = before.tasks[task.name].splitting
     if (job, lumi) == (old.get("events_per_job"), old.get("events_per_lumi")):
         return
@@ -139,10 +139,10 @@ def _same_cut(record: Record, before: Spec, task: Task) -> Iterator[Problem]:
         return
     recovers_cut_work = task.parent is None and moved_to("acquired", record.inherited)
     if moved_to("acquired", record.layers[:-1]):
-        yield Problem(said.said_as, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
+        yield Problem(said.sent_as, "immutable", f"{task.name} has been acquired, so its jobs stay cut by {cut}")
     elif recovers_cut_work and (cut, new_cut) != ("files", "lumis"):
         message = f"the failed work of {task.name} is listed by {cut}, and cannot be cut by {new_cut}"
-        yield Problem(said.said_as, "immutable", message)
+        yield Problem(said.sent_as, "immutable", message)
 
 
 def _same_outputs(record: Record, before: Spec, after: Spec) -> Iterator[Problem]:

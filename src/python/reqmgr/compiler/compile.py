@@ -6,7 +6,8 @@ from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import CreationArguments
 from reqmgr.compiler.tasks import TaskMaker
 from reqmgr.model.record import LayerKind, Record
-from reqmgr.model.spec import Link, Recovery, Setting, Spec
+from reqmgr.model.setting import Setting
+from reqmgr.model.spec import Link, Recovery, Spec
 
 _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING)
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from reqmgr.model.record import LayerKind
-from reqmgr.model.spec import Setting, Settings, TaskType
+from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.spec import TaskType
 
 _EVENT_ALGORITHMS = ("EventBased", "EventAwareLumiBased")
 
@@ -86,7 +87,7 @@ def tiling(job: Setting, lumi: Setting, parent: Setting) -> Setting:
     if events == job.value:
         return job
     inputs = (("EventsPerJob", job), ("EventsPerLumi", lumi), ("the parent's EventsPerJob", parent))
-    return Setting(events, job.layer, job.said_as, None, "lowered to whole lumis that divide the parent's job", inputs)
+    return Setting(events, job.layer, job.path, None, "lowered to whole lumis that divide the parent's job", inputs)
 
 
 def _edited(setting: Setting) -> bool:
@@ -101,7 +102,7 @@ def _fitted(job: Setting, lumi: Setting | None, total: int | None, lumi_is_fixed
     if events == job.value:
         return job
     inputs = (("EventsPerJob", job), *([("EventsPerLumi", lumi)] if lumi else []))
-    return Setting(events, job.layer, job.said_as, None, "at most the events requested, in whole lumis", inputs)
+    return Setting(events, job.layer, job.path, None, "at most the events requested, in whole lumis", inputs)
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -7,7 +7,8 @@ from reqmgr.compiler.shape import MERGED, LinkShape
 from reqmgr.model.parameter import STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import NAME_PARTS
 from reqmgr.model.record import LayerKind
-from reqmgr.model.spec import Output, Setting, Settings
+from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.spec import Output
 
 
 def with_physics_group(request_type: str, request: Settings) -> Setting:
@@ -19,7 +20,7 @@ def with_physics_group(request_type: str, request: Settings) -> Setting:
         return base
     group = request["PhysicsGroup"]
     inputs = (("MergedLFNBase", base), ("PhysicsGroup", group))
-    return Setting(f"{base.value}/{group.value.lower()}", base.layer, base.said_as, None, "base/group", inputs)
+    return Setting(f"{base.value}/{group.value.lower()}", base.layer, base.path, None, "base/group", inputs)
 
 
 def link_outputs(resolver: Resolver, link: LinkShape) -> tuple[Output, ...]:

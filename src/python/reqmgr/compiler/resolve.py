@@ -7,11 +7,11 @@ from typing import Any
 
 from reqmgr.compiler.job_size import Fixed, JobSize, algorithm_of, chosen_size, events_in_a_job, tiling
 from reqmgr.compiler.shape import CreationArguments, Shape
-from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import DQM_HARVEST, STEP_CHAIN, TASK_CHAIN, Reach
 from reqmgr.model.parameters import NAME_PARTS, PARAMETERS
 from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind
-from reqmgr.model.spec import WORKERS, Setting, TaskType
+from reqmgr.model.setting import FieldPath, Scope, Setting
+from reqmgr.model.spec import WORKERS, TaskType
 from reqmgr.model.splitting import size_parameter
 
 TaskValues = dict[str, Setting]
@@ -98,7 +98,7 @@ class Resolver:
         for field, value in layer.values.items():
             old = request.get(field)
             if field not in _INSTRUCTIONS and not (fills_gaps and _was_said(old)):
-                request[field] = Setting(value, layer, field, old)
+                request[field] = Setting(value, layer, FieldPath(field), old)
         if isinstance(layer.values.get("Memory"), str):
             request["Memory"] = self._resulting_memory(request["Memory"])
 
@@ -111,7 +111,7 @@ class Resolver:
         if "Memory" in values and isinstance(values["Memory"].value, str):
             slot["Memory"] = self._increased(slot.get("Memory"), values.pop("Memory"))
         for field, new in values.items():
-            slot[field] = Setting(new.value, layer, new.said_as, slot[field]) if field in slot else new
+            slot[field] = Setting(new.value, layer, new.path, slot[field]) if field in slot else new
         if factor and name in self._workers:
             self._split_finer(name, factor)
 
@@ -121,21 +121,25 @@ class Resolver:
         for field, value in layer.values.items():
             if field in _BY_TASK and isinstance(value, dict):
                 for name, entry in value.items():
-                    said[name][field] = Setting(entry, layer, f"{field}.{name}")
+                    said[name][field] = Setting(entry, layer, FieldPath(field, Scope.MAP_ENTRY, name))
             elif field in _REACH:
-                setting = Setting(value, layer, field)
+                setting = Setting(value, layer, FieldPath(field))
                 for name in self._reached_by_single_value(field, layer):
                     said[name][field] = setting
         if "HarvestingMemory" in layer.values and self.shape.request_type != DQM_HARVEST:
             for name in self._harvests:
-                said[name].setdefault("Memory", Setting(layer.values["HarvestingMemory"], layer, "HarvestingMemory"))
+                said[name].setdefault(
+                    "Memory", Setting(layer.values["HarvestingMemory"], layer, FieldPath("HarvestingMemory"))
+                )
         for key, values in layer.links.items():
-            own = {field: Setting(value, layer, wire_path(key, field)) for field, value in values.items()}
+            own = {field: Setting(value, layer, FieldPath(field, Scope.LINK, key)) for field, value in values.items()}
             if key.startswith("Step"):
                 own.pop("Memory", None)  # A StepChain is one job.
             said[self._by_key[key]].update(own)
         for name, values in layer.tasks.items():
-            said[name].update({field: Setting(value, layer, f"{name}.{field}") for field, value in values.items()})
+            said[name].update(
+                {field: Setting(value, layer, FieldPath(field, Scope.TASK, name)) for field, value in values.items()}
+            )
         # A resubmission writes to its parent's datasets, so it can only restate their names.
         for slot in said.values() if self.cuts else ():
             for part in NAME_PARTS:
@@ -161,7 +165,7 @@ class Resolver:
     def _increased(self, old: Setting | None, new: Setting) -> Setting:
         limit = self.request["UnsetMemoryLimit"]
         base = old or Setting(int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),))
-        return Setting(_plus(base.value, new.value), new.layer, new.said_as, base, f"the value in force {new.value}")
+        return Setting(_plus(base.value, new.value), new.layer, new.path, base, f"the value in force {new.value}")
 
     def _resulting_memory(self, setting: Setting) -> Setting:
         """The top level shows the number that a "+N" resulted in. Maps are shown from the tasks themselves."""
@@ -190,7 +194,7 @@ class Resolver:
             for field, (value, formula) in scaled.items():
                 own = said.get(name, {}).get(field)
                 if own is None or isinstance(own.value, str):
-                    slot[field] = Setting(value, layer, "ScaleWithCores", slot[field], formula, cores)
+                    slot[field] = Setting(value, layer, FieldPath("ScaleWithCores"), slot[field], formula, cores)
         for field in ("Memory", "TimePerEvent") if self._workers else ():
             first = self.slots[self._workers[0]][field]
             all_alike = all(self.slots[name][field].value == first.value for name in self._workers)
@@ -211,7 +215,7 @@ class Resolver:
         value, lumi = max(1, int(old.value / factor.value)), size.per_lumi if size else None
         if lumi and (value >= lumi.value or name in self._fixed):
             value = lumi.value * max(1, value // lumi.value)
-        new = Setting(value, factor.layer, factor.said_as, old, f"{field} / SplitFactor", (("SplitFactor", factor),))
+        new = Setting(value, factor.layer, factor.path, old, f"{field} / SplitFactor", (("SplitFactor", factor),))
         if lumi and kind is TaskType.PRODUCTION and name in self._fixed:
             new = tiling(new, lumi, self._fixed[name].size.per_job)
         self._keep_lumi_size(name, new.value)

@@ -9,9 +9,10 @@ from reqmgr.compiler.job_size import algorithm_of, filter_efficiency, total_even
 from reqmgr.compiler.outputs import as_a_merge_writes, as_a_worker_writes
 from reqmgr.compiler.resolve import Resolver, TaskValues
 from reqmgr.compiler.shape import MERGED, Node
-from reqmgr.model.parameter import STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import HARDWARE, PARAMETERS
-from reqmgr.model.spec import WORKERS, DatasetInput, Generation, Link, LumiMask, Setting, Settings, Step, Task, TaskType
+from reqmgr.model.request_types import TYPES
+from reqmgr.model.setting import Scope, Setting, Settings
+from reqmgr.model.spec import WORKERS, DatasetInput, Generation, Link, LumiMask, Step, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
 
 _UNSAID_SPLITTING = {name: PARAMETERS[name].default for name in ("LumisPerJob", "FilesPerJob")}
@@ -29,7 +30,7 @@ class TaskMaker:
     def __init__(self, resolver: Resolver, links: Mapping[str, Link]) -> None:
         self.resolver, self.links = resolver, links
         self.shape, self.request = resolver.shape, resolver.request
-        self.request_type = self.shape.request_type
+        self.request_type = TYPES[self.shape.request_type]
         self.first = self.shape.first.name
 
     def tree(self, request_name: str) -> dict[str, Task]:
@@ -46,7 +47,7 @@ class TaskMaker:
         link = self.links[node.link].settings
         slot = dict(link if node.name == node.link else self.resolver.slots[node.name])
         algorithm, splitting = self._splitting(node, slot)
-        if node.type is TaskType.PRODUCTION and self.request_type == TASK_CHAIN and filter_efficiency(slot) != 1:
+        if node.type is TaskType.PRODUCTION and self.request_type.task_per_link and filter_efficiency(slot) != 1:
             inputs = tuple((name, slot[name]) for name in ("SizePerEvent", "FilterEfficiency"))
             size = slot["SizePerEvent"].value * filter_efficiency(slot)
             slot["SizePerGeneratedEvent"] = Setting(size, formula="SizePerEvent x FilterEfficiency", inputs=inputs)
@@ -89,10 +90,10 @@ class TaskMaker:
         return Generation(total, self.request["FirstEvent"].value, self.request["FirstLumi"].value) if total else None
 
     def _lumi_mask(self, node: Node) -> LumiMask:
-        if self.request_type == STEP_CHAIN and node.name != self.first:
+        if self.request_type.steps_in_one_job and node.name != self.first:
             return {}
         mask: LumiMask = _get(
-            self.links[node.link if self.request_type == TASK_CHAIN else self.first].settings, "LumiList", {}
+            self.links[node.link if self.request_type.task_per_link else self.first].settings, "LumiList", {}
         )
         return mask
 
@@ -117,7 +118,7 @@ class TaskMaker:
         editable = ((key, _get(slot, name, _UNSAID_SPLITTING.get(name))) for key, name in EDITABLE[algorithm].items())
         splitting = {key: value for key, value in editable if value is not None}
         splitting["include_parents"] = node.type is TaskType.SKIM or _get(slot, "IncludeParents", False)
-        if self.request_type in (TASK_CHAIN, STEP_CHAIN):
+        if self.request_type.is_chain:
             splitting["deterministicPileup"] = _get(slot, "DeterministicPileup", False)
             if "events_per_job" in splitting:
                 splitting["lheInputFiles"] = _get(slot, "LheInputFiles", False)
@@ -126,7 +127,7 @@ class TaskMaker:
     def _merge_splitting(self, node: Node, slot: Settings) -> Splitting:
         limits = {key: slot[name].value for key, name in EDITABLE["ParentlessMergeBySize"].items()}
         if node.parent is None:
-            if slot["MaxWaitTime"].replaced is None:
+            if slot["MaxWaitTime"].is_default:
                 del limits["max_wait_time"]
             return "ParentlessMergeBySize", limits
         source = self.shape.nodes[node.parent]
@@ -138,7 +139,7 @@ class TaskMaker:
     def _steps(self, node: Node, slot: TaskValues) -> tuple[Step, ...]:
         link = self.links[node.link]
         if node.type in WORKERS:
-            return tuple(map(self._worker_step, self.links.values() if self.request_type == STEP_CHAIN else (link,)))
+            return tuple(map(self._worker_step, self.links.values() if self.request_type.steps_in_one_job else (link,)))
         if node.type is TaskType.CLEANUP:
             return ()
         release, architectures = link.settings["CMSSWVersion"].value, tuple(link.settings["ScramArch"].value)
@@ -148,10 +149,10 @@ class TaskMaker:
             # The one task of a DQMHarvest or StoreResults is no worker: only a map gives it cores or a GPU.
             for name in HARDWARE:
                 setting: Setting | None = slot.pop(name)
-                while setting and setting.said_as == name:
+                while setting and setting.scope is Scope.SINGLE:
                     setting = setting.replaced
                 slot.update({name: setting} if setting else {})
-        tag = (self.request if self.request_type == STEP_CHAIN else link.settings)["GlobalTag"].value
+        tag = (self.request if self.request_type.steps_in_one_job else link.settings)["GlobalTag"].value
         if node.type is TaskType.HARVESTING:
             return (
                 Step(
@@ -164,12 +165,12 @@ class TaskMaker:
                     *_hardware(slot),
                 ),
             )
-        module = MERGED if self.request_type == STORE_RESULTS else node.input_module
+        module = MERGED if self.request_type.only_merges else node.input_module
         merged = as_a_merge_writes(next(output for output in link.outputs if output.module == module))
         return (Step(FIRST_STEP, link.name, release, architectures, tag, None, *_hardware(slot), outputs=(merged,)),)
 
     def _worker_step(self, link: Link) -> Step:
-        slot, in_steps = link.settings, self.request_type == STEP_CHAIN
+        slot, in_steps = link.settings, self.request_type.steps_in_one_job
         source = self.shape.links[link.input_link] if in_steps and link.input_link else None
         return Step(
             self.shape.links[link.name].step,

@@ -8,7 +8,8 @@ from reqmgr.model.parameter import NO_DEFAULT, STEP_CHAIN, TASK_CHAIN, Reach
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer
-from reqmgr.model.spec import WORKERS, Setting, Settings, Spec, Task, TaskType
+from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, job_size
 
 # Given the spec and the link that a field was said in (None at the top level): whether any task uses it.
@@ -126,7 +127,7 @@ def _beaten_entries(spec: Spec, layer: Layer) -> Iterator[Problem]:
     for link in spec.links.values() if maps else ():
         for field, entries in maps.items():
             own, setting = wire_path(link.key, field), link.settings.get(field)
-            is_own = link.key and setting and setting.layer is layer and setting.said_as == own
+            is_own = link.key and setting and setting.layer is layer and setting.sent_as == own
             if is_own and entries.get(link.name) not in (None, layer.links[link.key][field]):
                 yield Problem(f"{field}.{link.name}", "no-effect", f"it reaches no task: {own} counts instead")
 
@@ -146,7 +147,7 @@ def _reached_paths(spec: Spec, layer: Layer) -> set[str]:
         found += (i for i in spec.links[spec.top.link].settings.items() if i[0] in _TAKEN_FROM_LINK)
     # A value that the same layer then split finer has been used too.
     found += [(field, each.replaced) for field, each in found if each.replaced and each.formula.endswith("SplitFactor")]
-    paths = {setting.said_as: field for field, setting in found if setting.layer is layer}
+    paths = {setting.sent_as: field for field, setting in found if setting.layer is layer}
     return {*paths, *(path.partition(".")[0] for path in paths if path.partition(".")[0] in PARAMETERS)}
 
 
@@ -217,9 +218,9 @@ def _why_not_split_so(spec: Spec, task: Task, field: str, link: str | None) -> s
 def _inexact(task: Task, layer: Layer) -> Iterator[Problem]:
     algorithm = task.settings.get("SplittingAlgo")
     if algorithm and algorithm.layer is layer and algorithm.value != task.algorithm:
-        yield Problem(algorithm.said_as, "no-effect", f"{task.name} generates its events, so it is always EventBased")
+        yield Problem(algorithm.sent_as, "no-effect", f"{task.name} generates its events, so it is always EventBased")
     job, lumi = task.settings.get("EventsPerJob"), task.settings.get("EventsPerLumi")
     if job and layer.came_with(job.layer) and job.inputs and job.inputs[0][0] == "EventsPerJob":
-        yield Problem(job.said_as, "adjusted", f"{task.name} gets {job_size(task)} a job: {job.formula}")
+        yield Problem(job.sent_as, "adjusted", f"{task.name} gets {job_size(task)} a job: {job.formula}")
     if job and lumi and lumi.layer is None and lumi.replaced and (lumi.replaced.layer is layer or job.layer is layer):
-        yield Problem(lumi.replaced.said_as, "adjusted", f"{task.name} gets {lumi.value}: a lumi must fit in a job")
+        yield Problem(lumi.replaced.sent_as, "adjusted", f"{task.name} gets {lumi.value}: a lumi must fit in a job")

@@ -7,10 +7,11 @@ from typing import Any
 import orjson
 
 from reqmgr.model.links import LINK_PREFIX, wire_path
-from reqmgr.model.parameter import RESUBMISSION, STEP_CHAIN, TASK_CHAIN, Reach, Stage
+from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.record import LayerKind, Record
-from reqmgr.model.spec import WORKERS, Link, Setting, Settings, Spec
+from reqmgr.model.setting import Scope, Setting, Settings
+from reqmgr.model.spec import WORKERS, Link, Spec
 
 WORKLOAD_DATABASE = "reqmgr_workload_cache"
 CONFIG_DATABASE = "reqmgr_config_cache"
@@ -33,7 +34,7 @@ def flat_document(record: Record, spec: Spec) -> Document:
     document = {
         "_id": record.name,
         "RequestName": record.name,
-        "RequestType": RESUBMISSION if spec.recovery else spec.request_type,
+        "RequestType": spec.own_type,
         "RequestStatus": spec.status,
         **fields,
         "Requestor": first.who,
@@ -54,7 +55,7 @@ def flat_document(record: Record, spec: Spec) -> Document:
     if spec.assigned:
         document["HardTimeout"] = spec.hard_timeout_s
         document["OutputModulesLFNBases"] = _unmerged_bases(spec)
-    if spec.request_type in (TASK_CHAIN, STEP_CHAIN):
+    if spec.type.is_chain:
         document["ChainParentageMap"] = {
             link.key: {
                 "ParentDset": parent_dataset(spec, link),
@@ -91,7 +92,7 @@ def top_level_fields(spec: Spec) -> Document:
     fields = {name: setting.value for name, setting in spec.settings.items() if name in _SHOWN}
     # Defaults for a stage that the request has not come to.
     dormant = [*(() if spec.assigned else _FOR_ASSIGNMENT), *(() if spec.recovery else _FOR_RESUBMISSION)]
-    for name in dormant if spec.request_type == TASK_CHAIN else (*dormant, "IgnoredOutputModules"):
+    for name in dormant if spec.type.task_per_link else (*dormant, "IgnoredOutputModules"):
         if name in fields and _is_default(spec.settings[name]):
             del fields[name]
     first = next(iter(spec.links.values()))
@@ -149,12 +150,9 @@ def _is_default(setting: Setting) -> bool:
 
 def _is_from_the_top(name: str, setting: Setting) -> bool:
     """It is a value that links inherit, and this one has never had its own."""
-    earlier: Setting | None = setting
-    while earlier:
-        if earlier.said_as != name and earlier.said_as[:4] in _IN_LINKS:
-            return False
-        earlier = earlier.replaced
-    return setting.said_as == name or name in _BY_TASK
+    if any(each.scope is Scope.LINK for each in setting.history()):
+        return False
+    return setting.scope is Scope.SINGLE or name in _BY_TASK
 
 
 def _priority_history(record: Record) -> Iterator[Document]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS, job_needs
+from reqmgr.model.links import task_name
 from reqmgr.model.parameter import Reach
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.model.record import Layer, LayerKind, Record
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Setting, Spec, Task
+from reqmgr.model.setting import Setting
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.model.splitting import EDITABLE
 
 _RESOURCES = ("Memory", "MemoryLimit", "Multicore", "TimePerEvent", "SizePerEvent", *JOB_SIZES, "WallTime", "Disk")
@@ -32,7 +34,7 @@ def explanation(spec: Spec, task: str | None = None, field: str | None = None) -
     if task and not field and task not in (*spec.tasks, *spec.links) and _field_named(task, every):
         task, field = None, task
     if task:
-        task = task.rstrip("/").rpartition("/")[2]
+        task = task_name(task)
         if task not in (known := {name for name, _, _ in every if name}):
             raise NotFound(Problem("task", "unknown-task", f"no task is named {quoted(task)}{suggestion(task, known)}"))
     if field:
@@ -130,7 +132,7 @@ def _origin(setting: Setting) -> dict[str, Any]:
 
 
 def _source(setting: Setting) -> dict[str, Any]:
-    layer = setting.layer and {**_about(setting.layer), "said_as": setting.said_as}
+    layer = setting.layer and {**_about(setting.layer), "said_as": setting.sent_as}
     return {"value": setting.value, "layer": layer, "formula": setting.formula or None}
 
 

@@ -4,8 +4,9 @@ import json
 from itertools import groupby
 
 from reqmgr.model.links import wire_path
-from reqmgr.model.parameter import LARGEST_WHOLE, NO_DEFAULT, ORIGINAL_TYPES, Kind, Parameter, Reach, Stage
+from reqmgr.model.parameter import LARGEST_WHOLE, NO_DEFAULT, Kind, Parameter, Reach, Stage
 from reqmgr.model.parameters import PARAMETERS
+from reqmgr.model.request_types import ORIGINAL_TYPES
 
 _INTRODUCTION = """# Parameters
 

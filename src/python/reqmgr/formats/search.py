@@ -52,7 +52,7 @@ def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
     keys: dict[str, Iterable[str | None]] = {
         "name": [record.name],
         "status": [spec.status],
-        "request_type": ["Resubmission" if spec.recovery else spec.request_type],
+        "request_type": [spec.own_type],
         "requestor": [record.layers[0].who],
         "outputdataset": spec.output_datasets,
         "parent": [record.parent],

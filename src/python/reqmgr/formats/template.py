@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from reqmgr.model.links import LINK_PREFIX
-from reqmgr.model.parameter import RESUBMISSION, STEP_CHAIN, TASK_CHAIN, Parameter, Reach, Stage
+from reqmgr.model.parameter import Parameter, Reach, Stage
 from reqmgr.model.parameters import PARAMETERS, defaults
+from reqmgr.model.request_types import RESUBMISSION, TYPES
 from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 
 
@@ -21,9 +21,9 @@ def request_template(request_type: str) -> dict[str, Any]:
             template[name] = f"REPLACE-{name}"
         elif request_type in parameter.types and _counts_at_creation(parameter):
             template[name] = declared.get(name)
-    if request_type in (TASK_CHAIN, STEP_CHAIN):
-        prefix = LINK_PREFIX[request_type]
-        template |= {request_type: 1, f"{prefix}1": _link(prefix)}
+    link_kind = TYPES[request_type].link_kind
+    if link_kind and TYPES[request_type].is_chain:
+        template |= {request_type: 1, link_kind.key(1): _link(link_kind.prefix)}
     return template
 
 

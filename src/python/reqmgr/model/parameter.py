@@ -5,11 +5,10 @@ from enum import Enum, StrEnum, auto
 from typing import Any
 
 from reqmgr.model.names import Form
+from reqmgr.model.request_types import ORIGINAL_TYPES
 
 RERECO, TASK_CHAIN, STEP_CHAIN = "ReReco", "TaskChain", "StepChain"
-DQM_HARVEST, STORE_RESULTS, RESUBMISSION = "DQMHarvest", "StoreResults", "Resubmission"
-ORIGINAL_TYPES = (RERECO, TASK_CHAIN, STEP_CHAIN, DQM_HARVEST, STORE_RESULTS)
-REQUEST_TYPES = (*ORIGINAL_TYPES, RESUBMISSION)
+DQM_HARVEST, STORE_RESULTS = "DQMHarvest", "StoreResults"
 
 LARGEST_WHOLE = 2**53  # Past this, JavaScript and CouchDB's views round.
 NO_DEFAULT: Any = object()

@@ -8,7 +8,6 @@ from reqmgr.model import names
 from reqmgr.model.parameter import (
     DQM_HARVEST,
     NO_DEFAULT,
-    ORIGINAL_TYPES,
     RERECO,
     STEP_CHAIN,
     STORE_RESULTS,
@@ -18,6 +17,7 @@ from reqmgr.model.parameter import (
     Reach,
     Stage,
 )
+from reqmgr.model.request_types import ORIGINAL_TYPES
 
 MAX_LINKS = 50
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from reqmgr.model.request_types import TYPES, RequestType
+
 FORMAT = 1
 
 Values = Mapping[str, Any]
@@ -75,6 +77,11 @@ class Record:
     configs: Mapping[str, tuple[OutputModule, ...]]
     inherited: tuple[Layer, ...] = ()  # A resubmission's snapshot of its ancestors' layers.
     cloned_from: str | None = None
+
+    @property
+    def type(self) -> RequestType:
+        """Return what requests of this type are like. A resubmission has the type of its first ancestor."""
+        return TYPES[self.request_type]
 
     @property
     def revision(self) -> int:

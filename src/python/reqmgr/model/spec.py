@@ -3,25 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-from reqmgr.model.record import Layer, Values
+from reqmgr.model.links import task_name
+from reqmgr.model.record import Values
+from reqmgr.model.request_types import RESUBMISSION, TYPES, RequestType
+from reqmgr.model.setting import Settings, value_of
 
 LumiMask = Mapping[str, list[list[int]]]
-
-
-class Setting(NamedTuple):
-    """A value with its origin: the layer that said it, or a formula and its inputs, or both."""
-
-    value: Any
-    layer: Layer | None = None
-    said_as: str = ""  # The path in that layer, such as `Task2.Memory`.
-    replaced: "Setting | None" = None
-    formula: str = ""
-    inputs: "tuple[tuple[str, Setting], ...]" = ()
-
-
-Settings = Mapping[str, Setting]
 
 
 class TaskType(StrEnum):
@@ -167,6 +156,16 @@ class Spec:
     settings: Settings  # The request-wide values, as last said.
 
     @property
+    def type(self) -> RequestType:
+        """Return what requests of this type are like. A resubmission has the type of its first ancestor."""
+        return TYPES[self.request_type]
+
+    @property
+    def own_type(self) -> str:
+        """Return the RequestType that the request was created with, which may be Resubmission."""
+        return RESUBMISSION if self.recovery else self.request_type
+
+    @property
     def top(self) -> Task:
         return next(iter(self.tasks.values()))
 
@@ -175,5 +174,8 @@ class Spec:
         return [task.outputs[0].dataset for task in self.tasks.values() if task.type is TaskType.MERGE]
 
     def value(self, parameter: str, default: Any = None) -> Any:
-        setting = self.settings.get(parameter)
-        return default if setting is None else setting.value
+        return value_of(self.settings, parameter, default)
+
+    def find_task(self, name_or_path: str) -> Task | None:
+        """Return the task that has this name or whose path ends in it, or None."""
+        return self.tasks.get(task_name(name_or_path))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from reqmgr.model.attempt import Count, FileName, Lumis, Name, Work
+from reqmgr.model.links import task_name
 from reqmgr.model.lumis import joined
 from reqmgr.model.names import IDENTIFIER
 from reqmgr.model.spec import Spec, Task, TaskType
@@ -37,7 +38,7 @@ class Document(Struct, omit_defaults=True):
 
     @property
     def task(self) -> str:
-        return self.fileset_name.rstrip("/").rpartition("/")[2]
+        return task_name(self.fileset_name)
 
 
 def work_in(document: Document, task: Task) -> Iterator[Work]:

@@ -8,9 +8,9 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
 from reqmgr.model import names
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
 from reqmgr.schemas.values import formed, normalised, number, whole
 

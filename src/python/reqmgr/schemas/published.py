@@ -5,8 +5,9 @@ from typing import Any
 from marshmallow import Schema
 
 from reqmgr.model.links import LINK_PREFIX, wire_path
-from reqmgr.model.parameter import ORIGINAL_TYPES, RESUBMISSION, Stage
+from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, WRITTEN_BY_SERVICE, stages_of
+from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
 from reqmgr.model.status import STATUSES
 from reqmgr.schemas.fields import ParameterField
 from reqmgr.schemas.request import link_schema, request_schema

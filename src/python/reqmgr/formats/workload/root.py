@@ -10,11 +10,9 @@ from reqmgr.formats.workload.start_policy import start_policy
 from reqmgr.formats.workload.steps import overrides_section
 from reqmgr.formats.workload.tasks import link_value, tasks_section
 from reqmgr.model.links import link_number
-from reqmgr.model.parameter import DQM_HARVEST, RERECO, STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Link, Spec
 
-_ACTIVITY_UNTIL_ASSIGNED = {RERECO: "reprocessing", DQM_HARVEST: "harvesting", STORE_RESULTS: "StoreResults"}
 _BLOCK_EVENTS_UNTIL_ASSIGNED = 250_000_000
 
 
@@ -64,9 +62,7 @@ def _assignment(spec: Spec) -> dict[str, Any]:
     """Until a request is assigned, ReqMgr2 has other defaults for these. What someone has said counts at once."""
     generates = link_value(spec, next(iter(spec.links)), "InputDataset") is None
     members = {
-        "dashboardActivity": _ACTIVITY_UNTIL_ASSIGNED.get(
-            spec.request_type, "production" if generates else "processing"
-        ),
+        "dashboardActivity": spec.type.dashboard_activity or ("production" if generates else "processing"),
         "blockCloseMaxEvents": _BLOCK_EVENTS_UNTIL_ASSIGNED,
     }
     for name, parameter in (
@@ -74,15 +70,15 @@ def _assignment(spec: Spec) -> dict[str, Any]:
         ("blockCloseMaxEvents", "BlockCloseMaxEvents"),
         ("allowOpportunistic", "AllowOpportunistic"),
     ):
-        if spec.assigned or spec.settings[parameter].replaced:
+        if spec.assigned or spec.settings[parameter].was_set:
             members[name] = spec.value(parameter)
     return members
 
 
 def _parentage(spec: Spec) -> dict[str, Any]:
-    if spec.request_type == TASK_CHAIN:
+    if spec.type.task_per_link:
         return {"taskParentageMapping": {name: _lineage(spec, link, "Task") for name, link in spec.links.items()}}
-    if spec.request_type != STEP_CHAIN:
+    if not spec.type.steps_in_one_job:
         return {}
     runs = {name: f"cmsRun{link_number(link.key)}" for name, link in spec.links.items()}
     return {

@@ -3,7 +3,6 @@
 from typing import Any
 
 from reqmgr.formats.workload.section import Section
-from reqmgr.model.parameter import DQM_HARVEST, RERECO, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 
 _ALL_RUNS = 999_999
@@ -17,11 +16,11 @@ _SLICE_TYPES = {
 
 def start_policy(spec: Spec) -> Section:
     policy = Section(policyName=_policy_name(spec), **_slice(spec, spec.top))
-    if spec.recovery or spec.request_type != STORE_RESULTS:
+    if spec.recovery or not spec.type.only_merges:
         policy["SplittingAlgo"] = spec.top.algorithm
-    if (timeout := spec.value("OpenRunningTimeout")) or spec.request_type not in (DQM_HARVEST, STORE_RESULTS):
+    if (timeout := spec.value("OpenRunningTimeout")) or spec.type.has_workers:
         policy["OpenRunningTimeout"] = timeout
-    if spec.request_type == TASK_CHAIN:
+    if spec.type.task_per_link:
         policy["blowupFactor"] = _blowup_factor(spec)
     return policy
 
@@ -31,8 +30,9 @@ def _policy_name(spec: Spec) -> str:
         return "ResubmitBlock"
     if spec.top.dataset is None:
         return "MonteCarlo"
-    fixed = {RERECO: "Block", DQM_HARVEST: "Dataset", STORE_RESULTS: "DatasetBlock"}
-    return fixed.get(spec.request_type, "Dataset" if spec.top.dataset.name.endswith("/MINIAODSIM") else "Block")
+    if spec.type.start_policy:
+        return spec.type.start_policy
+    return "Dataset" if spec.top.dataset.name.endswith("/MINIAODSIM") else "Block"
 
 
 def _slice(spec: Spec, top: Task) -> dict[str, Any]:

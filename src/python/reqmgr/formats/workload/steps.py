@@ -6,7 +6,6 @@ from typing import Any
 from reqmgr.formats.document import CONFIG_DATABASE
 from reqmgr.formats.workload.physics import PhysicsTypes, step_physics
 from reqmgr.formats.workload.section import Section, StepSection, attach, empty, given
-from reqmgr.model.parameter import STEP_CHAIN, STORE_RESULTS
 from reqmgr.model.spec import WORKERS, Output, Spec, Step, Task, TaskType
 
 _RETRIES = {"retryCount": 3, "retryDelay": 300}
@@ -81,7 +80,7 @@ def _software(spec: Spec, task: Task, step: Step) -> StepSection:
         section["input"].update(
             chainedProcessing=True, inputStepName=step.input_step, inputOutputModule=step.input_module
         )
-    elif spec.request_type != STORE_RESULTS:
+    elif not spec.type.only_merges:
         section["errorDestinationStep"] = "logArch1"
     if pileup := given(mc=step.mc_pileup, data=step.data_pileup):
         section["pileup"] = Section({kind: Section(dataset=[dataset]) for kind, dataset in pileup.items()})
@@ -177,7 +176,7 @@ def _output(spec: Spec, task: Task, step: Step) -> Section:
         return output
     link = {name: setting.value for name, setting in spec.links[step.link].settings.items()}
     output["prepId"] = link.get("PrepID")
-    if spec.request_type == STEP_CHAIN and spec.assigned:
+    if spec.type.steps_in_one_job and spec.assigned:
         output.update(acqEra=link["AcquisitionEra"], procStr=link["ProcessingString"])
     return output
 
@@ -187,7 +186,7 @@ def _module(spec: Spec, task: Task, output: Output) -> Section:
         primaryDataset=output.primary,
         processedDataset=output.processed,
         dataTier=output.tier,
-        filterName=None if spec.request_type == STORE_RESULTS else output.filter_name,
+        filterName=None if spec.type.only_merges else output.filter_name,
         rawSkim=None,
         lfnBase=output.lfn_base,
         mergedLFNBase=output.merged_lfn_base,
@@ -200,14 +199,14 @@ def _stage_out(spec: Spec, task: Task) -> StepSection:
     if task.type in WORKERS:
         step.update(userDN=None, asyncDest=None, owner_vogroup="DEFAULT", owner_vorole="DEFAULT")
         step["output"].update(_straight_to_merge(spec, task))
-    elif spec.request_type != STORE_RESULTS:
+    elif not spec.type.only_merges:
         step["output"].update(minMergeSize=0, maxMergeEvents=0)
     return step
 
 
 def _straight_to_merge(spec: Spec, task: Task) -> dict[str, int]:
     """A file past these limits skips its merge task, which must not happen to one that only feeds a later task."""
-    if spec.request_type != STEP_CHAIN and not all(output.is_merged for output in task.outputs):
+    if not spec.type.steps_in_one_job and not all(output.is_merged for output in task.outputs):
         return {}
     merges = [spec.tasks[name].splitting for name in task.children if spec.tasks[name].type is TaskType.MERGE]
     return {
@@ -219,7 +218,7 @@ def _straight_to_merge(spec: Spec, task: Task) -> dict[str, int]:
 def _stage_out_code(spec: Spec, task: Task) -> dict[str, bool]:
     """ReqMgr2 leaves the choice out of harvests and StoreResults, where absent means the older code."""
     wanted = spec.value("EnableNewStageout")
-    usually_absent = task.type is TaskType.HARVESTING or spec.request_type == STORE_RESULTS
+    usually_absent = task.type is TaskType.HARVESTING or spec.type.only_merges
     return {} if usually_absent and not wanted else {"newStageout": wanted}
 
 
@@ -237,8 +236,8 @@ def _log_archive(spec: Spec, task: Task) -> StepSection:
 
 
 def overrides_section(spec: Spec) -> Section:
-    said = spec.assigned or spec.settings["Override"].replaced
-    return Section(spec.value("Override") if said else {})
+    applies = spec.assigned or spec.settings["Override"].was_set
+    return Section(spec.value("Override") if applies else {})
 
 
 def _log_collection(spec: Spec, step: Step) -> StepSection:

@@ -6,7 +6,6 @@ from reqmgr.formats.splitting import agent_splitting, trusts
 from reqmgr.formats.workload.physics import PhysicsTypes, task_physics
 from reqmgr.formats.workload.section import Section, TaskSection, attach, empty, given
 from reqmgr.formats.workload.steps import steps_section
-from reqmgr.model.parameter import RERECO, STEP_CHAIN, STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, DatasetInput, Spec, Task, TaskType
 
 _WATCHDOG_INTERVAL_S = 300
@@ -56,15 +55,15 @@ def _task(spec: Spec, task: Task, physics: PhysicsTypes) -> TaskSection:
 def _naming(spec: Spec, task: Task) -> dict[str, Any]:
     """ReqMgr2 gives some of these to the tasks that write no dataset only at assignment."""
     members: dict[str, Any] = {"parameters": Section()}
-    if spec.assigned or spec.request_type != STEP_CHAIN or task.type in (*WORKERS, TaskType.MERGE):
+    if spec.assigned or not spec.type.steps_in_one_job or task.type in (*WORKERS, TaskType.MERGE):
         members["parameters"].update(
             acquisitionEra=link_value(spec, task.link, "AcquisitionEra"),
             processingString=link_value(spec, task.link, "ProcessingString"),
             processingVersion=link_value(spec, task.link, "ProcessingVersion"),
         )
-    if spec.assigned or spec.request_type not in (TASK_CHAIN, STEP_CHAIN) or task.type not in HOUSEKEEPING:
+    if spec.assigned or not spec.type.is_chain or task.type not in HOUSEKEEPING:
         members["logBaseLFN"] = spec.value("UnmergedLFNBase")
-    if spec.assigned or spec.request_type in (RERECO, STORE_RESULTS):
+    if spec.assigned or not (spec.type.is_chain or spec.type.only_harvests):
         members.update(mergedLFNBase=spec.value("MergedLFNBase"), unmergedLFNBase=spec.value("UnmergedLFNBase"))
     return members
 

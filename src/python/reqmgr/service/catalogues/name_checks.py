@@ -9,7 +9,8 @@ from typing import Any
 
 from reqmgr.model.problems import Problem, suggestion
 from reqmgr.model.record import Layer
-from reqmgr.model.spec import Setting, Spec
+from reqmgr.model.setting import Setting
+from reqmgr.model.spec import Spec
 from reqmgr.service.catalogues.dbs import Dbs, Question
 from reqmgr.service.core.context import Service
 
@@ -59,7 +60,7 @@ def _new_children(spec: Spec, layer: Layer) -> list[tuple[str, str]]:
     """Input datasets that this write asks to read with their parents, each with the field that asks."""
     pairs = ((link.settings.get("IncludeParents"), link.settings.get("InputDataset")) for link in spec.links.values())
     return [
-        (asks.said_as, dataset.value)
+        (asks.sent_as, dataset.value)
         for asks, dataset in pairs
         if asks and asks.value and dataset and (_brought_in(asks, layer) or _brought_in(dataset, layer))
     ]
@@ -69,7 +70,7 @@ def _new_names(spec: Spec, layer: Layer, *parameters: str) -> list[tuple[str, st
     """Each with the field in which it was said."""
     slots = (spec.settings, *(link.settings for link in spec.links.values()))
     settings = (slot[parameter] for slot in slots for parameter in parameters if parameter in slot)
-    return list(dict.fromkeys((each.said_as, name) for each in settings for name in _brought_in(each, layer)))
+    return list(dict.fromkeys((each.sent_as, name) for each in settings for name in _brought_in(each, layer)))
 
 
 def _brought_in(setting: Setting, layer: Layer) -> list[Any]:

@@ -7,8 +7,8 @@ from marshmallow import ValidationError
 
 from reqmgr.formats.document import with_addresses
 from reqmgr.formats.search import FILTERS, Summary
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem, refuse, suggestion
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import ACTIVE, STATUSES
 from reqmgr.schemas.values import choice
 from reqmgr.service.core.context import Service

@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from reqmgr.model.parameter import ORIGINAL_TYPES
 from reqmgr.model.problems import Clash, Forbidden, Invalid, NotFound, Problem, refuse, suggestion
+from reqmgr.model.request_types import ORIGINAL_TYPES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.ownership import Ownership

@@ -7,11 +7,13 @@ from reqmgr.compiler.compile import compile_record, start
 from reqmgr.formats.document import link_fields, settings_of, top_level_fields
 from reqmgr.model.caller import Role
 from reqmgr.model.links import link_number
-from reqmgr.model.parameter import RESUBMISSION, Stage
+from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, stages_of
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer, LayerKind, Record, Values
-from reqmgr.model.spec import Setting, Settings, Spec, TaskType
+from reqmgr.model.request_types import RESUBMISSION
+from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.spec import Spec, TaskType
 from reqmgr.schemas.request import Arguments, as_object
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Plan, Write
@@ -108,7 +110,7 @@ def _beyond_the_document(source: Spec, copy: Spec) -> dict[str, Values]:
             if (
                 field not in PARAMETERS
                 or not _was_said(setting)
-                or (task.type is TaskType.HARVESTING and setting.said_as == field)
+                or (task.type is TaskType.HARVESTING and setting.sent_as == field)
             ):
                 continue
             if field not in copied or copied[field].value != setting.value or not copied[field].layer:

@@ -14,10 +14,11 @@ from reqmgr.compiler.shape import Configs, CreationArguments
 from reqmgr.compiler.structure import configurations_named, shape_problems, structure_problems
 from reqmgr.model.caller import Role
 from reqmgr.model.links import wire_path
-from reqmgr.model.parameter import REQUEST_TYPES, Stage
+from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, defaults, stages_of
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import Layer, LayerKind, Record
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.request import Arguments, as_object, read_request
 from reqmgr.schemas.values import choice

@@ -10,9 +10,9 @@ from reqmgr.compiler.shape import Configs, CreationArguments
 from reqmgr.compiler.structure import configurations_named
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.links import INPUT_FIELD, NAME_FIELD
-from reqmgr.model.parameter import ORIGINAL_TYPES, RESUBMISSION
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import OutputModule
+from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
 from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service

@@ -9,7 +9,8 @@ from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import DQM_HARVEST, Reach, Stage
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, NAME_PARTS, PARAMETERS, stages_of
 from reqmgr.model.problems import Problem
-from reqmgr.model.spec import WORKERS, Settings, Spec, TaskType
+from reqmgr.model.setting import Settings
+from reqmgr.model.spec import WORKERS, Spec, TaskType
 from reqmgr.schemas.request import Arguments
 
 _LAST_CHANCE = {

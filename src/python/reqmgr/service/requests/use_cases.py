@@ -4,8 +4,8 @@ from typing import Any
 
 from marshmallow import ValidationError
 
-from reqmgr.model.parameter import RESUBMISSION
 from reqmgr.model.problems import Invalid, Problem, quoted
+from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import flag
 from reqmgr.service.core.context import Request, Service

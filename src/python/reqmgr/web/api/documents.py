@@ -8,8 +8,8 @@ import orjson
 
 from reqmgr.formats.mask import masked
 from reqmgr.formats.search import FILTERS
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
 from reqmgr.service.reading import queries
 from reqmgr.web.routing import DATA, Call, Reply, Routes, result

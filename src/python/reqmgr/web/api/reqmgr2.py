@@ -12,8 +12,8 @@ from marshmallow import ValidationError
 from reqmgr.formats.template import request_template
 from reqmgr.formats.workload.section import dotted_lines
 from reqmgr.model.caller import Role
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import choice
 from reqmgr.service.requests.deletion import delete_request

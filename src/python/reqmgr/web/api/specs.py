@@ -4,8 +4,8 @@ import orjson
 
 from reqmgr.formats.spec_json import spec_json
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
 from reqmgr.service.documents.campaigns import CAMPAIGN_SCHEMA
 from reqmgr.web.renderings import Rendering

@@ -1,7 +1,7 @@
 """Creating and changing requests."""
 
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
 from reqmgr.schemas.request import as_object
 from reqmgr.service.requests import bulk, submission, use_cases

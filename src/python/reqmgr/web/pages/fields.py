@@ -7,8 +7,8 @@ from reqmgr.formats.document import settings_of
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import Kind, Parameter
 from reqmgr.model.parameters import JOB_SIZES, PARAMETERS
-from reqmgr.model.record import LayerKind
-from reqmgr.model.spec import Setting, Spec, Task, TaskType
+from reqmgr.model.setting import Setting
+from reqmgr.model.spec import Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
 from reqmgr.web.pages.words import typed
 
@@ -62,7 +62,7 @@ class Splitting:
 def filled(parameter: Parameter, setting: Setting | None) -> Field:
     """A request-wide control. It starts with what someone said, and is empty while only a default is in force."""
     text = _text(setting) or ("false" if parameter.kind is Kind.FLAG else "")
-    if setting is None or setting.layer is None or setting.layer.kind is LayerKind.DEFAULTS:
+    if setting is None or not setting.was_set:
         return Field(parameter, parameter.name, in_force=text)
     can_be_emptied = parameter.kind in _CAN_BE_EMPTIED or parameter.default == ""
     return Field(parameter, parameter.name, text, "" if can_be_emptied else text)

@@ -7,7 +7,8 @@ from reqmgr.compiler.diff import task_facts
 from reqmgr.formats.document import settings_of
 from reqmgr.model.parameter import Parameter, Reach, Stage
 from reqmgr.model.parameters import JOB_SIZES, LFN_BASES, NAME_PARTS, PARAMETERS, stages_of
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Settings, Spec, Task, TaskType
+from reqmgr.model.setting import Settings
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 from reqmgr.web.pages.fields import Field, Grid, Splitting, filled, for_task, splitting_of
 from reqmgr.web.pages.words import typed
 

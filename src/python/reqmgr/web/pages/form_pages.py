@@ -3,8 +3,9 @@
 from typing import Any
 
 from reqmgr.model.caller import Role
-from reqmgr.model.parameter import RESUBMISSION, Stage
+from reqmgr.model.parameter import Stage
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.model.spec import HOUSEKEEPING, Spec
 from reqmgr.model.status import TRANSITIONS, role_for_status
 from reqmgr.service.admin.demo import example_configs, example_requests

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from reqmgr.formats.search import FILTERS
-from reqmgr.model.parameter import REQUEST_TYPES
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted
+from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
 from reqmgr.service.reading import queries
 from reqmgr.web.pages.actions import move_to

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from reqmgr.formats.document import settings_of
 from reqmgr.formats.explain import origin_text
 from reqmgr.model.job import job_needs
-from reqmgr.model.record import CREATION_KINDS
-from reqmgr.model.spec import WORKERS, Setting, Spec, Task
+from reqmgr.model.setting import Origin, Setting
+from reqmgr.model.spec import WORKERS, Spec, Task
 from reqmgr.model.splitting import job_size, size_parameter
 from reqmgr.web.pages.words import duration, number
 
@@ -39,7 +39,7 @@ def _cell(spec: Spec, text: str, setting: Setting | None) -> Cell:
     layer, origin = setting.layer, origin_text(setting)
     if layer and layer.request != spec.name:
         return Cell(text, f"inherited: {origin}")
-    return Cell(text, origin, is_override=bool(layer and layer.kind not in CREATION_KINDS))
+    return Cell(text, origin, is_override=setting.origin in (Origin.CAMPAIGN, Origin.EDIT))
 
 
 def _cores(spec: Spec, task: Task) -> Setting | None:

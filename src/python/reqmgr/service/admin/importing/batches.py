@@ -7,10 +7,10 @@ from reqmgr.compiler.checks import result_problems
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.shape import Configs
 from reqmgr.model.caller import Role
-from reqmgr.model.parameter import RESUBMISSION
 from reqmgr.model.parameters import NAME_PARTS
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
 from reqmgr.model.record import LayerKind
+from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.schemas.imported import read_entry
 from reqmgr.schemas.request import as_object
 from reqmgr.service.admin.importing.history import History

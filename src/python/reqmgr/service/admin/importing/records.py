@@ -65,7 +65,7 @@ def resubmission_record(history: History, document: Document, parent: Request, n
     spec = parent.spec
     said = _read(_changes(document, _document_of(parent.record)), spec.request_type, notes)
     path = said.values.get("InitialTaskPath", "")
-    if (top := spec.tasks.get(path.rstrip("/").rpartition("/")[2])) is None:
+    if (top := spec.find_task(path)) is None:
         raise Invalid(Problem("InitialTaskPath", "not-found", f"{spec.name} has no task {quoted(path)}"))
     keep_what_may_change(said, spec, Stage.RESUBMISSION)
     notes += (Problem(each.field, "left-out", f"the parent's counts: {each.message}") for each in said.problems)

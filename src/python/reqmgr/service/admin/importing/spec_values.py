@@ -6,10 +6,8 @@ from typing import Any
 from marshmallow import ValidationError
 
 from reqmgr.model.links import wire_path
-from reqmgr.model.parameter import STEP_CHAIN
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.record import LayerKind
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
 from reqmgr.schemas.values import normalised
@@ -35,15 +33,15 @@ def doubts(spec: Spec) -> Iterator[Problem]:
     """For an assigned request whose spec was not read."""
     for field in ("Memory", "Multicore", "EventStreams"):
         top_level = spec.settings[field]
-        if top_level.layer is None or top_level.layer.kind is LayerKind.DEFAULTS:
+        if not top_level.was_set:
             continue
         for link in spec.links.values():
             own = link.settings.get(field)
-            if own is None or not link.key or (field == "Memory" and spec.request_type == STEP_CHAIN):
+            if own is None or not link.key or (field == "Memory" and spec.type.steps_in_one_job):
                 continue
             if not isinstance(top_level.value, dict) and own.value != top_level.value:
                 why = f"if {top_level.value} was given at assignment, its jobs got that"
-            elif own.layer and own.layer.kind is LayerKind.DEFAULTS:
+            elif own.is_default:
                 why = "the map leaves it out, and has replaced the single value that its jobs got"
             else:
                 continue
@@ -52,7 +50,7 @@ def doubts(spec: Spec) -> Iterator[Problem]:
 
 def _splitting(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[Difference]:
     for row in rows or ():
-        task, algorithm = spec.tasks.get(row["taskName"].rpartition("/")[2]), row["splitAlgo"]
+        task, algorithm = spec.find_task(row["taskName"]), row["splitAlgo"]
         if task and algorithm in algorithms_for(task):
             yield task.name, "SplittingAlgo", task.algorithm, algorithm
             for key, field in EDITABLE[algorithm].items():
