@@ -4,12 +4,14 @@ from dataclasses import fields
 from importlib.resources import files
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from reqmgr.model.problems import Invalid
 from reqmgr.settings import Settings
+from reqmgr.settings.declaring import json_schema
 from reqmgr.settings.loading import load_settings
-from reqmgr.settings.schema import PROPERTIES
+from reqmgr.settings.reference import example_file, with_current_tables
 
 
 @pytest.fixture
@@ -89,11 +91,17 @@ def test_a_file_that_is_not_toml(load, content):
     assert "expected TOML in UTF-8" in str(problems(load, content))
 
 
-def test_the_schema_the_docs_and_the_example_have_every_setting():
-    names = [field.name for field in fields(Settings)]
-    documented = re.findall(r"^\| `(\w+)` \|", (Path(__file__).parents[2] / "docs/settings.md").read_text(), re.M)
-    example = re.sub(r"(?m)^# (?=\w+ = )", "", files("reqmgr.etc").joinpath("settings.toml").read_text())
-    assert names == list(PROPERTIES) == documented == list(tomllib.loads(example))
+def test_the_docs_and_the_example_are_current():
+    """If not, run `python -m reqmgr.settings.reference`."""
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    assert page == with_current_tables(page)
+    assert files("reqmgr.etc").joinpath("settings.toml").read_text() == example_file()
+
+
+def test_the_example_has_every_setting_and_fits_the_schema():
+    example = tomllib.loads(re.sub(r"(?m)^# (?=\w+ = )", "", example_file()))
+    assert set(example) == {field.name for field in fields(Settings)}
+    jsonschema.validate(example, json_schema(Settings))
 
 
 @pytest.mark.parametrize(
