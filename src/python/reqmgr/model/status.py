@@ -17,6 +17,7 @@ class Trait(Flag):
     LIVE = auto()  # It is assigned, and new jobs may still start.
     WITH_AGENT = auto()  # An agent or a work queue has acquired it and not finished with it.
     FORCED = auto()  # It starts no new work, but what it has made is still merged.
+    ENDING = auto()  # It was told to stop, and whoever runs it has not yet said that it has.
     COMPLETED = auto()  # Its agent has finished with it, and nobody has rejected it since.
     CLOSED = auto()  # Operators have accepted its output.
     ABORTED = auto()
@@ -44,12 +45,12 @@ _TABLE = {
                                   ("running-closed", "force-complete", "aborted")),
     "running-closed":      Status(Trait.LIVE | Trait.WITH_AGENT, Role.ADMIN,
                                   ("force-complete", "completed", "aborted")),
-    "force-complete":      Status(Trait.FORCED | Trait.WITH_AGENT, Role.OPS, ("completed",)),
+    "force-complete":      Status(Trait.FORCED | Trait.ENDING | Trait.WITH_AGENT, Role.OPS, ("completed",)),
     "failed":              Status(Trait.AWAITS_ASSIGNMENT, Role.ADMIN, ("rejected", "assigned")),
     "completed":           Status(Trait.COMPLETED, Role.ADMIN, ("closed-out", "rejected")),
     "closed-out":          Status(Trait.COMPLETED | Trait.CLOSED, Role.OPS, ("announced", "rejected")),
     "announced":           Status(Trait.COMPLETED | Trait.CLOSED, Role.OPS, ("rejected", "normal-archived")),
-    "aborted":             Status(Trait.ABORTED, Role.PPD, ("aborted-completed",)),
+    "aborted":             Status(Trait.ABORTED | Trait.ENDING, Role.PPD, ("aborted-completed",)),
     "aborted-completed":   Status(Trait.ABORTED, Role.ADMIN, ("aborted-archived",)),
     "rejected":            Status(Trait.REJECTED, Role.PPD, ("rejected-archived",)),
     "normal-archived":     Status(Trait.COMPLETED | Trait.CLOSED | Trait.ARCHIVED, Role.ADMIN, ("rejected-archived",)),
@@ -71,6 +72,7 @@ AWAITING_ASSIGNMENT = _having(Trait.AWAITS_ASSIGNMENT)
 LIVE = _having(Trait.LIVE)
 WITH_AGENT = _having(Trait.WITH_AGENT)
 FORCED = _having(Trait.FORCED)
+ENDING = _having(Trait.ENDING)
 COMPLETED = _having(Trait.COMPLETED)
 CLOSED = _having(Trait.CLOSED)
 ABORTED = _having(Trait.ABORTED)

@@ -12,6 +12,7 @@ from reqmgr.model.status import WITH_AGENT, route
 from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.holders import acquisition_of
 from reqmgr.service.core.writes import Outcome, Plan, Write, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
@@ -109,7 +110,7 @@ def _moved(service: Service, write: Write, plan: Plan, goal: str) -> Plan:
 def _new_lease(service: Service, request: Request, agent: str) -> Lease:
     before = leases.lease_of(service, request)
     earlier = {*before.earlier_agents, before.agent} - {agent} if before else set()
-    now, acquisition = time.time(), leases.acquisition_of(request) or ""
+    now, acquisition = time.time(), acquisition_of(request.record) or ""
     return Lease(uuid.uuid4().hex, agent, acquisition, now, now + service.settings.lease_s, sorted(earlier))
 
 

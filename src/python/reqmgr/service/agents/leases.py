@@ -14,9 +14,8 @@ import orjson
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
 from reqmgr.store.interface import Document, Query
-
-KIND = "lease"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,26 +29,22 @@ class Lease:
     note: str | None = None
 
 
-def acquisition_of(request: Request) -> str | None:
-    return next((layer.id for layer in reversed(request.record.layers) if layer.status == "acquired"), None)
-
-
 def stored_lease(service: Service, name: str) -> Lease | None:
-    document = service.store.document(KIND, name)
+    document = service.store.document(LEASE_KIND, name)
     return Lease(**orjson.loads(document.body)) if document else None
 
 
 def lease_of(service: Service, request: Request) -> Lease | None:
     """A claim stores its lease first and the status second. Without the second, the lease counts for nothing."""
     lease = stored_lease(service, request.record.name)
-    return lease if lease and lease.acquisition == acquisition_of(request) else None
+    return lease if lease and lease.acquisition == acquisition_of(request.record) else None
 
 
 def store_lease(service: Service, name: str, lease: Lease) -> None:
     """Call it under the write lock."""
-    stored = service.store.document(KIND, name)
+    stored = service.store.document(LEASE_KIND, name)
     replaces = stored.version if stored else None
-    service.store.put_document(Document(KIND, name, (replaces or 0) + 1, orjson.dumps(lease)), replaces)
+    service.store.put_document(Document(LEASE_KIND, name, (replaces or 0) + 1, orjson.dumps(lease)), replaces)
 
 
 def held_lease(service: Service, request: Request, lease_id: str) -> Lease:
@@ -90,7 +85,9 @@ def shown_lease(service: Service, request: Request) -> dict[str, Any] | None:
 
 def running_leases(service: Service) -> list[dict[str, Any]]:
     claimed = (
-        name for name in service.store.find(Query({"status": sorted(WITH_AGENT)})) if service.store.document(KIND, name)
+        name
+        for name in service.store.find(Query({"status": sorted(WITH_AGENT)}))
+        if service.store.document(LEASE_KIND, name)
     )
     return [shown for name in claimed if (shown := shown_lease(service, service.load(name)))]
 

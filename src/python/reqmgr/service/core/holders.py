@@ -1,0 +1,62 @@
+"""Who was given a request's work: an agent with a lease, WMCore's work queue, or nobody."""
+
+from enum import Enum, auto
+
+import orjson
+
+from reqmgr.model.cut import since_assignment
+from reqmgr.model.record import LayerKind, Record, moved_to
+from reqmgr.model.status import ENDING, LIVE
+from reqmgr.service.core.context import Service
+
+LEASE_KIND = "lease"
+# The controller writes a document of this kind for a request that was cancelled before any agent took a part of it.
+NEVER_RAN_KIND = "workqueue-never-ran"
+
+
+class Holder(Enum):
+    """Who was given a request's work since its latest assignment."""
+
+    NOBODY = auto()  # This includes a request that was merely moved to `acquired` by hand.
+    AGENT = auto()
+    WORK_QUEUE = auto()
+
+
+def holder_of(service: Service, record: Record) -> Holder:
+    """Return who was given the request's work, whether or not they have finished with it."""
+    if _was_leased(service, record):
+        return Holder.AGENT
+    layers = since_assignment(record.layers)
+    if any(layer.kind is LayerKind.STATISTICS for layer in layers):
+        return Holder.WORK_QUEUE
+    if service.settings.workqueue_url and moved_to("staged", layers):
+        return Holder.WORK_QUEUE
+    return Holder.NOBODY
+
+
+def queue_holds(service: Service, record: Record) -> bool:
+    """Return whether WMCore's work queue has a copy of the spec, and may still run jobs and report on them."""
+    if record.status not in LIVE and record.status not in ENDING:
+        return False
+    return holder_of(service, record) is Holder.WORK_QUEUE
+
+
+def queue_ran_nothing(service: Service, record: Record) -> bool:
+    """Return whether the queue showed that the request was cancelled before an agent took any of its work."""
+    return service.store.document(NEVER_RAN_KIND, record.name) is not None
+
+
+def acquisition_of(record: Record) -> str | None:
+    """Return the id of the layer that made the request acquired, if one has since its latest assignment."""
+    for layer in since_assignment(record.layers):
+        if layer.status == "acquired":
+            return layer.id
+    return None
+
+
+def _was_leased(service: Service, record: Record) -> bool:
+    acquisition = acquisition_of(record)
+    if acquisition is None:
+        return False
+    lease = service.store.document(LEASE_KIND, record.name)
+    return lease is not None and orjson.loads(lease.body)["acquisition"] == acquisition
