@@ -1,26 +1,32 @@
 """The calls that agents make."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from reqmgr.client.transport import Transport, WriteOptions, segment
+from reqmgr.model.replies.agents import GrantedLease, LeaseRow
 
 
 class AgentCalls(Transport):
-    def claim(self, team: str, agent: str, **options: Unpack[WriteOptions]) -> dict[str, Any] | None:
-        """The `request` that was taken, its `lease` and how long that lasts (`lease_s`); None if none is ready."""
-        return next(iter(self.write("POST", "claim", {"team": team, "agent": agent}, **options).result), None)
+    """The calls on claims and leases."""
+
+    def claim(self, team: str, agent: str, **options: Unpack[WriteOptions]) -> GrantedLease | None:
+        """Take the team's next request and return its lease, or return None if no request is ready."""
+        granted: list[GrantedLease] = self.write("POST", "claim", {"team": team, "agent": agent}, **options).result
+        return granted[0] if granted else None
 
     def renew(
         self, name: str, lease: str, *, status: str | None = None, note: str | None = None, release: bool = False
-    ) -> dict[str, Any]:
-        """Keep a request, and perhaps move it to `status`; or `release` it. A stale lease is refused with 409."""
-        given = {"lease": lease, "status": status, "note": note, "release": release}
-        return dict(self.write("PUT", f"lease/{segment(name)}", given).result[0])
+    ) -> GrantedLease:
+        """Keep a request and perhaps move it to `status`, or `release` it. A stale lease is refused with 409."""
+        body = {"lease": lease, "status": status, "note": note, "release": release}
+        granted: GrantedLease = self.write("PUT", f"lease/{segment(name)}", body).result[0]
+        return granted
 
-    def lease(self, name: str) -> dict[str, Any] | None:
-        """Who has claimed a request, and whether the lease has `expired`."""
-        return next(iter(self.read(f"lease/{segment(name)}")), None)
+    def lease(self, name: str) -> LeaseRow | None:
+        """Return a request's lease, or None if no agent has claimed it."""
+        leases: list[LeaseRow] = self.read(f"lease/{segment(name)}")
+        return leases[0] if leases else None
 
-    def leases(self) -> list[dict[str, Any]]:
-        """Of every request that an agent is running."""
+    def leases(self) -> list[LeaseRow]:
+        """Return the lease of every request that an agent is running."""
         return self.read("lease")

@@ -8,36 +8,40 @@ from typing import Any, Protocol
 import orjson
 import requests
 
-from reqmgr.client.transport import DATA, Unreachable, segment
+from reqmgr.client.transport import DATA, Unreachable, segment, server_root
 
 Document = dict[str, Any]
 
 _NAMES_AT_ONCE = 30  # They go in the URL.
-# The ends of the lines of `workload_config` that hold a parameter's true value.
-_FIELDS = {
+# ReqMgr2's `workload_config` prints a spec as lines of `path = value`. Paths with these endings hold a parameter.
+_PARAMETER_AT = {
     "performance.memoryRequirement": "Memory",
     "multicore.numberOfCores": "Multicore",
     "multicore.eventStreams": "EventStreams",
     "gpu.gpuRequired": "RequiresGPU",
     "Merged.mergedLFNBase": "MergedLFNBase",
 }
+_TASK_IN_PATH = re.compile(r"\.([\w-]+)\.(input\.splitting|steps\.cmsRun1)\.")
 
 
 class Source(Protocol):
-    def names(self, statuses: Sequence[str]) -> list[str]: ...
+    """A place that holds ReqMgr2's requests."""
+
+    def names(self, statuses: Sequence[str]) -> list[str]:
+        """Return the names of the requests in these statuses, or of all requests if no status is given."""
 
     def documents(self, names: Sequence[str]) -> Iterator[Document]:
-        """Of those that it has."""
+        """Yield the document of each named request that the source has."""
 
     def spec_values(self, document: Document) -> Document:
-        """`splitting` and `resources`, as far as it can tell them."""
+        """Return the `splitting` and `resources` of a request's spec, if the source has specs."""
 
     def config(self, config_id: str) -> Document | None:
-        """With its attachments inline."""
+        """Return a configuration with its attachments inline, or None if the source lacks it."""
 
 
-class Dump:
-    """Requests and configurations, wherever they stand in the JSON: in lists, in `result`, or in CouchDB's `rows`."""
+class Dump(Source):
+    """JSON that holds requests and configurations at any depth: in lists, in `result`, or in CouchDB's `rows`."""
 
     def __init__(self, contents: Iterable[Any]) -> None:
         self._requests: dict[str, Document] = {}
@@ -46,69 +50,85 @@ class Dump:
             self._gather(content)
 
     def _gather(self, value: Any) -> None:
-        if isinstance(value, dict) and isinstance(value.get("RequestName"), str):
-            # A view's row may hold a few of a document's fields beside the document itself.
-            self._requests[value["RequestName"]] = max(value, self._requests.get(value["RequestName"], {}), key=len)
-        elif isinstance(value, dict) and "pset_tweak_details" in value and isinstance(value.get("_id"), str):
+        if isinstance(value, list):
+            for item in value:
+                self._gather(item)
+        elif not isinstance(value, dict):
+            return
+        elif isinstance(name := value.get("RequestName"), str):
+            # A view's row may hold a few of a document's fields beside the document itself, so the fullest is kept.
+            self._requests[name] = max(value, self._requests.get(name, {}), key=len)
+        elif "pset_tweak_details" in value and isinstance(value.get("_id"), str):
             self._configs[value["_id"]] = value
-        elif isinstance(value, dict | list):
-            for member in value.values() if isinstance(value, dict) else value:
-                self._gather(member)
+        else:
+            self._gather(list(value.values()))
 
     def names(self, statuses: Sequence[str]) -> list[str]:
-        return [name for name, each in self._requests.items() if not statuses or each.get("RequestStatus") in statuses]
+        """Return the names of the dumped requests in these statuses, or of all of them."""
+        if not statuses:
+            return list(self._requests)
+        return [name for name, document in self._requests.items() if document.get("RequestStatus") in statuses]
 
     def documents(self, names: Sequence[str]) -> Iterator[Document]:
+        """Yield the document of each named request that the dump has."""
         return (self._requests[name] for name in names if name in self._requests)
 
     def spec_values(self, document: Document) -> Document:
+        """Return no values, since a dump holds no specs."""
         return {}
 
     def config(self, config_id: str) -> Document | None:
+        """Return a configuration, if the dump has it."""
         return self._configs.get(config_id)
 
 
-class ReqMgr2:
-    """Calls only the two addresses that it is given, and none that a document names."""
+class ReqMgr2(Source):
+    """A running ReqMgr2. Only the two addresses given are called, and never one that a document names."""
 
     def __init__(self, url: str, couch_url: str | None, session: requests.Session) -> None:
-        self._url = url.rstrip("/").removesuffix(DATA).removesuffix("/reqmgr2")
-        self._configs = f"{(couch_url or self._url + '/couchdb').rstrip('/')}/reqmgr_config_cache"
+        self._url = server_root(url)
+        couch_url = couch_url or f"{self._url}/couchdb"
+        self._config_cache = f"{couch_url.rstrip('/')}/reqmgr_config_cache"
         self._session = session
 
     def names(self, statuses: Sequence[str]) -> list[str]:
-        every = statuses or self._result("status")
-        # Unless it is told otherwise, ReqMgr2 answers from an index that may lack the latest requests.
-        return [
-            name for each in every for name in self._result("request", status=each, detail="false", _nostale="true")
-        ]
+        """Return the names of the server's requests in these statuses, or of all of them."""
+        names = []
+        for status in statuses or self._result("status"):
+            # Without `_nostale`, ReqMgr2 answers from an index that may lack the latest requests.
+            names += self._result("request", status=status, detail="false", _nostale="true")
+        return names
 
     def documents(self, names: Sequence[str]) -> Iterator[Document]:
+        """Yield the document of each named request that the server has."""
         for start in range(0, len(names), _NAMES_AT_ONCE):
             for by_name in self._result("request", name=names[start : start + _NAMES_AT_ONCE]):
                 yield from by_name.values()
 
     def spec_values(self, document: Document) -> Document:
+        """Return the `splitting` and `resources` of a request's spec, or `spec_unread` if ReqMgr2 has lost it."""
         name = segment(document["RequestName"])
         try:
-            resources = _resources("".join(self._result(f"workload_config/{name}")))
-            return {"splitting": self._result(f"splitting/{name}"), "resources": list(resources)}
-        except _Refused as refusal:
-            # ReqMgr2 has lost the spec, or cannot load it. The document can still be taken.
-            if refusal.status != 404:
+            printed_spec = "".join(self._result(f"workload_config/{name}"))
+            splitting = self._result(f"splitting/{name}")
+        except _HttpError as error:
+            if error.status != 404:
                 raise
             return {"spec_unread": True}
+        return {"splitting": splitting, "resources": list(_resources(printed_spec))}
 
     def config(self, config_id: str) -> Document | None:
-        address = f"{self._configs}/{segment(config_id)}"
+        """Return a configuration with its attachments inline, if the server's cache has it."""
+        address = f"{self._config_cache}/{segment(config_id)}"
         try:
             document = self._json(address)
-        except _Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
-        for name, stub in document.get("_attachments", {}).items():
-            stub["data"] = base64.b64encode(self._get(f"{address}/{segment(name)}")).decode()
+        except _HttpError as error:
+            if error.status != 404:
+                raise
+            return None
+        for name, attachment in document.get("_attachments", {}).items():
+            content = self._get(f"{address}/{segment(name)}")
+            attachment["data"] = base64.b64encode(content).decode()
         return document
 
     def _result(self, path: str, **query: Any) -> list[Any]:
@@ -118,7 +138,7 @@ class ReqMgr2:
         try:
             return dict(orjson.loads(self._get(url, **query)))
         except (ValueError, TypeError):
-            raise Unreachable(f"{_shown(url)} did not answer with a JSON object; is it a ReqMgr2?") from None
+            raise Unreachable(f"{_without_password(url)} did not answer with a JSON object; is it a ReqMgr2?") from None
 
     def _get(self, url: str, **query: Any) -> bytes:
         try:
@@ -131,27 +151,37 @@ class ReqMgr2:
                 verify=self._session.verify,
             )
         except (requests.RequestException, OSError) as error:
-            raise Unreachable(f"no answer from {_shown(url)} ({type(error).__name__})") from None
+            raise Unreachable(f"no answer from {_without_password(url)} ({type(error).__name__})") from None
         if reply.status_code != 200:
-            raise _Refused(reply.status_code, url)
+            raise _HttpError(reply.status_code, url)
         return reply.content
 
 
-class _Refused(Unreachable):
+class _HttpError(Unreachable):
+    """ReqMgr2 answered with a status other than 200."""
+
     def __init__(self, status: int, url: str) -> None:
-        hint = "; give a certificate with --cert" if status in (401, 403) else ""
-        super().__init__(f"{_shown(url)} answered HTTP {status}{hint}")
+        message = f"{_without_password(url)} answered HTTP {status}"
+        if status in (401, 403):
+            message += "; give a certificate with --cert"
+        super().__init__(message)
         self.status = status
 
 
-def _resources(dotted_text: str) -> Iterator[Document]:
-    for line in dotted_text.splitlines():
+def _resources(printed_spec: str) -> Iterator[Document]:
+    """Yield the values that each task and step really has, from the text of `workload_config`."""
+    for line in printed_spec.splitlines():
         path, _, value = line.partition(" = ")
-        field = _FIELDS.get(".".join(path.rsplit(".", 2)[1:]))
-        if field and value != "None" and (task := re.search(r"\.([\w-]+)\.(input\.splitting|steps\.cmsRun1)\.", path)):
-            steps = re.findall(r"cmsRun\d+", path[task.end(1) :])
-            yield {"task": task[1], "step": steps[-1] if steps else None, "field": field, "value": value.strip("'")}
+        ending = ".".join(path.rsplit(".", 2)[1:])
+        if ending not in _PARAMETER_AT or value == "None":
+            continue
+        task = _TASK_IN_PATH.search(path)
+        if task is None:
+            continue
+        steps = re.findall(r"cmsRun\d+", path[task.end(1) :])
+        step = steps[-1] if steps else None
+        yield {"task": task[1], "step": step, "field": _PARAMETER_AT[ending], "value": value.strip("'")}
 
 
-def _shown(url: str) -> str:
+def _without_password(url: str) -> str:
     return re.sub(r"//[^/]*@", "//", url)

@@ -1,12 +1,12 @@
 """Sends a source's requests to the service, family by family."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import orjson
 
 from reqmgr.client.import_sources import Document, Source
 from reqmgr.client.transport import Refused, Transport
+from reqmgr.model.replies.writes import ImportRow, ProblemRow
 
 _BATCH_REQUESTS = 100
 _BATCH_BYTES = 4 * 2**20
@@ -14,81 +14,107 @@ _BATCH_BYTES = 4 * 2**20
 
 def import_from(
     client: Transport, source: Source, names: Sequence[str], *, dry_run: bool = False
-) -> Iterator[dict[str, Any]]:
-    """A row for each request and each of its ancestors: `request`, `outcome`, `warnings` and `errors`."""
+) -> Iterator[ImportRow]:
+    """Import the named requests and their ancestors, and yield what became of each."""
     documents = _with_ancestors(source, names)
-    for name in (name for name in names if name not in documents):
-        yield _refused(name, "not-found", "the source has no such request")
+    for name in names:
+        if name not in documents:
+            yield _refused(name, "not-found", "the source has no such request")
+
     sent_configs: set[str] = set()
     batch = _Batch()
     for family in _families(documents):
         for document in family:
-            batch.add("requests", {"document": document, **source.spec_values(document)})
+            batch.add_request({"document": document, **source.spec_values(document)})
             for config_id in sorted(set(_config_ids(document)) - sent_configs):
                 sent_configs.add(config_id)
                 if config := source.config(config_id):
-                    batch.add("configs", {key: value for key, value in config.items() if key != "_rev"})
-            # A dry run stores nothing, so each of its batches holds whole families and their configurations.
-            if batch.is_full and (not dry_run or document is family[-1]):
+                    batch.add_config(config)
+            # A dry run stores nothing, so each of its batches must hold whole families and their configurations.
+            may_end_here = not dry_run or document is family[-1]
+            if batch.is_full and may_end_here:
                 yield from batch.send(client, dry_run)
-                batch, sent_configs = _Batch(), set() if dry_run else sent_configs
+                batch = _Batch()
+                if dry_run:
+                    sent_configs.clear()
     yield from batch.send(client, dry_run)
 
 
 class _Batch:
+    """The requests and configurations that go to the service in one call."""
+
     def __init__(self) -> None:
-        self._body: dict[str, list[Document]] = {"requests": [], "configs": []}
+        self._requests: list[Document] = []
+        self._configs: list[Document] = []
         self._bytes = 0
 
     @property
     def is_full(self) -> bool:
-        return len(self._body["requests"]) >= _BATCH_REQUESTS or self._bytes >= _BATCH_BYTES
+        return len(self._requests) >= _BATCH_REQUESTS or self._bytes >= _BATCH_BYTES
 
-    def add(self, member: str, item: Document) -> None:
-        self._body[member].append(item)
-        self._bytes += len(orjson.dumps(item))
+    def add_request(self, entry: Document) -> None:
+        self._requests.append(entry)
+        self._bytes += len(orjson.dumps(entry))
 
-    def send(self, client: Transport, dry_run: bool) -> list[dict[str, Any]]:
+    def add_config(self, config: Document) -> None:
+        self._configs.append({key: value for key, value in config.items() if key != "_rev"})
+        self._bytes += len(orjson.dumps(config))
+
+    def send(self, client: Transport, dry_run: bool) -> list[ImportRow]:
+        body = {"requests": self._requests, "configs": self._configs}
         try:
-            return client.write("POST", "import", self._body, dry_run=dry_run).result
+            return client.write("POST", "import", body, dry_run=dry_run).result
         except Refused as refusal:
             if refusal.status not in (400, 413):
                 raise
-            names = (entry["document"]["RequestName"] for entry in self._body["requests"])
-            return [_refused(name, "batch", f"the batch that held it was refused: {refusal}") for name in names]
+            message = f"the service refuses the batch that holds it: {refusal}"
+            return [_refused(entry["document"]["RequestName"], "batch", message) for entry in self._requests]
 
 
-def _refused(name: str, code: str, message: str) -> dict[str, Any]:
-    error = {"field": "", "code": code, "message": message}
-    return {"request": name, "outcome": "refused", "warnings": [], "errors": [error]}
+def _refused(name: str, code: str, message: str) -> ImportRow:
+    error = ProblemRow(field="", code=code, message=message)
+    return ImportRow(request=name, outcome="refused", warnings=[], errors=[error])
 
 
 def _parent(document: Document) -> str | None:
     parent = document.get("OriginalRequestName")
-    return parent if document.get("RequestType") == "Resubmission" and isinstance(parent, str) else None
+    if document.get("RequestType") == "Resubmission" and isinstance(parent, str):
+        return parent
+    return None
 
 
 def _with_ancestors(source: Source, names: Sequence[str]) -> dict[str, Document]:
+    """Return the documents of the named requests and of all their ancestors, by name."""
     documents: dict[str, Document] = {}
     while names:
-        found = {each["RequestName"]: each for each in source.documents(names)}
-        documents |= found
-        names = sorted({parent for each in found.values() if (parent := _parent(each))} - documents.keys())
+        found = {document["RequestName"]: document for document in source.documents(names)}
+        documents.update(found)
+        parents = {_parent(document) for document in found.values()}
+        names = sorted(parent for parent in parents if parent and parent not in documents)
     return documents
 
 
 def _families(documents: dict[str, Document]) -> Iterator[list[Document]]:
-    """Each with parents before their resubmissions."""
-    children: dict[str | None, list[str]] = {}
+    """Yield each family's documents, with parents before their resubmissions."""
+    originals = []
+    children: dict[str, list[str]] = {}
     for name, document in documents.items():
-        children.setdefault(parent if (parent := _parent(document)) in documents else None, []).append(name)
-    for root in children.pop(None, ()):
-        family = [root]
-        for name in family:
+        parent = _parent(document)
+        if parent is not None and parent in documents:
+            children.setdefault(parent, []).append(name)
+        else:
+            originals.append(name)
+
+    for original in originals:
+        family = [original]
+        for name in family:  # The list grows while it is read, one generation after another.
             family += children.pop(name, ())
         yield [documents[name] for name in family]
+
     # Any that are left claim to be their own ancestors. The service refuses each, and says why.
-    yield from ([documents[name]] for names in children.values() for name in names)
+    for names in children.values():
+        for name in names:
+            yield [documents[name]]
 
 
 def _config_ids(document: Document) -> Iterator[str]:

@@ -1,44 +1,64 @@
 """The calls on attempts, failed jobs and their recovery."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Unpack
 
-from reqmgr.client.transport import Transport, WriteOptions, Written, segment
+from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, segment
+from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures, WorkRow
+
+
+class Recovered(Written):
+    """The reply to a recovery."""
+
+    reply: RecoverReply
+
+    @property
+    def result(self) -> list[RecoveryRow]:
+        """Return the resubmission of each task that is recovered."""
+        return super().result
 
 
 class RecoveryCalls(Transport):
-    def report_attempts(self, name: str, attempts: Sequence[Mapping[str, Any]], lease: str | None = None) -> int:
-        """Store all of the records or none, and say how many were new. Sending one again changes nothing."""
+    """The calls on attempts, failed jobs and their recovery."""
+
+    def report_attempts(self, name: str, attempts: Sequence[Fields], lease: str | None = None) -> int:
+        """Store all of the records or none, and return how many were new. Sending one again changes nothing."""
         reply = self.call("POST", f"attempts/{segment(name)}", list(attempts), {"lease": lease})
         return int(reply["result"][0]["stored"])
 
-    def job(self, name: str, task: str, job: str | int) -> dict[str, Any]:
-        """One job's verdict and cause, then its attempts."""
-        return dict(self.read(f"job/{segment(name)}/{segment(task)}/{segment(str(job))}")[0])
+    def job(self, name: str, task: str, job: str | int) -> JobReport:
+        """Return one job's verdict and cause, with its attempts."""
+        report: JobReport = self.read(f"job/{segment(name)}/{segment(task)}/{segment(str(job))}")[0]
+        return report
 
-    def jobs(self, name: str, task: str | None = None, verdict: str | None = None) -> list[dict[str, Any]]:
-        """Every job that has an attempt, with its verdict, its work and its outputs."""
+    def jobs(self, name: str, task: str | None = None, verdict: str | None = None) -> list[JobRow]:
+        """Return every job that has an attempt, with its verdict, its work and its last attempt."""
         return self.read(f"jobs/{segment(name)}", task=task, verdict=verdict)
 
-    def failures(self, name: str) -> list[dict[str, Any]]:
-        """The summary of each task that has attempts or failed work."""
+    def failures(self, name: str) -> list[TaskFailures]:
+        """Return the summary of each task that has attempts or failed work."""
         return self.read(f"failures/{segment(name)}")
 
-    def missing_work(self, name: str) -> list[dict[str, Any]]:
-        """What the first task of a resubmission has to run, in pieces that do not overlap."""
+    def missing_work(self, name: str) -> list[WorkRow]:
+        """Return what the first task of a resubmission has to run, in pieces that do not overlap."""
         return self.read(f"work/{segment(name)}")
 
     def recover(
         self,
         name: str,
-        fields: Mapping[str, Any] | None = None,
+        fields: Fields | None = None,
         *,
         status: str | None = None,
         tasks: Sequence[str] | None = None,
         force: bool = False,
         **options: Unpack[WriteOptions],
-    ) -> Written:
-        """Resubmit every failed task. `status` is assignment-approved or assigned; `force` overrules a decline."""
-        given = {"RequestStatus": status, "tasks": tasks, "force": force or None}
-        body = {**(fields or {}), **{key: value for key, value in given.items() if value is not None}}
-        return self.write("POST", f"recover/{segment(name)}", body, **options)
+    ) -> Recovered:
+        """Resubmit every failed task. `status` is assignment-approved or assigned, and `force` overrules a decline."""
+        body = dict(fields or {})
+        if status is not None:
+            body["RequestStatus"] = status
+        if tasks is not None:
+            body["tasks"] = tasks
+        if force:
+            body["force"] = True
+        return Recovered(self.write("POST", f"recover/{segment(name)}", body, **options).reply)

@@ -1,22 +1,25 @@
 """The calls on tokens."""
 
-from typing import Any
-
 from reqmgr.client.transport import Transport, segment
+from reqmgr.model.replies.tokens import Identity, TokenRow
 
 
 class TokenCalls(Transport):
-    def whoami(self) -> dict[str, str]:
-        """The `login`, `dn` and `role` that the server takes us for."""
-        return dict(self.read("whoami")[0])
+    """The calls on the caller's identity and on named tokens."""
+
+    def whoami(self) -> Identity:
+        """Return who the server takes the caller for."""
+        identity: Identity = self.read("whoami")[0]
+        return identity
 
     def create_token(self, name: str, role: str) -> str:
-        """The secret, which cannot be read again. `role` is reader, ppd, ops or admin."""
+        """Create a token and return its secret, which cannot be read again. The role is reader, ppd, ops or admin."""
         return str(self.write("POST", "token", {"name": name, "role": role}).result[0]["token"])
 
-    def tokens(self) -> list[dict[str, Any]]:
-        """Each with `name`, `role`, `created` and `created_by`."""
+    def tokens(self) -> list[TokenRow]:
+        """Return the named tokens in force."""
         return self.read("token")
 
     def revoke_token(self, name: str) -> None:
+        """Revoke a token and the browser sessions that it opened."""
         self.write("DELETE", f"token/{segment(name)}", None)

@@ -5,20 +5,24 @@ import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 import orjson
 import requests
 
 from reqmgr.model.problems import Problem
+from reqmgr.model.replies.writes import ChangeRow, ProblemRow, WriteReply
 from reqmgr.settings import DEFAULT_PORT, default_data_dir
 
 DATA = "/reqmgr2/data"
 
+# A request's fields by their ReqMgr2 names, or another document whose keys the caller chooses.
+Fields = Mapping[str, Any]
+
 
 class ClientError(Exception):
-    """A call that did not succeed."""
+    """A call did not succeed."""
 
 
 class Unreachable(ClientError):
@@ -26,14 +30,17 @@ class Unreachable(ClientError):
 
 
 class Refused(ClientError):
-    """The service said no, and nothing changed."""
+    """The service refused the call, and nothing changed."""
 
     def __init__(self, status: int, problems: list[Problem]) -> None:
         super().__init__("; ".join(map(str, problems)))
-        self.status, self.problems = status, problems
+        self.status = status
+        self.problems = problems
 
 
 class WriteOptions(TypedDict, total=False):
+    """The keyword arguments that every write takes."""
+
     dry_run: bool
     if_match: int | None  # The revision that you read.
     idempotency_key: str | None
@@ -41,46 +48,64 @@ class WriteOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Written:
-    """The reply to a write."""
+    """The reply to a write. `reply` holds all of it, as the server sent it."""
 
-    reply: dict[str, Any]
+    reply: WriteReply
 
     @property
     def result(self) -> list[Any]:
+        """Return the rows of the result, whose shape depends on the call."""
         return list(self.reply["result"])
 
     @property
     def name(self) -> str:
-        """The request that was made."""
+        """Return the name of the request that the write created."""
         return str(self.result[0]["request"])
 
     @property
     def warnings(self) -> list[Problem]:
-        return [Problem(each["field"], each["code"], each["message"]) for each in self.reply.get("warnings", ())]
+        """Return the warnings about values that the write accepted."""
+        return [as_problem(row) for row in self.reply.get("warnings", ())]
 
     @property
-    def changes(self) -> list[dict[str, Any]]:
-        """Each with `task`, `field`, `before` and `after`."""
+    def changes(self) -> list[ChangeRow]:
+        """Return each value that the write changed, before and after."""
         return list(self.reply.get("changes", ()))
 
 
+def as_problem(row: ProblemRow) -> Problem:
+    """Return an error or warning of a reply as a `Problem`."""
+    return Problem(row["field"], row["code"], row["message"])
+
+
 def segment(name: str) -> str:
+    """Return a name quoted for use as one segment of a URL's path."""
     return quote(name, safe="")
 
 
+def server_root(url: str) -> str:
+    """Return a server's address without the API's path, which people often paste along with it."""
+    return url.rstrip("/").removesuffix(DATA).removesuffix("/reqmgr2")
+
+
 class Transport:
+    """The connection to one server, on which all the client's calls are built."""
+
     def __init__(
         self, url: str | None = None, token: str | None = None, *, data_dir: Path | None = None, timeout: float = 120
     ) -> None:
-        """With no arguments: REQMGR_URL and REQMGR_TOKEN, or else the server that last ran from the data folder."""
+        """Use the arguments, or else REQMGR_URL and REQMGR_TOKEN, or else the server that ran from the data folder."""
         folder = data_dir or Path(os.environ.get("REQMGR_DATA_DIR") or default_data_dir())
-        local_url = _read(folder / "url")
-        self.url = (url or os.environ.get("REQMGR_URL") or local_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/")
-        self.url = self.url.removesuffix(DATA).removesuffix("/reqmgr2")
+        local_url = _read_if_readable(folder / "url")
+        self.url = server_root(url or os.environ.get("REQMGR_URL") or local_url or f"http://127.0.0.1:{DEFAULT_PORT}")
+        self.timeout = timeout
+
+        token = token or os.environ.get("REQMGR_TOKEN")
         # The folder's admin token goes to the folder's own server and nowhere else.
-        is_local = local_url is not None and _numeric(self.url) == _numeric(local_url)
-        token = token or os.environ.get("REQMGR_TOKEN") or (_read(folder / "admin-token") if is_local else None)
-        self.timeout, self.session = timeout, requests.Session()
+        if not token and local_url and _is_same_address(self.url, local_url):
+            token = _read_if_readable(folder / "admin-token")
+
+        self.session = requests.Session()
         self.session.headers["Accept"] = "application/json, application/problem+json"
         if token:
             self.session.headers["Authorization"] = f"Bearer {quote(token.strip(), safe=string.punctuation)}"
@@ -90,65 +115,73 @@ class Transport:
         method: str,
         path: str,
         body: Any = None,
-        query: Mapping[str, Any] | None = None,
+        query: Fields | None = None,
         headers: Mapping[str, str] | None = None,
         **options: Any,
     ) -> requests.Response:
-        """`path` starts at the server's root. `options` go to requests."""
-        options = {"timeout": self.timeout, "data": None if body is None else orjson.dumps(body), **options}
+        """Send one HTTP request to a path below the server's root. The options go to the requests library."""
+        options.setdefault("timeout", self.timeout)
+        if body is not None:
+            options.setdefault("data", orjson.dumps(body))
         headers = {"Content-Type": "application/json", **(headers or {})}
         try:
             response = self.session.request(
                 method, self.url + path, params=query, headers=headers, allow_redirects=False, **options
             )
         except requests.exceptions.SSLError as error:
-            raise Unreachable(
-                f"TLS to {self.url} failed; if its authority is private, name it in REQUESTS_CA_BUNDLE"
-            ) from error
+            message = f"TLS to {self.url} failed; if its authority is private, name it in REQUESTS_CA_BUNDLE"
+            raise Unreachable(message) from error
         except requests.RequestException as error:
-            raise Unreachable(
-                f"no answer from {self.url} ({type(error).__name__}); is `reqmgr serve` running?"
-            ) from error
+            message = f"no answer from {self.url} ({type(error).__name__}); is `reqmgr serve` running?"
+            raise Unreachable(message) from error
         if response.status_code >= 300 and response.status_code != 304:
             raise Refused(response.status_code, _problems(response))
         return response
-
-    def read(self, path: str, **query: Any) -> list[Any]:
-        """The `result` of a GET under /reqmgr2/data."""
-        return list(self.call("GET", path, query=query)["result"])
-
-    def write(self, method: str, path: str, body: Any, **options: Unpack[WriteOptions]) -> Written:
-        headers = {"If-Match": f'"{revision}"'} if (revision := options.get("if_match")) else {}
-        headers |= {"Idempotency-Key": key} if (key := options.get("idempotency_key")) else {}
-        return Written(self.call(method, path, body, {"dry_run": "true"} if options.get("dry_run") else None, headers))
 
     def call(
         self,
         method: str,
         path: str,
         body: Any = None,
-        query: Mapping[str, Any] | None = None,
+        query: Fields | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
-        """The whole reply to a call under /reqmgr2/data."""
+        """Return the whole reply to a call under /reqmgr2/data."""
         response = self.send(method, f"{DATA}/{path}", body, query, headers)
         try:
             return dict(orjson.loads(response.content))
-        except ValueError:
+        except (ValueError, TypeError):
             raise Unreachable(f"{self.url} did not answer with JSON; is it a reqmgr?") from None
 
+    def read(self, path: str, **query: Any) -> list[Any]:
+        """Return the `result` of a GET under /reqmgr2/data."""
+        return list(self.call("GET", path, query=query)["result"])
 
-def _numeric(url: str) -> str:
-    return url.replace("//localhost:", "//127.0.0.1:")
+    def write(self, method: str, path: str, body: Any, **options: Unpack[WriteOptions]) -> Written:
+        """Send a write to a path under /reqmgr2/data, and return its reply."""
+        query = {}
+        headers = {}
+        if options.get("dry_run"):
+            query["dry_run"] = "true"
+        if revision := options.get("if_match"):
+            headers["If-Match"] = f'"{revision}"'
+        if key := options.get("idempotency_key"):
+            headers["Idempotency-Key"] = key
+        return Written(cast(WriteReply, self.call(method, path, body, query, headers)))
 
 
-def _read(path: Path) -> str | None:
-    return path.read_text().strip() if os.access(path, os.R_OK) else None
+def _is_same_address(one: str, other: str) -> bool:
+    return one.replace("//localhost:", "//127.0.0.1:") == other.replace("//localhost:", "//127.0.0.1:")
+
+
+def _read_if_readable(path: Path) -> str | None:
+    if not os.access(path, os.R_OK):
+        return None
+    return path.read_text().strip()
 
 
 def _problems(response: requests.Response) -> list[Problem]:
     if response.headers.get("Content-Type", "").startswith("application/problem+json"):
-        return [Problem(**each) for each in response.json()["errors"]]
-    return [
-        Problem("", "http", f"HTTP {response.status_code}: {response.headers.get('X-Error-Detail') or response.reason}")
-    ]
+        return [as_problem(row) for row in response.json()["errors"]]
+    detail = response.headers.get("X-Error-Detail") or response.reason
+    return [Problem("", "http", f"HTTP {response.status_code}: {detail}")]

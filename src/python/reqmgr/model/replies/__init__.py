@@ -1,0 +1,1 @@
+"""The shapes of the API's replies, which the server builds and the client returns. At run time they are plain dicts."""

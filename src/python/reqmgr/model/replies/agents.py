@@ -1,0 +1,27 @@
+"""The replies about claims and leases."""
+
+from typing import TypedDict
+
+
+class GrantedLease(TypedDict):
+    """What an agent is told when it claims a request or renews its lease. The lease lasts `lease_s` seconds."""
+
+    request: str
+    lease: str
+    agent: str
+    expires: float
+    lease_s: float
+    status: str
+    revision: int
+
+
+class LeaseRow(TypedDict):
+    """A lease as anyone may see it, without its id."""
+
+    request: str
+    agent: str
+    claimed: float
+    expires: float
+    expired: bool
+    ended: bool
+    note: str | None

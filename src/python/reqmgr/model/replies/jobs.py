@@ -1,0 +1,188 @@
+"""The replies about jobs, their failures and their recovery."""
+
+from typing import Any, NotRequired, TypedDict
+
+from reqmgr.model.replies.writes import ProblemRow, WriteReply
+
+# The keys are run numbers, and each range is [first lumi, last lumi].
+LumiRanges = dict[str, list[list[int]]]
+# An attempt has the fields of `Attempt`. In a job's report it also has `succeeded`, `cause`, `why` and `charged`.
+AttemptRow = dict[str, Any]
+
+
+class WorkRow(TypedDict, total=False):
+    """A piece of a task's input."""
+
+    files: list[str]
+    lumis: LumiRanges
+    first_event: int | None
+    events: int | None
+    locations: list[str]
+
+
+class JobVerdict(TypedDict):
+    """What became of one job. `charged` counts the attempts that were not the site's fault."""
+
+    verdict: str
+    cause: str | None
+    task: str
+    job: str
+    charged: int
+    work: WorkRow | None
+
+
+class JobReport(JobVerdict):
+    """One job, with all its attempts."""
+
+    attempts: list[AttemptRow]
+
+
+class JobRow(JobVerdict):
+    """One job in a list, with its last attempt only."""
+
+    attempt_count: int
+    last_attempt: AttemptRow
+
+
+class JobCounts(TypedDict):
+    """How many of a task's jobs have each verdict."""
+
+    succeeded: int
+    failed: int
+    retrying: int
+
+
+class ExitCodeRow(TypedDict):
+    """How many attempts ended in one way."""
+
+    code: int | None
+    signal: int | None
+    end: str
+    attempts: int
+    meaning: str
+
+
+class SiteRow(TypedDict):
+    """How a task's attempts fared at one site."""
+
+    site: str | None
+    succeeded: int
+    failed: int
+    causes: dict[str, int]
+    blamed: bool
+    blamed_nodes: list[str]
+
+
+# A bar counts the memory peaks from `from` up to, but not including, `to`.
+HistogramBar = TypedDict("HistogramBar", {"from": int, "to": int, "succeeded": int, "failed": int})
+
+
+class Percentiles(TypedDict):
+    """The spread of one measurement, beside the value that the request sets for it."""
+
+    limit: float | None
+    count: int
+    p50: float | None
+    p90: float | None
+    p95: float | None
+    max: float | None
+    histogram: NotRequired[list[HistogramBar]]
+
+
+class SampleJob(TypedDict):
+    """A job that serves as an example of its cause."""
+
+    job: str
+    verdict: str
+    cause: str | None
+
+
+class MissingWork(TypedDict):
+    """The work that a task has not done, added up. Unless `events_exact` is true, `events` is a lower bound."""
+
+    jobs: int
+    files: list[str]
+    lumis: LumiRanges
+    lumi_count: int
+    events: int
+    events_exact: bool
+    event_ranges: list[list[int]]
+    locations: list[str]
+
+
+class RecoveryStatus(TypedDict):
+    """A resubmission of a task, and its status."""
+
+    request: str
+    status: str
+
+
+class Suggestion(TypedDict):
+    """A value that would suit a task's successful jobs better."""
+
+    field: str
+    before: float
+    after: float
+    reason: str
+
+
+class TaskFailures(TypedDict):
+    """The summary of one task's jobs."""
+
+    task: str
+    type: str
+    attempts: int
+    uncharged_attempts: int
+    jobs: JobCounts
+    causes: dict[str, int]
+    exit_codes: list[ExitCodeRow]
+    sites: list[SiteRow]
+    memory_mb: Percentiles
+    wall_s: Percentiles
+    time_per_event_s: Percentiles
+    acdc_documents: int
+    samples: list[SampleJob]
+    missing: MissingWork
+    recoveries: list[RecoveryStatus]
+    suggestions: list[Suggestion]
+
+
+class ProposalReason(TypedDict):
+    """Why a recovery changes a field. A remark that changes nothing has an empty `field`."""
+
+    field: str
+    before: Any
+    after: Any
+    message: str
+
+
+class ProposalRow(TypedDict):
+    """The values proposed for one task's recovery, with the reasons and the attempts that they rest on."""
+
+    task: str
+    failed_jobs: int
+    fields: dict[str, Any]
+    reasons: list[ProposalReason]
+    evidence: list[AttemptRow]
+
+
+class RecoveryRow(ProposalRow):
+    """The resubmission that recovers a task. `created` is false if it existed before the call."""
+
+    request: str
+    status: str
+    created: bool
+
+
+class DeclinedRow(ProposalRow):
+    """A task that is not recovered, because a retry is not expected to help."""
+
+    code: str
+    message: str
+
+
+class RecoverReply(WriteReply):
+    """The reply to a recovery, whose `result` holds `RecoveryRow`s."""
+
+    declined: list[DeclinedRow]
+    notices: list[ProblemRow]

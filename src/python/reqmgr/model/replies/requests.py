@@ -1,0 +1,110 @@
+"""The replies that describe requests, and where their values came from."""
+
+from typing import Any, Literal, TypedDict
+
+LARGEST_PAGE = 10_000
+
+Relation = Literal["original", "resubmission", "clone"]
+
+
+class SummaryRow(TypedDict):
+    """One request in a list. `root` is the original request of its family."""
+
+    name: str
+    revision: int
+    generation: int
+    status: str
+    request_type: str
+    priority: int
+    created: float
+    updated: float
+    requestor: str
+    campaign: str
+    team: str | None
+    parent: str | None
+    root: str
+
+
+class SummaryPage(TypedDict):
+    """One page of a list. The counts are of all the matches."""
+
+    result: list[SummaryRow]
+    total: int
+    by_status: dict[str, int]
+
+
+class Relative(TypedDict):
+    """One request in the tree of an original with its resubmissions and clones."""
+
+    request: str
+    status: str
+    relation: Relation
+    parent: str | None
+    cloned_from: str | None
+    task: str | None  # The task that a resubmission starts from.
+    depth: int
+
+
+class ChangedRequest(TypedDict):
+    """One row of the change feed. A deleted request has no revision, generation or status."""
+
+    request: str
+    revision: int | None
+    generation: int | None
+    status: str | None
+    deleted: bool
+
+
+class SplittingRow(TypedDict):
+    """One task's splitting, in ReqMgr2's shape."""
+
+    taskName: str
+    taskType: str
+    splitAlgo: str
+    splitParams: dict[str, Any]
+
+
+class LayerHeading(TypedDict):
+    """What kind of write a layer records, for which request, and who made it when."""
+
+    kind: str
+    request: str
+    who: str
+    when: float
+
+
+class HistoryRow(LayerHeading):
+    """One layer of a request, with the body that the caller sent."""
+
+    revision: int
+    dn: str
+    status: str | None
+    sent: Any
+
+
+class SourceLayer(LayerHeading):
+    """The layer that set a value. `said_as` is the field's path in it, such as `Task2.Memory`."""
+
+    said_as: str
+
+
+class ValueSource(TypedDict):
+    """A value, with the layer that set it, or the formula that derived it, or both."""
+
+    value: Any
+    layer: SourceLayer | None
+    formula: str | None
+
+
+class ValueOrigin(ValueSource):
+    """A field's value, with the inputs of its formula and the values that it replaced, newest first."""
+
+    field: str
+    inputs: list["ValueOrigin"]
+    replaced: list[ValueSource]
+
+
+class Explanation(ValueOrigin):
+    """The origin of one value of a task. `task` is None for the request as a whole."""
+
+    task: str | None
