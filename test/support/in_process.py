@@ -4,12 +4,12 @@ from contextlib import closing, contextmanager
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.status import route
-from reqmgr.service.core.startup import open_service
 from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.service.requests.use_cases import plan_new_request
+from reqmgr.service.startup import open_service
 from reqmgr.settings import Settings
 from support.examples import CONFIGS, PLACEMENT
 

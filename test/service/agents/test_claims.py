@@ -128,7 +128,7 @@ def test_with_a_staging_service_only_staged_requests_are_ready(tmp_path):
 
 
 def test_a_crash_between_the_lease_and_the_status_strands_nothing(tmp_path, monkeypatch):
-    def crash(*_):
+    def crash(*_, **__):
         raise Unavailable
 
     with running_service(tmp_path, lease_s=0) as service:

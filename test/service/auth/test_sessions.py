@@ -7,8 +7,9 @@ import pytest
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid
 from reqmgr.service.auth import sessions
-from reqmgr.service.auth.tokens import LINK_LIFE_S, AdminToken, token_for
-from reqmgr.service.core.startup import open_service
+from reqmgr.service.auth.tokens import token_for
+from reqmgr.service.core.admin_token import LINK_LIFE_S, AdminToken
+from reqmgr.service.startup import open_service
 from reqmgr.settings import Settings
 from reqmgr.web.identity import CLIENT_SUBJECT, Identities
 
@@ -30,7 +31,7 @@ def wait(monkeypatch):
 
 
 def test_the_printed_link_expires_before_the_session_that_it_opened(service, wait):
-    admin = service.part(AdminToken)
+    admin = service.admin_token
     session = sessions.open_session(service, token_for(service, admin.link_secret))
     wait(LINK_LIFE_S)
     assert token_for(service, admin.link_secret) is None
@@ -46,29 +47,30 @@ def test_one_session_too_many_ends_the_oldest(service, wait, monkeypatch):
     opened = []
     for _ in range(3):
         wait(1)
-        opened.append(sessions.open_session(service, service.part(AdminToken).token))
+        opened.append(sessions.open_session(service, token_for(service, service.admin_token.secret)))
     assert [bool(sessions.session_caller(service, each)) for each in opened] == [False, True, True]
 
 
 def test_a_replica_renews_its_pass_while_the_old_one_still_holds(service, wait):
-    first = service.part(sessions.ReplicaPass).secret()
+    replica_pass = sessions.ReplicaPass(service)
+    first = replica_pass.secret()
     wait(sessions.PASS_LIFE_S * 0.6)
-    second = service.part(sessions.ReplicaPass).secret()
+    second = replica_pass.secret()
     assert [sessions.is_replica_pass(service, each) for each in (first, second)] == [True, True]
     wait(sessions.PASS_LIFE_S * 0.6)
     assert [sessions.is_replica_pass(service, each) for each in (first, second)] == [False, True]
 
 
 def test_the_admin_token_lasts_until_its_file_is_emptied(service, tmp_path):
-    first, path = AdminToken(service).secret, tmp_path / "admin-token"
+    first, path = AdminToken(tmp_path).secret, tmp_path / "admin-token"
     path.chmod(0o644)
-    assert AdminToken(service).secret == first
+    assert AdminToken(tmp_path).secret == first
     assert path.stat().st_mode & 0o777 == 0o600
     path.write_text("\n")
-    assert AdminToken(service).secret not in (first, "")
+    assert AdminToken(tmp_path).secret not in (first, "")
     path.write_text(first, encoding="utf-16")
     with pytest.raises(Invalid, match="admin-token"):
-        AdminToken(service)
+        AdminToken(tmp_path)
 
 
 def test_a_star_gives_unlisted_certificates_a_role(tmp_path):

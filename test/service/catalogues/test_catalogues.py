@@ -13,8 +13,7 @@ import trustme
 
 from reqmgr.client import Refused
 from reqmgr.model.problems import Unavailable
-from reqmgr.service.catalogues.dbs import Dbs, Question
-from reqmgr.service.core.context import Service
+from reqmgr.service.external.dbs import Dbs, Question
 from reqmgr.settings import Settings
 from support.credentials import configured_server
 from support.examples import CONFIGS, PLACEMENT, rereco, step_chain, store_results, task_chain
@@ -69,7 +68,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def reader_of(dbs, **settings):
-    return Dbs(Service(None, Settings(dbs_url=dbs.url + READER, **settings)))
+    return Dbs(Settings(dbs_url=dbs.url + READER, **settings))
 
 
 def unknown_dataset():

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from reqmgr.client import Client
-from reqmgr.service.reading import change_feed
+from reqmgr.service.core import change_feed
 from reqmgr.service.requests import use_cases
 from support.examples import rereco
 from support.in_process import WRITE, running_service
@@ -63,7 +63,7 @@ def test_followers_miss_nothing_beside_a_busy_writer(tmp_path, monkeypatch):
     def follow(service):
         seen, cursor = set(), "0"
         while len(seen) < 30:
-            rows, cursor = change_feed.changes(service, cursor, 100)
+            rows, cursor = service.change_feed.read(cursor, 100)
             assert rows
             seen |= {row["request"] for row in rows}
         return seen

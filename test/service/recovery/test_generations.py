@@ -152,7 +152,7 @@ def run(service, name, kind, atoms, chance, may_stop_early):
             records.append(failed(number, 60307, **common))
             documents += [kind.documents(name, job) | {"timestamp": copy} for copy in range(chance.choice((1, 2)))]
     attempts.report(service, name, orjson.dumps([] if style == "documents" else records))
-    acdc.save(service, [] if style == "attempts" else documents)
+    acdc.save(service, WRITE, [] if style == "attempts" else documents)
     advance(service, name, "completed")
     return done
 

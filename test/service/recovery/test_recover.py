@@ -254,7 +254,7 @@ def test_work_known_only_from_acdc_documents_is_recovered(client):
 def test_a_recovery_points_agents_at_this_service_where_others_name_another_acdc_server(tmp_path):
     with running_service(tmp_path, acdc_server="http://127.0.0.1:1/couchdb") as service:
         name = use_cases.create(service, WRITE, examples.rereco())["result"][0]["request"]
-        acdc.save(service, [acdc_document(name, [1])])
+        acdc.save(service, WRITE, [acdc_document(name, [1])])
         recovery = recovering.recover(service, WRITE, name, {})["result"][0]["request"]
         assert service.load(recovery).spec.recovery.server == f"{service.settings.url}/couchdb"
 

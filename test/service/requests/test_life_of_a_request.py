@@ -8,7 +8,7 @@ import requests
 
 from reqmgr.model.problems import Invalid
 from reqmgr.model.status import STATUSES, TRANSITIONS, route
-from reqmgr.service.core.startup import SQLITE_FILE
+from reqmgr.service.startup import SQLITE_FILE
 from support.examples import PLACEMENT, rereco, store_results, task_chain
 from support.in_process import created, updated
 from support.server import Server

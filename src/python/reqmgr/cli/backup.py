@@ -25,7 +25,7 @@ def backup(settings: Settings, file: Path, force: bool) -> None:
     """Write the whole store to FILE, such as reqmgr.jsonl.gz. The server may keep running."""
     from reqmgr.service.admin.backup import backup_items, expected_items
     from reqmgr.service.admin.backup_file import write_backup
-    from reqmgr.service.core.startup import open_service
+    from reqmgr.service.startup import open_service
 
     if file.exists() and not (force and file.is_file()):
         raise Invalid(Problem(str(file), "exists", "it exists already; --force replaces an ordinary file"))
@@ -45,7 +45,7 @@ def restore(settings: Settings, file: Path) -> None:
     """Fill an empty store, of either kind, from a backup. Do it before starting a server on that store."""
     from reqmgr.service.admin import backup
     from reqmgr.service.admin.backup_file import read_backup
-    from reqmgr.service.core.startup import open_service
+    from reqmgr.service.startup import open_service
 
     if not file.is_file():
         raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))

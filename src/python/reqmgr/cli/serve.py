@@ -55,7 +55,7 @@ def serve(settings: Settings, demo: bool) -> None:
     """Run the service."""
     from reqmgr.service.admin.demo import load_demo
     from reqmgr.service.admin.replicas import publish_writer
-    from reqmgr.service.core.startup import open_service
+    from reqmgr.service.startup import open_service
     from reqmgr.web import server
     from reqmgr.web.logs import start_logging
 

@@ -23,7 +23,18 @@ from reqmgr.store.entries import (
     receipt_entry,
     request_entry,
 )
-from reqmgr.store.interface import MAY_HAVE_WRITTEN, Change, Conflict, Document, Query, Receipt, Row, Stored
+from reqmgr.store.interface import (
+    MAY_HAVE_WRITTEN,
+    Change,
+    Conflict,
+    Deletion,
+    Document,
+    DocumentEdit,
+    Query,
+    Receipt,
+    Row,
+    Stored,
+)
 from reqmgr.store.tables import IS_RECEIPT, IS_REQUEST, Tables, json_list
 
 RECEIPT_LIFE_S = 7 * 24 * 3600
@@ -80,10 +91,19 @@ class TableStore(ABC):
         self._catch_up()
         return search.count_by_status(self._tables, query)
 
-    def commit(self, rows: Sequence[Row], receipt: Receipt | None = None) -> None:
+    def commit(
+        self,
+        rows: Sequence[Row],
+        *receipts: Receipt,
+        documents: Sequence[DocumentEdit] = (),
+        deletions: Sequence[Deletion] = (),
+    ) -> None:
         edits: list[Edit] = [(request_entry(row), row.replaces) for row in rows]
-        if receipt:
-            edits.append((receipt_entry(receipt), None))
+        edits += [(receipt_entry(receipt), None) for receipt in receipts]
+        edits += [(Entry(REQUEST + deletion.name, None), deletion.revision) for deletion in deletions]
+        for edit in documents:
+            version = None if edit.body is None else (edit.replaces or 0) + 1
+            edits.append((Entry(document_key(edit.kind, edit.key), version, body=edit.body), edit.replaces))
         if edits:
             self._store(edits)
         if time.time() > self._swept + _SWEEP_EVERY_S:
@@ -116,6 +136,17 @@ class TableStore(ABC):
     def document(self, kind: str, key: str) -> Document | None:
         self._catch_up()
         return self._document(document_key(kind, key))
+
+    def documents_with_keys(self, kind: str, keys: Sequence[str]) -> Iterator[Document]:
+        self._catch_up()
+        for start in range(0, len(keys), BATCH):
+            batch = [document_key(kind, key) for key in keys[start : start + BATCH]]
+            for row in self._with_bodies("version, body", batch):
+                yield as_document(*row)
+
+    def document_version(self, kind: str, key: str) -> int | None:
+        self._catch_up()
+        return self._tables.version(document_key(kind, key))
 
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
         self._catch_up()

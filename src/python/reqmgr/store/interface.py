@@ -44,15 +44,34 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True)
+class DocumentEdit:
+    """A document to store or delete as a part of a commit."""
+
+    kind: str
+    key: str
+    body: bytes | None  # None deletes the document.
+    replaces: int | None  # The version that was read, or None if the document must not exist yet.
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """A request to delete as a part of a commit, with the revision that was read."""
+
+    name: str
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
 class Query:
     """Requests that have, for every search key, one of the values. With no filter, all of them."""
 
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
     text: str = ""  # A part of `Summary.text`, in any letter case.
-    sort: SortKey = "created"  # Ties go by name.
+    sort: SortKey = "created"
     descending: bool = False
     offset: int = 0
     limit: int | None = None
+    ties: Literal["name", "created"] = "name"  # Equal values are put in this order, always ascending.
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +109,14 @@ class Store(Protocol):
     def count_by_status(self, query: Query) -> dict[str, int]:
         """Of all that match, whatever the query's offset and limit."""
 
-    def commit(self, rows: Sequence[Row], receipt: Receipt | None = None) -> None:
-        """Write all of it or none. `Conflict` if a row's `replaces` is out of date or the receipt's key is taken."""
+    def commit(
+        self,
+        rows: Sequence[Row],
+        *receipts: Receipt,
+        documents: Sequence[DocumentEdit] = (),
+        deletions: Sequence[Deletion] = (),
+    ) -> None:
+        """Write all of it or none. Raise `Conflict` if anything replaced is out of date or a receipt's key is taken."""
 
     def delete(self, name: str, revision: int) -> None: ...
 
@@ -105,6 +130,12 @@ class Store(Protocol):
         """
 
     def document(self, kind: str, key: str) -> Document | None: ...
+
+    def documents_with_keys(self, kind: str, keys: Sequence[str]) -> Iterator[Document]:
+        """Yield those of the documents that exist, in the order asked. This is meant for many small documents."""
+
+    def document_version(self, kind: str, key: str) -> int | None:
+        """Return a document's version without reading its body, or None if it does not exist."""
 
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
         """By kind, then key. Those of `ANY_PROCESS_KINDS` may be left out unless their kind is asked for."""

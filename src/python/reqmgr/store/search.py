@@ -13,7 +13,7 @@ def find(tables: Tables, query: Query) -> list[str]:
     matching, values = _matching(tables, query)
     # The plus keeps SQLite from walking a whole index for its order when a filter gives fewer rows.
     column = f"+{query.sort}" if query.keys else query.sort
-    order = f"ORDER BY {column} {'DESC' if query.descending else 'ASC'}, name LIMIT ? OFFSET ?"
+    order = f"ORDER BY {column} {'DESC' if query.descending else 'ASC'}, {query.ties}, name LIMIT ? OFFSET ?"
     limit = -1 if query.limit is None else query.limit
     return [name for (name,) in tables.rows(f"SELECT name {matching} {order}", *values, limit, query.offset)]
 

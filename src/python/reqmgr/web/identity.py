@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.problems import Forbidden, Invalid, Problem, Unauthenticated
 from reqmgr.service.auth.sessions import ReplicaPass, is_replica_pass, session_caller
-from reqmgr.service.auth.tokens import ROLES, AdminToken, token_for
+from reqmgr.service.auth.tokens import ROLES, token_for
 from reqmgr.service.core.context import Service
 from reqmgr.web.frontend import common_name, frontend_caller
 from reqmgr.web.signin import UNKNOWN_TOKEN, session_secret
@@ -26,7 +26,8 @@ class Identities:
         self._frontend_key = settings.frontend_key_file.read_bytes() if settings.frontend_key_file else None
         if self._frontend_key is not None and not self._frontend_key.strip():
             raise Invalid(Problem("frontend_key_file", "invalid", "the file is empty, so anyone could sign headers"))
-        service.part(AdminToken)  # Its file must be there before the first call.
+        self._replica_pass = ReplicaPass(service)
+        _ = service.admin_token  # Its file must be there before the first call.
 
     def identify(self, headers: Mapping[str, str], environ: Mapping[str, Any], required: bool = False) -> Caller | None:
         """Where a caller is `required`, bad credentials are refused with the reason. Elsewhere they count as none."""
@@ -40,7 +41,7 @@ class Identities:
     def vouch(self, caller: Caller) -> dict[str, str]:
         """The header with which a replica passes on who called it. A certificate could not be passed on."""
         said = {"login": caller.login, "dn": caller.dn, "role": caller.role.name.lower()}
-        return {RELAY_HEADER: f"{self._service.part(ReplicaPass).secret()} {urlencode(said)}"}
+        return {RELAY_HEADER: f"{self._replica_pass.secret()} {urlencode(said)}"}
 
     def _caller(self, headers: Mapping[str, str], environ: Mapping[str, Any]) -> Caller | None:
         if relayed := headers.get(RELAY_HEADER):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from reqmgr.model.problems import Problem, Unauthenticated
 from reqmgr.service.auth import sessions
-from reqmgr.service.auth.tokens import AdminToken, token_for
+from reqmgr.service.auth.tokens import token_for
 from reqmgr.service.core.context import Service
 from reqmgr.web.routing import Call, Reply
 
@@ -19,7 +19,7 @@ _OUR_PAGE = re.compile(r"/reqmgr2/[!-\[\]-~]{0,2000}")  # Printable ASCII but th
 
 def admin_link(service: Service) -> str:
     """Signs a browser in as admin, for the first hour of this process."""
-    return f"{service.settings.url}{SIGN_IN}?token={service.part(AdminToken).link_secret}"
+    return f"{service.settings.url}{SIGN_IN}?token={service.admin_token.link_secret}"
 
 
 def sign_in(call: Call, secret: str, then: str = HOME) -> Reply:

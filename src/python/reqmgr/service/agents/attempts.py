@@ -12,20 +12,11 @@ from reqmgr.model.problems import Clash, Problem, quoted
 from reqmgr.schemas.attempts import MOST_PROBLEMS, converted, read_attempts
 from reqmgr.service.agents.leases import check_report
 from reqmgr.service.core.context import Service
-from reqmgr.store.attempts.couch import CouchAttempts
 from reqmgr.store.attempts.interface import Attempts, Different
-from reqmgr.store.attempts.sqlite import SqliteAttempts
 
 
 def attempts_of(service: Service) -> Attempts:
-    return service.part(_open)
-
-
-def _open(service: Service) -> Attempts:
-    settings = service.settings
-    if settings.couch_url:
-        return CouchAttempts(settings.couch_url)
-    return SqliteAttempts(settings.data_dir / "attempts.sqlite3")
+    return service.attempts
 
 
 def report(service: Service, name: str, body: bytes, lease: str | None = None, dry_run: bool = False) -> dict[str, int]:

@@ -14,6 +14,7 @@ import orjson
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
 from reqmgr.store.interface import Document, Query
 
@@ -29,26 +30,28 @@ class Lease:
     note: str | None = None
 
 
-def stored_lease(service: Service, name: str) -> Lease | None:
-    document = service.store.document(LEASE_KIND, name)
-    return Lease(**orjson.loads(document.body)) if document else None
+def parse_lease(document: Document) -> Lease:
+    """Return the lease that a stored document holds."""
+    return Lease(**orjson.loads(document.body))
 
 
-def lease_of(service: Service, request: Request) -> Lease | None:
-    """A claim stores its lease first and the status second. Without the second, the lease counts for nothing."""
-    lease = stored_lease(service, request.record.name)
-    return lease if lease and lease.acquisition == acquisition_of(request.record) else None
+def lease_of(service: Service, request: Request, draft: Draft | None = None) -> Lease | None:
+    """Return the lease of the request's latest acquisition. With a draft, the commit depends on that lease."""
+    document = (draft or service.store).document(LEASE_KIND, request.record.name)
+    if document is None:
+        return None
+    lease = parse_lease(document)
+    return lease if lease.acquisition == acquisition_of(request.record) else None
 
 
-def store_lease(service: Service, name: str, lease: Lease) -> None:
-    """Call it under the write lock."""
-    stored = service.store.document(LEASE_KIND, name)
-    replaces = stored.version if stored else None
-    service.store.put_document(Document(LEASE_KIND, name, (replaces or 0) + 1, orjson.dumps(lease)), replaces)
+def put_lease(draft: Draft, name: str, lease: Lease) -> None:
+    """Store a request's lease with the draft's commit."""
+    draft.put(LEASE_KIND, name, orjson.dumps(lease))
 
 
-def held_lease(service: Service, request: Request, lease_id: str) -> Lease:
-    lease = lease_of(service, request)
+def held_lease(service: Service, request: Request, lease_id: str, draft: Draft | None = None) -> Lease:
+    """Return the request's lease if it has this id, and otherwise refuse the caller's lease as stale."""
+    lease = lease_of(service, request, draft)
     if lease is None or lease.id != lease_id:
         raise _stale(request, lease)
     return lease

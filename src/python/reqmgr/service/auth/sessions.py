@@ -11,7 +11,8 @@ from typing import Any
 import orjson
 
 from reqmgr.model.caller import Caller
-from reqmgr.service.auth.tokens import Token, digest_of, name_in, new_secret, token_in_force
+from reqmgr.service.auth.tokens import Token, token_in_force
+from reqmgr.service.core.admin_token import digest_of, name_in, new_secret
 from reqmgr.service.core.context import Service
 from reqmgr.store.interface import Conflict, Document
 

@@ -1,85 +1,65 @@
-"""Tokens: the admin's, kept in the data folder, and named ones, of which the store keeps only a hash."""
+"""Named tokens. The store keeps only a hash of each secret."""
 
-import hashlib
 import hmac
 import re
-import secrets
 import time
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import orjson
 
 from reqmgr.model.caller import Caller, Role
-from reqmgr.model.problems import Clash, NotFound, Problem, quoted, refuse, suggestion
+from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, quoted, refuse, suggestion
+from reqmgr.service.core.admin_token import ADMIN, NAME_FORM, digest_of, name_in, new_secret
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Write
-from reqmgr.store.interface import Conflict, Document
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Outcome, Write, transact
 
-ADMIN = "admin"
-NAME_FORM = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+__all__ = ["NAME_FORM", "ROLES", "Token", "create_token", "list_tokens", "revoke_token", "token_for", "token_in_force"]
+
 ROLES = {role.name.lower(): role for role in Role}
-LINK_LIFE_S = 3600
 
 _KIND = "token"
-_SECRET = re.compile(rf"reqmgr_({NAME_FORM})_[0-9a-f]{{48}}")
+_FIELDS = ("name", "role")
 
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """A token that is in force."""
+
     name: str
     role: Role
     digest: str
 
     @property
     def caller(self) -> Caller:
+        """Return the caller that the token's holder acts as."""
         return Caller(self.name, f"/CN={self.name}", self.role)
 
 
-class AdminToken:
-    """This process's own way in, which needs no store."""
+class TokenRow(TypedDict):
+    """A token as an admin sees it."""
 
-    def __init__(self, service: Service) -> None:
-        self.secret = _read_or_make(service.settings.data_dir / "admin-token")
-        self.token = Token(ADMIN, Role.ADMIN, digest_of(self.secret))
-        # What is printed at start ends up in logs, so it is a stand-in that expires.
-        self.link_secret = new_secret(ADMIN)
-        self._link_digest, self._link_expires = digest_of(self.link_secret), time.time() + LINK_LIFE_S
-
-    def accepts(self, digest: str) -> bool:
-        is_link = hmac.compare_digest(digest, self._link_digest) and time.time() < self._link_expires
-        return is_link or hmac.compare_digest(digest, self.token.digest)
-
-
-def new_secret(name: str) -> str:
-    """It carries its holder's name, so that checking it takes one read by key."""
-    return f"reqmgr_{name}_{secrets.token_hex(24)}"
-
-
-def name_in(secret: str) -> str | None:
-    match = _SECRET.fullmatch(secret)
-    return match[1] if match else None
-
-
-def digest_of(secret: str) -> str:
-    """192 random bits cannot be guessed, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode()).hexdigest()
+    name: str
+    role: str
+    created: int
+    created_by: str
+    token: NotRequired[str | None]  # Only the first reply to the call that creates a token has its secret.
 
 
 def token_for(service: Service, secret: str) -> Token | None:
-    admin, digest = service.part(AdminToken), digest_of(secret)
-    if admin.accepts(digest):
-        return admin.token
+    """Return the token that a secret belongs to, or None if it belongs to none that is in force."""
+    digest = digest_of(secret)
+    if service.admin_token.accepts(digest):
+        return Token(ADMIN, Role.ADMIN, service.admin_token.digest)
     name = name_in(secret)
     return token_in_force(service, name, digest) if name else None
 
 
 def token_in_force(service: Service, name: str, digest: str) -> Token | None:
-    """Never cached: a revocation counts from the next call, in every process."""
+    """Return the named token if it has this digest. Nothing is cached, so a revocation counts from the next call."""
     if name == ADMIN:
-        token = service.part(AdminToken).token
+        token = Token(ADMIN, Role.ADMIN, service.admin_token.digest)
     elif document := service.store.document(_KIND, name):
         stored = orjson.loads(document.body)
         token = Token(name, ROLES[stored["role"]], stored["sha256"])
@@ -88,70 +68,70 @@ def token_in_force(service: Service, name: str, digest: str) -> Token | None:
     return token if hmac.compare_digest(token.digest, digest) else None
 
 
-def create_token(service: Service, write: Write, said: dict[str, Any]) -> dict[str, Any]:
-    """The only reply that ever holds the secret."""
+def create_token(service: Service, write: Write, body: dict[str, Any]) -> TokenRow:
+    """Create a token, and return it with its secret. A dry run or a repeated call has None for the secret."""
     write.caller.require(Role.ADMIN, "creating a token")
-    name, role = _name_and_role(said)
-    taken = Clash(Problem("name", "taken", f"there is already a token named {name}; revoke it first"))
-    if service.store.document(_KIND, name):
-        raise taken
-    listed = {"name": name, "role": role, "created": int(time.time()), "created_by": write.caller.login}
-    if write.dry_run:
-        return listed | {"token": None}
-    secret = new_secret(name)
-    try:
-        service.store.put_document(Document(_KIND, name, 1, orjson.dumps(listed | {"sha256": digest_of(secret)})), None)
-    except Conflict:
-        raise taken from None
-    return listed | {"token": secret}
+    name, role = _read_name_and_role(body)
+
+    def decide() -> Outcome:
+        draft = Draft(service)
+        if draft.document(_KIND, name):
+            raise Clash(Problem("name", "taken", f"there is already a token named {name}; revoke it first"))
+        row = TokenRow(name=name, role=role, created=int(time.time()), created_by=write.caller.login)
+        secret = new_secret(name)
+        draft.put(_KIND, name, orjson.dumps({**row, "sha256": digest_of(secret)}))
+        shown = {**row, "token": None if write.dry_run else secret}
+        return Outcome([shown], draft=draft, result_if_repeated=[{**row, "token": None}])
+
+    created: TokenRow = transact(service, write, decide)["result"][0]
+    return created
 
 
-def list_tokens(service: Service, caller: Caller) -> list[dict[str, Any]]:
+def list_tokens(service: Service, caller: Caller) -> list[TokenRow]:
+    """Return the named tokens, without their secrets or hashes."""
     caller.require(Role.ADMIN, "listing tokens")
-    stored = (orjson.loads(document.body) for document in service.store.documents(_KIND))
-    return [{key: value for key, value in each.items() if key != "sha256"} for each in stored]
+    rows = []
+    for document in service.store.documents(_KIND):
+        stored = orjson.loads(document.body)
+        del stored["sha256"]
+        rows.append(stored)
+    return rows
 
 
 def revoke_token(service: Service, write: Write, name: str) -> None:
+    """Delete a named token, which also ends the browser sessions that it opened."""
     write.caller.require(Role.ADMIN, "revoking a token")
     if name == ADMIN:
-        refuse([Problem("name", "reserved", "to replace the admin token, delete the file admin-token and restart")])
-    document = service.store.document(_KIND, name) if re.fullmatch(NAME_FORM, name) else None
-    if document is None:
-        nearest = suggestion(name, (each.key for each in service.store.documents(_KIND)))
-        raise NotFound(Problem("name", "not-found", f"there is no token named {quoted(name)}{nearest}"))
-    if not write.dry_run:
-        with suppress(Conflict):  # Tokens are never edited, so someone else has just revoked it.
-            service.store.delete_document(_KIND, name, document.version)
+        message = "to replace the admin token, delete the file admin-token and restart"
+        raise Invalid(Problem("name", "reserved", message))
+
+    def decide() -> Outcome:
+        draft = Draft(service)
+        if not (re.fullmatch(NAME_FORM, name) and draft.document(_KIND, name)):
+            nearest = suggestion(name, (document.key for document in service.store.documents(_KIND)))
+            raise NotFound(Problem("name", "not-found", f"there is no token named {quoted(name)}{nearest}"))
+        draft.delete(_KIND, name)
+        return Outcome([{name: "OK"}], draft=draft)
+
+    transact(service, write, decide)
 
 
-def _name_and_role(said: dict[str, Any]) -> tuple[str, str]:
-    known = ("name", "role")
-    unknown = [key[:100] for key in said if key not in known][:20]
-    problems = [Problem(key, "unknown", f"not a field of a token{suggestion(key, known)}") for key in unknown]
-    name, role = (value.strip() if isinstance(value := said.get(key), str) else "" for key in known)
+def _read_name_and_role(body: dict[str, Any]) -> tuple[str, str]:
+    unknown = [key[:100] for key in body if key not in _FIELDS][:20]
+    problems = [Problem(key, "unknown", f"not a field of a token{suggestion(key, _FIELDS)}") for key in unknown]
+    name = _stripped(body.get("name"))
+    role = _stripped(body.get("role")).lower()
     if not re.fullmatch(NAME_FORM, name):
         expected = "up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"
-        problems.append(Problem("name", "invalid", f"expected {expected}, got {quoted(said.get('name'))}"))
+        problems.append(Problem("name", "invalid", f"expected {expected}, got {quoted(body.get('name'))}"))
     elif name.lower() == ADMIN:
         problems.append(Problem("name", "reserved", "admin is the name of the token in the data folder"))
-    if role.lower() not in ROLES:
-        message = f"expected one of {', '.join(ROLES)}, got {quoted(said.get('role'))}"
+    if role not in ROLES:
+        message = f"expected one of {', '.join(ROLES)}, got {quoted(body.get('role'))}"
         problems.append(Problem("role", "invalid", message))
     refuse(problems)
-    return name, role.lower()
+    return name, role
 
 
-def _read_or_make(path: Path) -> str:
-    if not path.exists():
-        path.touch(mode=0o600)
-    if path.stat().st_mode & 0o077:
-        with suppress(OSError):  # A secret mounted read-only is its provider's to protect.
-            path.chmod(0o600)
-    secret = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-    if not re.fullmatch("[!-~]*", secret):
-        refuse([Problem(str(path), "invalid", "expected one word of ASCII; delete the file to get a new token")])
-    if not secret:
-        secret = new_secret(ADMIN)
-        path.write_text(secret + "\n")
-    return secret
+def _stripped(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""

@@ -11,8 +11,8 @@ from reqmgr.model.problems import Problem, suggestion
 from reqmgr.model.record import Layer
 from reqmgr.model.setting import Setting
 from reqmgr.model.spec import Spec
-from reqmgr.service.catalogues.dbs import Dbs, Question
 from reqmgr.service.core.context import Service
+from reqmgr.service.external.dbs import Question
 
 _STORAGE_SUFFIX = re.compile(r"_(Disk|Tape|MSS|Buffer|Export)$")
 _DBS_INSTANCE = re.compile(r"/dbs/[^/]+/([^/]+)/DBS")
@@ -47,7 +47,7 @@ def _dataset_problems(service: Service, spec: Spec, layer: Layer) -> Iterator[Pr
     datasets = _new_names(spec, layer, "InputDataset", "MCPileup", "DataPileup")
     children = _new_children(spec, layer)
     questions = [Question("datasets", dataset) for _, dataset in datasets]
-    denied = service.part(Dbs).denied(questions + [Question("datasetparents", dataset) for _, dataset in children])
+    denied = service.dbs.denied(questions + [Question("datasetparents", dataset) for _, dataset in children])
     for field, dataset in datasets:
         if ("datasets", dataset) in denied:
             yield Problem(field, "not-found", f"DBS has no dataset {dataset}")

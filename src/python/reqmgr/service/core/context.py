@@ -1,12 +1,11 @@
 """What every use case works with: the store, the settings, and requests compiled lately."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any, TypeVar, cast
-
-from cachetools import LRUCache
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from reqmgr.compiler.compile import fold, spec_of
 from reqmgr.compiler.resolve import Resolver
@@ -14,16 +13,25 @@ from reqmgr.formats.record_json import load_record
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
+from reqmgr.service.core.admin_token import AdminToken
+from reqmgr.service.core.cache import SizedCache
+from reqmgr.service.core.change_feed import ChangeFeed
+from reqmgr.service.external.dbs import Dbs
 from reqmgr.settings import Settings
+from reqmgr.store.attempts.interface import Attempts
 from reqmgr.store.interface import Store
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from reqmgr.service.core.writes import CommitHook
 
-_RECENT_BYTES = 24 * 2**20
+_COMPILED_BYTES = 24 * 2**20
+_RENDERED_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A record together with the spec that it compiles to."""
+
     record: Record
     spec: Spec
     resolver: Resolver = field(compare=False, repr=False)
@@ -34,38 +42,45 @@ class Request:
         return cls(record, spec_of(record, resolver), resolver)
 
 
-@dataclass
 class Service:
-    store: Store
-    settings: Settings
-    # Held from the last check to the commit, so that rules across requests hold. Only one process writes requests.
-    write_lock: threading.RLock = field(default_factory=threading.RLock)
-    # Notified after every commit, and when the server stops.
-    written: threading.Condition = field(default_factory=threading.Condition)
-    stopping: threading.Event = field(default_factory=threading.Event)
-    _recent: LRUCache[str, tuple[Request, int]] = field(default_factory=lambda: LRUCache(_RECENT_BYTES, itemgetter(1)))
-    _recent_lock: threading.Lock = field(default_factory=threading.Lock)
-    _parts: dict[Callable[["Service"], Any], Any] = field(default_factory=dict)
-    _parts_lock: threading.RLock = field(default_factory=threading.RLock)
+    """The stores, the settings, and whatever else lives as long as the process. `service/startup.py` makes it."""
 
-    def part(self, make: Callable[["Service"], T]) -> T:
-        """State that one use case keeps for the life of the service, made on first use and closed with it."""
-        if make not in self._parts:
-            with self._parts_lock:
-                if make not in self._parts:
-                    self._parts[make] = make(self)
-        return cast(T, self._parts[make])
+    def __init__(
+        self, settings: Settings, store: Store, attempts: Attempts, commit_hooks: Sequence["CommitHook"] = ()
+    ) -> None:
+        self.settings = settings
+        self.store = store
+        self.attempts = attempts
+        self.commit_hooks = list(commit_hooks)
+        self.started = time.time()
+        # This is held from the last check to the commit, so that rules across requests hold.
+        self.write_lock = threading.RLock()
+        # This is notified after every commit, and when the server stops.
+        self.written = threading.Condition()
+        self.stopping = threading.Event()
+        self.change_feed = ChangeFeed(store, self.written, self.stopping)
+        self.dbs = Dbs(settings)
+        # These are specs and pickles as they are sent, by format, request name and ETag.
+        self.rendered: SizedCache[tuple[str, str, str], bytes] = SizedCache(_RENDERED_BYTES)
+        self._compiled: SizedCache[str, Request] = SizedCache(_COMPILED_BYTES)
+
+    @cached_property
+    def admin_token(self) -> AdminToken:
+        """Return the admin's token. Its file is created on first use, so a backup leaves none behind."""
+        return AdminToken(self.settings.data_dir)
 
     def close(self) -> None:
-        for part in (*reversed(self._parts.values()), self.store):
-            if hasattr(part, "close"):
-                part.close()
+        """Stop the service's threads, and close its stores."""
+        self.change_feed.close()
+        self.dbs.close()
+        self.attempts.close()
+        self.store.close()
 
     def find(self, name: str) -> Request | None:
-        with self._recent_lock:
-            held = self._recent.get(name)
-        if held and held[0].record.revision == self.store.revision(name):
-            return held[0]
+        """Return the request as it is stored now, or None if there is none of that name."""
+        cached = self._compiled.get(name)
+        if cached and cached.record.revision == self.store.revision(name):
+            return cached
         stored = self.store.record(name)
         if stored is None:
             return None
@@ -74,13 +89,13 @@ class Service:
         return request
 
     def load(self, name: str) -> Request:
+        """Return the request as it is stored now, or raise `NotFound`."""
         request = self.find(name)
         if request is None:
             raise NotFound(Problem("RequestName", "not-found", f"there is no request named {quoted(name)}"))
         return request
 
     def remember(self, request: Request, record_bytes: int) -> None:
-        size = 10 * record_bytes + 2000 * len(request.resolver.shape.nodes)  # About what it takes in memory.
-        if size <= self._recent.maxsize:
-            with self._recent_lock:
-                self._recent[request.record.name] = request, size
+        """Keep a stored request compiled, so that the next call on it need not compile it again."""
+        size_in_memory = 10 * record_bytes + 2000 * len(request.resolver.shape.nodes)
+        self._compiled.put(request.record.name, request, size_in_memory)

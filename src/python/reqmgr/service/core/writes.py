@@ -1,12 +1,12 @@
-"""The one way that requests are written: decide from what was read, check, then store all of it or none."""
+"""The one way that anything is written: decide from what was read, check, then store all of it or none."""
 
 import hashlib
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import orjson
 
@@ -16,13 +16,15 @@ from reqmgr.formats.record_json import dump_record
 from reqmgr.formats.search import search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
-from reqmgr.model.problems import Clash, Invalid, Problem, Stale, Unavailable
+from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unavailable
 from reqmgr.model.record import Layer, LayerKind
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import check_claims
 from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
 
 _TRIES = 8
+_QUICK_DECISION_S = 0.25  # A write that takes longer than this to decide never does so under the write lock.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class Write:
     if_match: int | None = None
     idempotency_key: str | None = None
     fingerprint: str = ""  # Of the call, to notice a key that is used for two different ones.
+    exact: bool = False  # Refuse a value that would have to be adjusted, in place of adjusting it.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
         return Layer(uuid.uuid4().hex, kind, request, self.caller.login, self.caller.dn, time.time(), **content)
@@ -67,18 +70,54 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What a use case has decided: what to store, and what to reply."""
+
     result: list[Any]
-    plans: Sequence[Plan]
-    beside: dict[str, Any] = field(default_factory=dict)  # More members of the reply.
+    plans: Sequence[Plan] = ()
+    beside: dict[str, Any] = field(default_factory=dict)  # These are further members of the reply.
     about_many: bool = False  # Name the request in each warning and change, even if there is only one.
+    draft: Draft | None = None  # This has the documents to store, and whatever else the decision rests on.
+    warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.
+    result_if_repeated: list[Any] | None = None  # A receipt keeps this in place of a result that holds a secret.
 
 
-def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> dict[str, Any]:
-    """Carry out a write and give its reply. `decide` runs again if what it read has changed."""
+# A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
+# the write lock, in dry runs too, and again when the write is decided again. So it changes nothing but the draft.
+CommitHook = Callable[[Draft, Sequence[Plan]], None]
+
+
+class WarningRow(TypedDict):
+    """A warning as a reply has it. It names its request if the write was about several."""
+
+    request: NotRequired[str]
+    field: str
+    code: str
+    message: str
+
+
+class WriteReply(TypedDict):
+    """The reply to a write. The rows of `result` differ from call to call."""
+
+    result: list[Any]
+    warnings: list[WarningRow]
+    changes: list[dict[str, Any]]
+    jobs: NotRequired[list[Any]]  # A write on one request says what each task's jobs will ask for.
+    moved: NotRequired[list[Any]]  # A cascade says which requests it moved and which it skipped.
+    skipped: NotRequired[list[Any]]
+    declined: NotRequired[list[Any]]  # A recovery says which tasks it would not resubmit.
+
+
+def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> WriteReply:
+    """Carry out a write, or rehearse it in a dry run, and return its reply.
+
+    `decide` must store nothing itself. It runs again if what it read has changed before the commit.
+    """
+    started = time.thread_time()
     with suppress(Conflict):
         return _attempt(service, write, decide)
-    # Having lost one race, queue instead of racing again.
-    with service.write_lock:
+    # Having lost one race, a quick write queues so that it cannot lose again. A slow one would hold up all the others.
+    is_quick = time.thread_time() - started < _QUICK_DECISION_S
+    with service.write_lock if is_quick and not write.dry_run else nullcontext():
         for _ in range(_TRIES):
             with suppress(Conflict):
                 return _attempt(service, write, decide)
@@ -105,34 +144,47 @@ def row_of(request: Request, replaces: int | None) -> Row:
     return Row(summarise(record, spec, keys), dump_record(record), document, keys, replaces)
 
 
-def _attempt(service: Service, write: Write, decide: Callable[[], Outcome]) -> dict[str, Any]:
+def _attempt(service: Service, write: Write, decide: Callable[[], Outcome]) -> WriteReply:
     if not write.idempotency_key or write.dry_run:
         return _carry_out(service, write, decide(), None)
     key = hashlib.sha256(f"{write.caller.dn}\n{write.idempotency_key}".encode()).hexdigest()
-    if (receipt := service.store.receipt(key)) is None:
+    receipt = service.store.receipt(key)
+    if receipt is None:
         try:
             return _carry_out(service, write, decide(), key)
-        except (Invalid, Clash, Stale):
-            # What stands in the way may be this very call, sent twice and first.
+        except (Invalid, Clash, Stale, NotFound):
+            # What stands in the way may be this very call, sent twice and stored first.
             with service.write_lock:
-                if (receipt := service.store.receipt(key)) is None:
-                    raise
+                receipt = service.store.receipt(key)
+            if receipt is None:
+                raise
     if receipt.fingerprint != write.fingerprint:
         raise Clash(Problem("Idempotency-Key", "reused", "this key was already used for a different call"))
-    first_reply: dict[str, Any] = orjson.loads(receipt.reply)
-    return first_reply
+    return cast(WriteReply, orjson.loads(receipt.reply))
 
 
-def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: str | None) -> dict[str, Any]:
+def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: str | None) -> WriteReply:
     plans = [plan for plan in outcome.plans if plan.after is not plan.stored]
+    draft = outcome.draft or Draft(service)
+    _depend_on_requests_read(draft, outcome.plans)
+    if plans:
+        for hook in service.commit_hooks:
+            hook(draft, plans)
     reply = _reply(outcome)
+    ownership_changes = [(plan.stored, plan.after) for plan in plans]
+    if write.dry_run:
+        check_claims(service.store, ownership_changes)
+        return reply
+
     rows = [row_of(plan.after, plan.stored.record.revision if plan.stored else None) for plan in plans]
-    receipt = Receipt(receipt_key, write.fingerprint, orjson.dumps(reply)) if receipt_key else None
+    receipts = [_receipt(receipt_key, write, outcome, reply)] if receipt_key else []
+    if not (rows or receipts or draft.edits or draft.deletions):
+        return reply
     with service.write_lock:
-        check_claims(service.store, [(plan.stored, plan.after) for plan in plans])
-        if write.dry_run or not (rows or receipt):
-            return reply
-        service.store.commit(rows, receipt)
+        if not draft.is_current():
+            raise Conflict
+        check_claims(service.store, ownership_changes)
+        service.store.commit(rows, *receipts, documents=draft.edits, deletions=draft.deletions)
         for plan, row in zip(plans, rows, strict=True):
             service.remember(plan.after, len(row.record))
     with service.written:
@@ -140,17 +192,38 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     return reply
 
 
-def _reply(outcome: Outcome) -> dict[str, Any]:
-    warnings: list[dict[str, Any]] = []
-    changed: list[dict[str, Any]] = []
+def _depend_on_requests_read(draft: Draft, plans: Sequence[Plan]) -> None:
+    """Make the commit depend on each planned request as it was read, and on a new request's parent or source."""
+    planned = {plan.name for plan in plans}
+    for plan in plans:
+        if plan.stored:
+            draft.depend_on(plan.stored)
+        elif plan.origin and plan.origin.record.name not in planned:
+            draft.depend_on(plan.origin)
+
+
+def _receipt(key: str, write: Write, outcome: Outcome, reply: WriteReply) -> Receipt:
+    kept = reply.copy()
+    if outcome.result_if_repeated is not None:
+        kept["result"] = outcome.result_if_repeated
+    return Receipt(key, write.fingerprint, orjson.dumps(kept))
+
+
+def _reply(outcome: Outcome) -> WriteReply:
+    reply = WriteReply(result=outcome.result, warnings=[_warning_row(each) for each in outcome.warnings], changes=[])
+    about_many = outcome.about_many or len(outcome.plans) > 1
     for plan in outcome.plans:
-        about = {"request": plan.name} if outcome.about_many or len(outcome.plans) > 1 else {}
+        about = {"request": plan.name} if about_many else {}
+        for warning in plan.warnings:
+            reply["warnings"].append(cast(WarningRow, about | _warning_row(warning)))
         before = plan.stored or plan.origin
-        warnings += ({**about, "field": w.field, "code": w.code, "message": w.message} for w in plan.warnings)
-        changed += (
-            {**about, **change._asdict()} for change in changes(before.spec if before else None, plan.after.spec)
-        )
-    reply = {"result": outcome.result, "warnings": warnings, "changes": changed, **outcome.beside}
-    if len(outcome.plans) == 1 and not outcome.about_many:
+        for change in changes(before.spec if before else None, plan.after.spec):
+            reply["changes"].append(about | change._asdict())
+    reply.update(cast(WriteReply, outcome.beside))
+    if outcome.plans and not about_many:
         reply["jobs"] = list(job_rows(outcome.plans[0].after.spec))
     return reply
+
+
+def _warning_row(warning: Problem) -> WarningRow:
+    return WarningRow(field=warning.field, code=warning.code, message=warning.message)

@@ -12,9 +12,10 @@ from reqmgr.model.names import Form
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, quoted, refuse
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.documents.campaigns import CAMPAIGNS, checked_campaign
-from reqmgr.store.interface import Document
+from reqmgr.store.interface import Document, Store
 
 # Each kind, and the ConfigType that ReqMgr2 marks its documents with.
 KINDS = {
@@ -44,7 +45,7 @@ _UNIFIED = Draft202012Validator(
 
 def read(service: Service, kind: str, name: str | None) -> tuple[dict[str, Any], int]:
     """The document and its version."""
-    stored = _existing(service, kind, name)
+    stored = _existing(service.store, kind, name)
     return _shown(stored), stored.version
 
 
@@ -52,32 +53,33 @@ def read_all(service: Service, kind: str) -> Iterator[dict[str, Any]]:
     return ({"_id": _id_of(stored), **_shown(stored)} for stored in service.store.documents(kind))
 
 
-def save(service: Service, write: Write, kind: str, name: str | None, body: Any, *, replace: bool) -> dict[str, Any]:
+def save(service: Service, write: Write, kind: str, name: str | None, body: Any, *, replace: bool) -> WriteReply:
+    """Store a document. One that exists is refused unless `replace` is set."""
     write.caller.require(Role.OPS, f"writing a {kind} document")
-    key, content = _key(name), orjson.dumps(_checked(kind, body))
+    key = _key(name)
+    content = orjson.dumps(_checked(kind, body))
 
     def decide() -> Outcome:
-        stored = service.store.document(kind, key)
+        draft = Draft(service)
+        stored = draft.document(kind, key)
         if stored and not replace:
             raise Clash(Problem("", "exists", f"{_id_of(stored)} exists already; replace it with PUT"))
         _check_version(write, stored)
-        document = Document(kind, key, stored.version + 1 if stored else 1, content)
-        if not write.dry_run:
-            service.store.put_document(document, stored.version if stored else None)
-        return _done(document)
+        return _outcome(draft, draft.put(kind, key, content))
 
     return transact(service, write, decide)
 
 
-def delete(service: Service, write: Write, kind: str, name: str | None) -> dict[str, Any]:
+def delete(service: Service, write: Write, kind: str, name: str | None) -> WriteReply:
+    """Delete a document."""
     write.caller.require(Role.OPS, f"deleting a {kind} document")
 
     def decide() -> Outcome:
-        stored = _existing(service, kind, name)
+        draft = Draft(service)
+        stored = _existing(draft, kind, name)
         _check_version(write, stored)
-        if not write.dry_run:
-            service.store.delete_document(kind, stored.key, stored.version)
-        return _done(stored)
+        draft.delete(kind, stored.key)
+        return _outcome(draft, stored)
 
     return transact(service, write, decide)
 
@@ -102,8 +104,8 @@ def _key(name: str | None) -> str:
     return name
 
 
-def _existing(service: Service, kind: str, name: str | None) -> Document:
-    if stored := service.store.document(kind, _key(name)):
+def _existing(source: Store | Draft, kind: str, name: str | None) -> Document:
+    if stored := source.document(kind, _key(name)):
         return stored
     which = f"named {quoted(name)}" if name else f"without a name; {kind}/ALL_DOCS lists those that have one"
     raise NotFound(Problem("", "not-found", f"there is no {kind} document {which}"))
@@ -122,5 +124,6 @@ def _id_of(document: Document) -> str:
     return KINDS[document.kind] if document.key == _UNNAMED else f"{KINDS[document.kind]}_{document.key}"
 
 
-def _done(document: Document) -> Outcome:
-    return Outcome([{"ok": True, "id": _id_of(document), "rev": couch_revision(document.version, document.body)}], ())
+def _outcome(draft: Draft, document: Document) -> Outcome:
+    row = {"ok": True, "id": _id_of(document), "rev": couch_revision(document.version, document.body)}
+    return Outcome([row], draft=draft)

@@ -5,8 +5,7 @@ import binascii
 import hashlib
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import orjson
 
@@ -16,12 +15,22 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, quoted, suggestion
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Write
-from reqmgr.store.interface import Conflict, Document
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Outcome, Write, transact
 
 CONFIGS = "config"
 _ATTACHMENTS = "config-attachment"
-_CONFLICT = "Document update conflict."
+CONFLICT_REASON = "Document update conflict."
+
+
+class SavedRow(TypedDict):
+    """What CouchDB answers for one document of a write: `ok` and `rev`, or else `error` and `reason`."""
+
+    ok: NotRequired[bool]
+    id: str
+    rev: NotRequired[str]
+    error: NotRequired[str]
+    reason: NotRequired[str]
 
 
 class Attachment(NamedTuple):
@@ -33,29 +42,38 @@ class Attachment(NamedTuple):
         return base64.b64encode(hashlib.md5(self.content, usedforsecurity=False).digest()).decode()
 
 
-def save_configs(service: Service, write: Write, documents: Any) -> list[dict[str, Any]]:
-    """As CouchDB's `_bulk_docs`: a row for each document, and a conflict in one does not stop the others."""
+def save_configs(service: Service, write: Write, documents: Any) -> list[SavedRow]:
+    """Save documents as CouchDB's `_bulk_docs` does: each gets a row, and one conflict does not stop the others."""
     if not isinstance(documents, list):
         raise Invalid(Problem("docs", "invalid", "expected a list of JSON objects"))
     checked = [_checked(document, f"docs[{position}]") for position, document in enumerate(documents)]
-    rows = []
-    for document, attachments in checked:
-        try:
-            rows.append(_save(service, write, document, attachments))
-        except Clash:
-            rows.append({"id": document["_id"], "error": "conflict", "reason": _CONFLICT})
-    return rows
+
+    def decide() -> Outcome:
+        draft = Draft(service)
+        rows = []
+        for document, attachments in checked:
+            try:
+                rows.append(_put_config(draft, write, document, attachments))
+            except Clash:
+                rows.append(SavedRow(id=document["_id"], error="conflict", reason=CONFLICT_REASON))
+        return Outcome(rows, draft=draft)
+
+    return transact(service, write, decide)["result"]
 
 
-def save_config(service: Service, write: Write, document: Any) -> dict[str, Any]:
-    return _save(service, write, *_checked(document, "document"))
+def save_config(service: Service, write: Write, document: Any) -> SavedRow:
+    """Save one document. It is refused unless its `_rev` is the stored one."""
+    checked, attachments = _checked(document, "document")
+    return _save_one(service, write, lambda: checked, attachments)
 
 
-def attach(
-    service: Service, write: Write, config_id: str, revision: str, name: str, attachment: Attachment
-) -> dict[str, Any]:
-    document = orjson.loads(config_document(service, config_id))
-    return _save(service, write, {**document, "_rev": revision}, {_identifier(name, "name"): attachment})
+def attach(service: Service, write: Write, config_id: str, revision: str, name: str, file: Attachment) -> SavedRow:
+    """Attach a file to a configuration that is at the given revision."""
+
+    def document() -> dict[str, Any]:
+        return {**orjson.loads(config_document(service, config_id)), "_rev": revision}
+
+    return _save_one(service, write, document, {_identifier(name, "name"): file})
 
 
 def config_document(service: Service, config_id: str) -> bytes:
@@ -130,44 +148,48 @@ def _identifier(value: Any, field: str) -> str:
     raise Invalid(Problem(field, "invalid", f"expected {names.IDENTIFIER.expected}, got {quoted(value)}"))
 
 
-def _save(service: Service, write: Write, document: dict[str, Any], new: Mapping[str, Attachment]) -> dict[str, Any]:
+def _save_one(
+    service: Service, write: Write, document: Callable[[], dict[str, Any]], attachments: Mapping[str, Attachment]
+) -> SavedRow:
+    def decide() -> Outcome:
+        draft = Draft(service)
+        return Outcome([_put_config(draft, write, document(), attachments)], draft=draft)
+
+    row: SavedRow = transact(service, write, decide)["result"][0]
+    return row
+
+
+def _put_config(draft: Draft, write: Write, sent: dict[str, Any], attachments: Mapping[str, Attachment]) -> SavedRow:
+    """Add a configuration and its new attachments to the draft, or their deletion if it is marked `_deleted`."""
     write.caller.require(Role.PPD, "uploading a configuration")
-    config_id, conflict = document["_id"], Clash(Problem("_rev", "conflict", _CONFLICT))
-    stored = service.store.document(CONFIGS, config_id)
+    config_id = sent["_id"]
+    stored = draft.document(CONFIGS, config_id)
     before = orjson.loads(stored.body) if stored else {}
-    if document.get("_rev") != before.get("_rev") or (document.get("_deleted") and not stored):
-        raise conflict
+    if sent.get("_rev") != before.get("_rev") or (sent.get("_deleted") and not stored):
+        raise Clash(Problem("_rev", "conflict", CONFLICT_REASON))
+
     version = stored.version + 1 if stored else 1
-    after = {key: value for key, value in document.items() if key != "_attachments"}
-    kept = {
-        name: stub for name, stub in before.get("_attachments", {}).items() if name in document.get("_attachments", ())
+    # As in CouchDB, an attachment stays only if the new revision still names it.
+    stubs = {
+        name: stub for name, stub in before.get("_attachments", {}).items() if name in sent.get("_attachments", ())
     }
-    if stubs := kept | {name: _stub(attachment, version) for name, attachment in new.items()}:
+    for name, attachment in attachments.items():
+        stubs[name] = _stub(attachment, version)
+    after = {key: value for key, value in sent.items() if key != "_attachments"}
+    if stubs:
         after["_attachments"] = stubs
     after["_rev"] = couch_revision(version, orjson.dumps(after))
-    try:
-        if not write.dry_run:
-            _store(service, stored, after, new)
-    except Conflict:
-        raise conflict from None
-    return {"ok": True, "id": config_id, "rev": after["_rev"]}
 
-
-def _store(service: Service, stored: Document | None, document: dict[str, Any], new: Mapping[str, Attachment]) -> None:
-    """Attachments go first and are kept by content, so a crash or a lost race leaves the document as it was."""
-    store, config_id = service.store, document["_id"]
-    if stored and document.get("_deleted"):
-        store.delete_document(CONFIGS, config_id, stored.version)
-        for each in list(store.documents(_ATTACHMENTS, f"{config_id}/")):
-            store.delete_document(_ATTACHMENTS, each.key, each.version)
-        return
-    for name, attachment in new.items():
-        key = _attachment_key(config_id, document["_attachments"][name])
-        body = orjson.dumps({"data": base64.b64encode(attachment.content).decode()})
-        with suppress(Conflict):
-            store.put_document(Document(_ATTACHMENTS, key, 1, body), None)
-    version = stored.version if stored else None
-    store.put_document(Document(CONFIGS, config_id, (version or 0) + 1, orjson.dumps(document)), version)
+    if sent.get("_deleted"):
+        draft.delete(CONFIGS, config_id)
+        for file in draft.service.store.documents(_ATTACHMENTS, f"{config_id}/"):
+            draft.delete(_ATTACHMENTS, file.key)
+    else:
+        draft.put(CONFIGS, config_id, orjson.dumps(after))
+        for name, attachment in attachments.items():
+            body = orjson.dumps({"data": base64.b64encode(attachment.content).decode()})
+            draft.put(_ATTACHMENTS, _attachment_key(config_id, stubs[name]), body)
+    return SavedRow(ok=True, id=config_id, rev=after["_rev"])
 
 
 def _stub(attachment: Attachment, version: int) -> dict[str, Any]:

@@ -5,7 +5,6 @@ A document's id starts with its collection's name, so that one request's documen
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,21 +14,30 @@ from reqmgr.model.problems import Invalid, Problem, quoted, refuse
 from reqmgr.recovery import acdc
 from reqmgr.schemas.attempts import MOST_PROBLEMS, converted
 from reqmgr.service.core.context import Service
-from reqmgr.store.interface import Conflict, Document
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Outcome, Write, transact
 
 KIND = "acdc"
 Row = dict[str, Any]
 
 
-def save(service: Service, documents: Any, dry_run: bool = False) -> list[Row]:
+def save(service: Service, write: Write, documents: Any) -> list[Row]:
     """As CouchDB's _bulk_docs: new documents and deletions, with a row for each. One bad document refuses all."""
     if not isinstance(documents, list):
         raise Invalid(Problem("docs", "invalid", f"expected a list of documents, got {quoted(documents)}"))
     refuse(_problems(documents))
-    return [
-        remove(service, each["_id"], each.get("_rev"), dry_run) if _is_deletion(each) else _add(service, each, dry_run)
-        for each in documents
-    ]
+
+    def decide() -> Outcome:
+        draft = Draft(service)
+        rows = []
+        for sent in documents:
+            if _is_deletion(sent):
+                rows.append(_remove(draft, sent["_id"], sent.get("_rev")))
+            else:
+                rows.append(_add(draft, sent))
+        return Outcome(rows, draft=draft)
+
+    return transact(service, write, decide)["result"]
 
 
 def _is_deletion(document: Any) -> bool:
@@ -49,7 +57,7 @@ def _problems(documents: list[Any]) -> list[Problem]:
     return problems
 
 
-def _add(service: Service, sent: dict[str, Any], dry_run: bool) -> Row:
+def _add(draft: Draft, sent: dict[str, Any]) -> Row:
     """Its id comes from what it says, so a document that is sent twice is kept once."""
     content = {key: value for key, value in sent.items() if not key.startswith("_")}
     # Numbers may have come as text, which WMCore could not add up.
@@ -57,22 +65,23 @@ def _add(service: Service, sent: dict[str, Any], dry_run: bool) -> Row:
     content |= read | {"files": {name: file | read["files"][name] for name, file in sent["files"].items()}}
     digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     key, revision = f"{content['collection_name']}:{digest}", f"1-{digest}"
-    if not dry_run:
-        with suppress(Conflict):
-            body = orjson.dumps({"_id": key, "_rev": revision, **content})
-            service.store.put_document(Document(KIND, key, 1, body), None)
+    if draft.document(KIND, key) is None:
+        draft.put(KIND, key, orjson.dumps({"_id": key, "_rev": revision, **content}))
     return {"ok": True, "id": key, "rev": revision}
 
 
-def remove(service: Service, key: str, revision: Any, dry_run: bool = False) -> Row:
-    stored = document(service, key)
+def remove(service: Service, write: Write, key: str, revision: Any) -> Row:
+    """Delete one uploaded document, and return the row that says how it went."""
+    return save(service, write, [{"_id": key, "_rev": revision, "_deleted": True}])[0]
+
+
+def _remove(draft: Draft, key: str, revision: Any) -> Row:
+    stored = draft.document(KIND, key)
     if stored is None:
         return {"id": key, "error": "not_found", "reason": "no uploaded document has this id"}
-    if stored["_rev"] != revision:
+    if orjson.loads(stored.body)["_rev"] != revision:
         return {"id": key, "error": "conflict", "reason": "Document update conflict."}
-    if not dry_run:
-        with suppress(Conflict):
-            service.store.delete_document(KIND, key, 1)
+    draft.delete(KIND, key)
     return {"ok": True, "id": key, "rev": f"2{revision[1:]}"}
 
 

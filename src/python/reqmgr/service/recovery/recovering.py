@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from reqmgr.model.caller import Role
@@ -10,7 +11,7 @@ from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE, route
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.core.writes import Outcome, Plan, Write, transact
+from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
 from reqmgr.service.recovery.lineage import Lineage
 from reqmgr.service.requests.creation import room_for_request_string
@@ -26,16 +27,14 @@ _REPLACED_BY = {
 }
 
 
-def recover(service: Service, write: Write, name: str, body: Any) -> dict[str, Any]:
+def recover(service: Service, write: Write, name: str, body: Any) -> WriteReply:
     write.caller.require(Role.PPD, "recovering a request")
     parent = service.load(name)
     wishes = read_recover_options(body, parent.spec)
     diagnoses = [each for each in diagnose(service, parent.spec) if not wishes.tasks or each.task.name in wishes.tasks]
     # From the look for earlier resubmissions to the commit, so that of two calls at once only one makes them.
-    with service.write_lock:
-        reply = transact(service, write, lambda: _Recovery(service, write, name, wishes).decide(diagnoses))
-    reply["warnings"] = [*reply.pop("notices"), *reply["warnings"]]
-    return reply
+    with nullcontext() if write.dry_run else service.write_lock:
+        return transact(service, write, lambda: _Recovery(service, write, name, wishes).decide(diagnoses))
 
 
 class _Recovery:
@@ -59,8 +58,7 @@ class _Recovery:
                 f"the request is still {spec.status}; for what fails later, recover the resubmission once it completes"
             )
             self._notices.append(Problem("", "still-running", message))
-        notices = [{"field": each.field, "code": each.code, "message": each.message} for each in self._notices]
-        return Outcome(self._result, self._plans, {"declined": self._declined, "notices": notices})
+        return Outcome(self._result, self._plans, {"declined": self._declined}, warnings=self._notices)
 
     def _recover(self, diagnosis: Diagnosis) -> None:
         task, proposal = diagnosis.task, diagnosis.proposal

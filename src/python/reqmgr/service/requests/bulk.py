@@ -1,5 +1,6 @@
 """One update for many requests, with a result for each."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from reqmgr.model.request_types import ORIGINAL_TYPES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.ownership import Ownership
-from reqmgr.service.core.writes import Outcome, Plan, Write, transact
+from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.reading.queries import query_of
 from reqmgr.service.requests.updates import plan_update, read_update, target_status
 
@@ -18,7 +19,7 @@ _BATCH = 50  # Bounds the memory of one transaction, and how long it keeps other
 _MEMBERS = ("names", "query", "set")
 
 
-def bulk_update(service: Service, write: Write, body: Any) -> dict[str, Any]:
+def bulk_update(service: Service, write: Write, body: Any) -> WriteReply:
     """`set` is applied to the `names`, or to what the `query` finds, highest priority first."""
     refuse(
         Problem(k[:200], "unknown", f"unknown field{suggestion(k, _MEMBERS)}")
@@ -30,14 +31,15 @@ def bulk_update(service: Service, write: Write, body: Any) -> dict[str, Any]:
     fields = _fields(body)
     # With a receipt of its own, so that a repeated call gets the same requests though they no longer match.
     names = transact(service, _part(write, "names"), lambda: Outcome(_names(service, body), []))["result"]
-    reply: dict[str, Any] = {"result": [], "warnings": [], "changes": []}
+    reply = WriteReply(result=[], warnings=[], changes=[])
     rehearsal = Ownership(service.store) if write.dry_run else None
     for start in range(0, len(names), _BATCH):
         decide = partial(_decide, service, write, names[start : start + _BATCH], fields, rehearsal)
-        with service.write_lock:
+        with nullcontext() if write.dry_run else service.write_lock:
             part = transact(service, _part(write, str(start)), decide)
-        for member, rows in reply.items():
-            rows += part[member]
+        reply["result"] += part["result"]
+        reply["warnings"] += part["warnings"]
+        reply["changes"] += part["changes"]
     return reply
 
 

@@ -1,35 +1,31 @@
 """Removing a request that should never have been made."""
 
-from typing import Any
-
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.core.writes import Outcome, Write, transact
-from reqmgr.store.interface import Document, Query
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
+from reqmgr.store.interface import Query
 
 # Caches here and in clients go by name and revision, so a name that has been deleted is never used again.
 _DELETED = "deleted-request"
 
 
-def delete_request(service: Service, write: Write, name: str) -> dict[str, Any]:
+def delete_request(service: Service, write: Write, name: str) -> WriteReply:
+    """Delete a request that was never assigned and has no resubmission."""
     write.caller.require(Role.ADMIN, "deleting a request")
 
     def decide() -> Outcome:
+        draft = Draft(service)
         request = service.load(name)
         write.check_revision(request)
+        draft.family(request.record.root)  # A resubmission that is made meanwhile must stop the deletion.
         _check_unused(service, request)
-        if not write.dry_run:
-            if not was_deleted(service, name):
-                service.store.put_document(Document(_DELETED, name, 1, b"{}"), None)
-            service.store.delete(name, request.record.revision)
-        return Outcome([{name: "OK"}], ())
+        draft.put(_DELETED, name, b"{}")
+        draft.delete_request(request)
+        return Outcome([{name: "OK"}], draft=draft)
 
-    with service.write_lock:
-        reply = transact(service, write, decide)
-    with service.written:
-        service.written.notify_all()
-    return reply
+    return transact(service, write, decide)
 
 
 def was_deleted(service: Service, name: str) -> bool:

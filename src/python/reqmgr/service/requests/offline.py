@@ -16,11 +16,11 @@ from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
 from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.startup import open_service
 from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.requests.creation import plan_creation, read_new_request, request_type_of
 from reqmgr.service.requests.submission import decide_submission, sections_of
 from reqmgr.service.requests.updates import read_update
+from reqmgr.service.startup import open_service
 from reqmgr.settings import Settings
 
 _WRITE = Write(Caller("you", "/CN=you", Role.ADMIN), dry_run=True)

@@ -8,7 +8,7 @@ from typing import Any
 from reqmgr.model.problems import Invalid, Problem, refuse, suggestion
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Outcome, Plan, Write, transact
+from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.cascade import cancellation
 from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.splitting import plan_splitting
@@ -20,7 +20,7 @@ SECTIONS = ("createRequest", "cloneRequest", "changeSplitting", "assignRequest",
 Maker = Callable[[Service, Write, Any], Plan]
 
 
-def submit(service: Service, write: Write, body: Any) -> dict[str, Any]:
+def submit(service: Service, write: Write, body: Any) -> WriteReply:
     return transact(service, write, lambda: decide_submission(service, write, body))
 
 

@@ -9,15 +9,13 @@ from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import flag
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.core.writes import Outcome, Plan, Write, transact
+from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.cascade import cancellation, cascade
 from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.creation import plan_creation, request_type_of
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.splitting import plan_splitting
 from reqmgr.service.requests.updates import plan_update, target_status
-
-Reply = dict[str, Any]
 
 
 def plan_new_request(service: Service, write: Write, body: Any) -> Plan:
@@ -30,11 +28,11 @@ def made(plan: Plan) -> Outcome:
     return Outcome([{"request": plan.name}], [plan])
 
 
-def create(service: Service, write: Write, body: Any) -> Reply:
+def create(service: Service, write: Write, body: Any) -> WriteReply:
     return transact(service, write, lambda: made(plan_new_request(service, write, body)))
 
 
-def clone(service: Service, write: Write, name: str, body: Any) -> Reply:
+def clone(service: Service, write: Write, name: str, body: Any) -> WriteReply:
     return transact(service, write, lambda: made(plan_clone(service, write, service.load(name), body)))
 
 
@@ -54,15 +52,15 @@ def decide_update(service: Service, write: Write, name: str, body: Any) -> Outco
     return cascade(service, write, plan, lambda _: status)
 
 
-def update(service: Service, write: Write, name: str, body: Any) -> Reply:
+def update(service: Service, write: Write, name: str, body: Any) -> WriteReply:
     return transact(service, write, lambda: decide_update(service, write, name, body))
 
 
-def cancel(service: Service, write: Write, name: str) -> Reply:
+def cancel(service: Service, write: Write, name: str) -> WriteReply:
     return transact(service, write, lambda: cancellation(service, write, _at_expected_revision(service, write, name)))
 
 
-def change_splitting(service: Service, write: Write, name: str, body: Any) -> Reply:
+def change_splitting(service: Service, write: Write, name: str, body: Any) -> WriteReply:
     def decide() -> Outcome:
         plan = plan_splitting(service, write, Plan.unchanged(_at_expected_revision(service, write, name)), body)
         return Outcome([f"{service.settings.url}/couchdb/reqmgr_workload_cache/{name}/spec"], [plan])

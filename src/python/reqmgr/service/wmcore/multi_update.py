@@ -6,13 +6,13 @@ from typing import Any
 from reqmgr.model.problems import Invalid, NotFound, Problem, refuse
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.requests.use_cases import decide_update
 
 MOST_REQUESTS = 1000
 
 
-def multi_update(service: Service, write: Write, body: Any) -> dict[str, Any]:
+def multi_update(service: Service, write: Write, body: Any) -> WriteReply:
     names = _names(as_object(body).get("ids"))
     if write.if_match is not None:
         raise Invalid(Problem("If-Match", "invalid", "a revision belongs to one request, so this call takes none"))

@@ -9,9 +9,9 @@ from reqmgr.formats.couch_rows import Row, Selected, Selection, couch_revision, 
 from reqmgr.formats.document import WORKLOAD_DATABASE
 from reqmgr.formats.request_views import VIEWS
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
+from reqmgr.service.core.change_feed import PAGE_SIZE
 from reqmgr.service.core.context import Service
 from reqmgr.service.reading import queries
-from reqmgr.service.reading.change_feed import PAGE_SIZE
 from reqmgr.store.interface import Query
 
 _SPEC_STUB = {"spec": {"content_type": "application/octet-stream", "stub": True}}

@@ -7,7 +7,6 @@ from reqmgr.model.status import role_for_status
 from reqmgr.schemas.leases import read_body, text
 from reqmgr.schemas.values import choice, flag, number
 from reqmgr.service.agents import claims, leases
-from reqmgr.service.reading.change_feed import changes
 from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()
@@ -30,7 +29,7 @@ def changed(call: Call) -> Reply:
         wait_s = number(call.text("wait", "0"), 0, 10**9, unit="seconds")
     except ValidationError as error:
         raise Invalid(Problem("wait", "invalid", str(error))) from None
-    page = changes(call.service, call.text("since") or "0", wait_s)
+    page = call.service.change_feed.read(call.text("since") or "0", wait_s)
     return json_reply({"result": page.rows, "cursor": page.cursor})
 
 

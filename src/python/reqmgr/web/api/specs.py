@@ -13,7 +13,7 @@ from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
 
 routes = Routes()
 
-_SPEC = Rendering("application/json", lambda request: orjson.dumps({"result": [spec_json(request.spec)]}))
+_SPEC = Rendering("application/json", lambda _, request: orjson.dumps({"result": [spec_json(request.spec)]}))
 _SCHEMAS = {
     "spec": SPEC_SCHEMA,
     "campaign": CAMPAIGN_SCHEMA,

@@ -35,7 +35,7 @@ def information(call: Call) -> Reply:
 )
 def upload(call: Call) -> Reply:
     """Add ACDC documents, or delete those marked `_deleted`. Each row has the id that the document is kept under."""
-    return json_reply(acdc.save(call.service, as_object(call.json()).get("docs"), call.write().dry_run), 201)
+    return json_reply(acdc.save(call.service, call.write(), as_object(call.json()).get("docs")), 201)
 
 
 @routes.add("GET", f"{_DATABASE}/{{id}}")
@@ -47,7 +47,7 @@ def document(call: Call) -> Reply:
 @routes.add("DELETE", f"{_DATABASE}/{{id}}", role=Role.OPS, writer_only=True, query=("rev", "dry_run"))
 def delete(call: Call) -> Reply:
     """Delete an uploaded ACDC document at the revision `rev`."""
-    row = acdc.remove(call.service, call.path["id"], call.text("rev"), call.write("rev").dry_run)
+    row = acdc.remove(call.service, call.write("rev"), call.path["id"], call.text("rev"))
     if error := row.get("error"):
         raise (Clash if error == "conflict" else NotFound)(Problem("", error.replace("_", "-"), row["reason"]))
     return json_reply(row)

@@ -10,7 +10,6 @@ from reqmgr.model.problems import Invalid, NotFound, Problem, quoted
 from reqmgr.model.record import LayerKind
 from reqmgr.schemas.published import update_schema
 from reqmgr.schemas.request import as_object
-from reqmgr.service.reading.change_feed import changes
 from reqmgr.service.requests import use_cases
 from reqmgr.service.wmcore import request_database
 from reqmgr.web.couch.viewing import (
@@ -77,8 +76,8 @@ def changed(call: Call) -> Reply:
     if feed not in ("normal", "longpoll"):
         raise Invalid(Problem("feed", "invalid", f"expected normal or longpoll, got {quoted(feed)}"))
     if feed == "longpoll":
-        since = changes(call.service, since, 0).cursor if since == "now" else since
-        changes(call.service, since, call.whole("timeout", 60_000) / 1000)
+        since = call.service.change_feed.read(since, 0).cursor if since == "now" else since
+        call.service.change_feed.read(since, call.whole("timeout", 60_000) / 1000)
     rows, cursor = request_database.changes_since(call.service, since, call.whole("limit", 0) or None)
     documents = partial(request_database.documents, call.service) if call.flag("include_docs") else None
     return streamed_rows(b'{"results":[', rows, b'],"last_seq":%s}' % orjson.dumps(cursor), documents)

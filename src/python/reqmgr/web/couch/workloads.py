@@ -10,14 +10,14 @@ from reqmgr.web.routing import Call, Reply, Routes
 routes = Routes()
 
 
-def _pickles(service: Service) -> Rendering:
-    def render(request: Request) -> bytes:
-        return pickled(request.record.name, workload_of(service, request))
+def _pickle(service: Service, request: Request) -> bytes:
+    return pickled(request.record.name, workload_of(service, request))
 
-    return Rendering("application/octet-stream", render)
+
+_PICKLE = Rendering("application/octet-stream", _pickle)
 
 
 @routes.add("GET", f"/couchdb/{WORKLOAD_DATABASE}/{{name}}/spec")
 def spec(call: Call) -> Reply:
     """The spec as a protocol 0 pickle of WMCore's WMWorkload."""
-    return call.service.part(_pickles).reply(call, call.path["name"])
+    return _PICKLE.reply(call, call.path["name"])

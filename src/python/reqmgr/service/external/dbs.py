@@ -13,7 +13,7 @@ from cachetools import TTLCache
 from urllib3.exceptions import HTTPError
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.service.core.context import Service
+from reqmgr.settings import Settings
 
 _log = logging.getLogger("reqmgr")
 _AT_ONCE = 8
@@ -28,8 +28,7 @@ class Question(NamedTuple):
 
 
 class Dbs:
-    def __init__(self, service: Service) -> None:
-        settings = service.settings
+    def __init__(self, settings: Settings) -> None:
         self._url, self._timeout_s = (settings.dbs_url or "").rstrip("/"), settings.dbs_timeout_s
         self._tls: dict[str, Any] = {"verify": str(settings.dbs_ca) if settings.dbs_ca else True}
         if certificate := settings.dbs_certificate:
