@@ -69,6 +69,7 @@ def history(record: Record) -> list[dict[str, Any]]:
             **_about(layer),
             "dn": layer.dn,
             "status": layer.status,
+            "reason": layer.reason,
             "sent": {**layer.values, **layer.links, **layer.tasks} if layer.sent is None else layer.sent,
         }
         for revision, layer in enumerate(record.layers, start=1)

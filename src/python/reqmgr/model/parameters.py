@@ -256,6 +256,7 @@ STATISTICS = {
     "input_num_files": "TotalInputFiles",
 }
 NAME_PARTS = ("AcquisitionEra", "ProcessingString", "ProcessingVersion")
+SITE_LISTS = ("SiteWhitelist", "SiteBlacklist")
 LFN_BASES = ("MergedLFNBase", "UnmergedLFNBase")
 HARDWARE = ("Multicore", "EventStreams", "RequiresGPU", "GPUParams")
 JOB_SIZES = ("EventsPerJob", "EventsPerLumi", "LumisPerJob", "FilesPerJob")

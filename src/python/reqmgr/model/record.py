@@ -47,6 +47,7 @@ class Layer:
     links: Mapping[str, Values] = field(default_factory=dict)  # By `Task2`, `Step1` or `Skim1`.
     tasks: Mapping[str, Values] = field(default_factory=dict)  # By task name.
     sent: Any = None
+    reason: str | None = None  # The controller says here why it acted.
 
     @property
     def sets_values(self) -> bool:

@@ -203,16 +203,35 @@ class Settings:
     )
     wmstats_url: str | None = _wmcore(
         kinds.URL_WITH_LOGIN,
-        "The CouchDB database in which WMCore's agents report the requests that they hold.",
+        "The CouchDB database in which WMCore's agents report their jobs. A recovery reads the exit codes and sites "
+        "of failed jobs there.",
         default=None,
         example='"http://reqmgr:PASSWORD@127.0.0.1:5984/wmstats"',
         secret=True,
     )
     ms_transferor_url: str | None = _wmcore(
         kinds.URL,
-        "The address of MSTransferor, which is told when the site lists of a staged request change.",
+        "The address of MSTransferor, which is told when the site lists of an assigned request change.",
         default=None,
         example='"https://ms.example.org/ms-transferor/data/transferor"',
+    )
+    wmcore_certificate: Path | None = _wmcore(
+        kinds.FILE, "The client certificate for these three.", default=None, example='"service.pem"'
+    )
+    wmcore_key: Path | None = _wmcore(
+        kinds.FILE,
+        "That certificate's key.",
+        default=None,
+        if_unset="in `wmcore_certificate`",
+        example='"service.key"',
+        needs="wmcore_certificate",
+    )
+    wmcore_ca: Path | None = _wmcore(
+        kinds.FILE_OR_FOLDER,
+        "A file or folder of authorities for their own certificates.",
+        default=None,
+        if_unset="the public authorities",
+        example='"/etc/grid-security/certificates"',
     )
 
     controller_s: float = _jobs(

@@ -79,6 +79,7 @@ class HistoryRow(LayerHeading):
     revision: int
     dn: str
     status: str | None
+    reason: str | None  # The controller says here why it acted.
     sent: Any
 
 

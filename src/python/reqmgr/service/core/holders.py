@@ -1,5 +1,6 @@
 """Who was given a request's work: an agent with a lease, WMCore's work queue, or nobody."""
 
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import orjson
@@ -10,8 +11,7 @@ from reqmgr.model.status import ENDING, LIVE
 from reqmgr.service.core.context import Service
 
 LEASE_KIND = "lease"
-# The controller writes a document of this kind for a request that was cancelled before any agent took a part of it.
-NEVER_RAN_KIND = "workqueue-never-ran"
+QUEUE_OUTCOME_KIND = "workqueue-outcome"
 
 
 class Holder(Enum):
@@ -20,6 +20,14 @@ class Holder(Enum):
     NOBODY = auto()  # This includes a request that was merely moved to `acquired` by hand.
     AGENT = auto()
     WORK_QUEUE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class QueueOutcome:
+    """What the work queue's elements showed when the controller saw a request end."""
+
+    reached_an_agent: bool  # If not, the request has run no job at all.
+    ran_to_its_end: bool  # If not, elements failed or were cancelled, and no ACDC document lists their work.
 
 
 def holder_of(service: Service, record: Record) -> Holder:
@@ -41,9 +49,16 @@ def queue_holds(service: Service, record: Record) -> bool:
     return holder_of(service, record) is Holder.WORK_QUEUE
 
 
+def queue_outcome(service: Service, record: Record) -> QueueOutcome | None:
+    """Return how the request ended in the work queue, or None if the controller did not see it end there."""
+    stored = service.store.document(QUEUE_OUTCOME_KIND, record.name)
+    return QueueOutcome(**orjson.loads(stored.body)) if stored else None
+
+
 def queue_ran_nothing(service: Service, record: Record) -> bool:
     """Return whether the queue showed that the request was cancelled before an agent took any of its work."""
-    return service.store.document(NEVER_RAN_KIND, record.name) is not None
+    outcome = queue_outcome(service, record)
+    return outcome is not None and not outcome.reached_an_agent
 
 
 def acquisition_of(record: Record) -> str | None:

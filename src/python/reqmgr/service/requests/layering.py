@@ -10,6 +10,7 @@ from reqmgr.model.spec import Spec
 from reqmgr.schemas.request import Arguments
 from reqmgr.service.catalogues.name_checks import catalogue_problems
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
 
 
 def checked(
@@ -18,8 +19,10 @@ def checked(
     """`record` ends in a layer that holds the valid part of `said`, so one reply can list the later problems too."""
     said.report(map_problems(said.values, earlier.shape))
     request = Request.of(record, earlier)
+    said.report(queue_problems(service, record, before, request.spec))
     said.report(result_problems(record, before, request.spec))
     refuse(said.problems)
     layer = record.layers[-1]
     refuse(catalogue_problems(service, request.spec, layer))
-    return request, (*said.warnings, *unreached(request.spec, layer), *advice(record, before, request.spec))
+    warnings = (*said.warnings, *unreached(request.spec, layer), *advice(record, before, request.spec))
+    return request, (*warnings, *queue_warnings(service, record, before, request.spec))
