@@ -1,11 +1,16 @@
 """A record as the versioned JSON that stores and backups keep."""
 
+from dataclasses import fields
 from typing import Any
 
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
+
+# These are stored only when they are set, so a layer that has none of them reads the same in every release.
+_OPTIONAL = ("reason",)
+_ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 
 def dump_record(record: Record) -> bytes:
@@ -16,8 +21,8 @@ def dump_record(record: Record) -> bytes:
             "request_type": record.request_type,
             "cloned_from": record.cloned_from,
             "configs": {key: [tuple(module) for module in modules] for key, modules in record.configs.items()},
-            "inherited": record.inherited,
-            "layers": record.layers,
+            "inherited": [_dump_layer(layer) for layer in record.inherited],
+            "layers": [_dump_layer(layer) for layer in record.layers],
         }
     )
 
@@ -37,6 +42,14 @@ def load_record(stored: bytes) -> Record:
         inherited=tuple(map(_layer, data["inherited"])),
         layers=tuple(map(_layer, data["layers"])),
     )
+
+
+def _dump_layer(layer: Layer) -> dict[str, Any]:
+    members = {name: getattr(layer, name) for name in _ALWAYS}
+    for name in _OPTIONAL:
+        if value := getattr(layer, name):
+            members[name] = value
+    return members
 
 
 def _layer(data: dict[str, Any]) -> Layer:

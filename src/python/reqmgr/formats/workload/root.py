@@ -10,7 +10,7 @@ from reqmgr.formats.workload.start_policy import start_policy
 from reqmgr.formats.workload.steps import overrides_section
 from reqmgr.formats.workload.tasks import link_value, tasks_section
 from reqmgr.model.links import link_number
-from reqmgr.model.record import Record
+from reqmgr.model.record import Record, moved_to
 from reqmgr.model.spec import Link, Spec
 
 _BLOCK_EVENTS_UNTIL_ASSIGNED = 250_000_000
@@ -33,7 +33,9 @@ def workload_tree(record: Record, spec: Spec, server_url: str, physics: PhysicsT
             vorole=spec.value("VoRole"),
         ),
         persistency=Section(specUrl=f"{server_url}/couchdb/{WORKLOAD_DATABASE}/{spec.name}/spec"),
-        policies=Section(start=start_policy(spec), end=Section(policyName="SingleShot")),
+        policies=Section(
+            start=start_policy(spec, moved_to("staged", record.layers)), end=Section(policyName="SingleShot")
+        ),
         properties=Section(_properties(spec), **_assignment(spec), **_parentage(spec)),
         request=Section(priority=spec.value("RequestPriority"), status=None),
         tasks=tasks_section(spec, physics or {}),

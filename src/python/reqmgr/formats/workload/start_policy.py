@@ -14,8 +14,12 @@ _SLICE_TYPES = {
 }
 
 
-def start_policy(spec: Spec) -> Section:
+def start_policy(spec: Spec, is_staged: bool) -> Section:
+    """Return the start policy. The queue reads it once the request is staged."""
     policy = Section(policyName=_policy_name(spec), **_slice(spec, spec.top))
+    if spec.recovery and spec.top.type is TaskType.HARVESTING and is_staged:
+        # ReqMgr2 slices it by runs. The queue cannot count those in failed work, and would never cut the request.
+        policy["SliceType"] = "NumberOfFiles"
     if spec.recovery or not spec.type.only_merges:
         policy["SplittingAlgo"] = spec.top.algorithm
     if (timeout := spec.value("OpenRunningTimeout")) or spec.type.has_workers:
