@@ -37,9 +37,11 @@ class Write:
     idempotency_key: str | None = None
     fingerprint: str = ""  # Of the call, to notice a key that is used for two different ones.
     exact: bool = False  # Refuse a value that would have to be adjusted, in place of adjusting it.
+    reason: str | None = None  # The controller says here why it acts.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
-        return Layer(uuid.uuid4().hex, kind, request, self.caller.login, self.caller.dn, time.time(), **content)
+        who = self.caller
+        return Layer(uuid.uuid4().hex, kind, request, who.login, who.dn, time.time(), reason=self.reason, **content)
 
     def check_revision(self, request: Request) -> None:
         if self.if_match not in (None, revision := request.record.revision):

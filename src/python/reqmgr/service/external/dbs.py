@@ -34,19 +34,28 @@ class Dbs:
         if certificate := settings.dbs_certificate:
             self._tls["cert"] = str(certificate), str(settings.dbs_key or certificate)
         # Only a yes is kept, so a dataset counts from the moment that it is registered.
-        self._confirmed: TTLCache[Question, bool] = TTLCache(maxsize=10_000, ttl=600)
+        self._confirmed: TTLCache[Question, list[str]] = TTLCache(maxsize=10_000, ttl=600)
         self._lock = threading.Lock()
         self._rest_until = 0.0
         self._pool = ThreadPoolExecutor(_AT_ONCE, "dbs")
 
     def denied(self, questions: Collection[Question]) -> set[Question]:
-        """Those to which DBS says no. Anything short of a clear answer to all, in time, is `Unavailable`."""
+        """Return the questions to which DBS says no. Anything short of a clear answer to all is `Unavailable`."""
+        return {question for question, datasets in self._answers(questions).items() if not datasets}
+
+    def parents(self, datasets: Collection[str]) -> set[str]:
+        """Return the parents of all these datasets. Anything short of a clear answer for each is `Unavailable`."""
+        answers = self._answers([Question("datasetparents", dataset) for dataset in datasets])
+        return set().union(*answers.values())
+
+    def _answers(self, questions: Collection[Question]) -> dict[Question, list[str]]:
         with self._lock:
-            open_questions = [question for question in set(questions) if question not in self._confirmed]
+            answers = {question: self._confirmed.get(question, []) for question in questions}
+        open_questions = [question for question, datasets in answers.items() if not datasets]
         if open_questions and time.monotonic() < self._rest_until:
             raise _outage("timed out a moment ago")
         try:
-            answers = list(self._pool.map(self._ask, open_questions, timeout=self._timeout_s))
+            fresh = list(self._pool.map(self._ask, open_questions, timeout=self._timeout_s))
         except (TimeoutError, requests.Timeout):
             # Otherwise every write would hold a thread for the whole time-out, for as long as DBS hangs.
             self._rest_until = time.monotonic() + self._timeout_s
@@ -54,22 +63,24 @@ class Dbs:
         except (OSError, HTTPError) as error:
             _log.warning("DBS cannot be reached: %s", error)
             raise _outage("cannot be reached") from None
-        return {question for question, is_so in zip(open_questions, answers, strict=True) if not is_so}
+        return answers | dict(zip(open_questions, fresh, strict=True))
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _ask(self, question: Question) -> bool:
+    def _ask(self, question: Question) -> list[str]:
+        """Return the dataset itself if it exists, or its parents."""
         if question.api == "datasets":
             # Without the access type, DBS leaves out datasets that are still being produced.
             found = self._column("datasets", "dataset", dataset=question.dataset, dataset_access_type="*")
-            is_so = question.dataset in found
+            datasets = [name for name in found if name == question.dataset]
         else:
-            is_so = any(self._column("datasetparents", "parent_dataset", dataset=question.dataset))
-        if is_so:
+            found = self._column("datasetparents", "parent_dataset", dataset=question.dataset)
+            datasets = [name for name in found if name]
+        if datasets:
             with self._lock:
-                self._confirmed[question] = True
-        return is_so
+                self._confirmed[question] = datasets
+        return datasets
 
     def _column(self, api: str, column: str, **query: str) -> list[Any]:
         options = {"timeout": self._timeout_s, "allow_redirects": False, "stream": True, **self._tls}

@@ -1,0 +1,29 @@
+"""Finishes the abort of a request whose work nobody was given, since nobody else would ever report on it."""
+
+import time
+
+from reqmgr.model.status import ABORTED, ENDING
+from reqmgr.service.controller.duty import Duty, move
+from reqmgr.service.core.holders import Holder, holder_of
+
+# Scripts and ReqMgr2's own task make this move themselves, and it would be refused if the controller came first.
+_TURN_OF_OTHERS_S = 2
+
+
+class FinishAborts(Duty):
+    """Moves an aborted request that no agent and no work queue holds to `aborted-completed`."""
+
+    name = "aborts"
+    statuses = ABORTED & ENDING
+
+    def attend(self, name: str) -> float | None:
+        """Finish the request's abort if nobody holds it."""
+        request = self.service.load(name)
+        record = request.record
+        if record.status not in self.statuses or holder_of(self.service, record) is not Holder.NOBODY:
+            return None
+        age_s = time.time() - record.layers[-1].when
+        if 0 <= age_s < _TURN_OF_OTHERS_S:
+            return _TURN_OF_OTHERS_S - age_s
+        move(self.service, request, "aborted-completed", "no agent or work queue holds it")
+        return None
