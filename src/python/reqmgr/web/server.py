@@ -16,6 +16,7 @@ import cherrypy
 from cheroot import wsgi
 
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.service.controller.duties import Controller
 from reqmgr.service.core.context import Service
 from reqmgr.settings import Settings
 from reqmgr.web.app import REQUEST, Application
@@ -82,6 +83,9 @@ def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> 
     gc.set_threshold(20_000)
     engine = cherrypy.engine
     engine.subscribe("start", threading.Thread(target=httpd.serve, name="accept").start)
+    controller = Controller(service)
+    engine.subscribe("start", controller.start)
+    engine.subscribe("stop", controller.stop, priority=30)
     engine.subscribe("stop", lambda: _wake_waiters(service), priority=10)
     engine.subscribe("stop", httpd.stop, priority=20)
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
