@@ -127,7 +127,7 @@ def test_with_a_staging_service_only_staged_requests_are_ready(tmp_path):
         assert claimed(service) + claimed(service) == [name]
 
 
-def test_a_crash_between_the_lease_and_the_status_strands_nothing(tmp_path, monkeypatch):
+def test_a_claim_that_cannot_be_stored_leaves_neither_a_lease_nor_a_status(tmp_path, monkeypatch):
     def crash(*_, **__):
         raise Unavailable
 
@@ -137,7 +137,7 @@ def test_a_crash_between_the_lease_and_the_status_strands_nothing(tmp_path, monk
             with monkeypatch.context() as patch, pytest.raises(Unavailable):
                 patch.setattr(service.store, "commit", crash)
                 claimed(service)
-            assert leases.stored_lease(service, name)
+            assert service.store.document("lease", name) is None
             assert leases.shown_lease(service, service.load(name)) is None
             if name == first:
                 move(service, first, "staging", "staged", "acquired")  # By an agent that takes no leases.
@@ -148,7 +148,7 @@ def test_after_an_outage_the_holder_of_an_expired_lease_has_time_to_renew(tmp_pa
     with running_service(tmp_path, lease_s=0.001) as service:
         name = stored(service)
         claimed(service)
-        lease = leases.stored_lease(service, name)
+        lease = leases.lease_of(service, service.load(name))
     eventually(lambda: time.time() > lease.expires)
     with running_service(tmp_path) as service:
         assert claimed(service, "other") == []
