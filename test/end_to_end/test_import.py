@@ -167,7 +167,10 @@ def test_the_command_orders_a_dump_and_a_dry_run_stores_none_of_it(run, client):
     assert client.names(name=[parent["_id"], child["_id"]]) == []
     assert refusal(client.send, "GET", f"/couchdb/reqmgr_config_cache/{own['_id']}")[0] == 404
     real = run(dump)
-    assert (real.returncode, dry.stdout) == (1, f"{real.stdout}Dry run: nothing was stored.\n")
+    assert (real.returncode, dry.returncode) == (1, 1)
+    assert dry.stdout.startswith("Dry run: nothing will change.\n")
+    assert f"would import  {child['_id']}" in dry.stdout and f"would refuse  {lost['_id']}" in dry.stdout
+    assert "This would import 2, refuse 1 and skip 0." in dry.stdout
     assert "2 imported, 0 already here, 1 refused.\nDocuments cannot tell of edits made only to a spec" in real.stdout
     assert f"error: {lost['_id']}: ConfigCacheID" in real.stderr
     assert "DataProcessingMergeOut" in tasks(client, child["_id"])

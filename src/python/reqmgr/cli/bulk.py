@@ -1,5 +1,6 @@
 """`reqmgr bulk`: one change for a list of requests, or for all that a query finds."""
 
+import functools
 import sys
 from typing import IO, Any
 
@@ -7,13 +8,18 @@ import click
 from rich.progress import track
 
 from reqmgr.cli.changing import status_argument
-from reqmgr.cli.common import REFUSED, Command, console, dry_run_option, print_problems, print_written, talks_to_server
-from reqmgr.cli.filters import takes_filters
+from reqmgr.cli.common import REFUSED, Command, dry_run_option, talks_to_server
+from reqmgr.cli.filters import Filters, takes_filters
 from reqmgr.cli.overrides import takes_fields
-from reqmgr.client import Client, Written
-from reqmgr.model.problems import Problem
+from reqmgr.cli.terminal import console
+from reqmgr.cli.writing import print_problem_rows, print_written
+from reqmgr.client import Client
+from reqmgr.client.requests import BulkWritten
+from reqmgr.model.replies.writes import WriteReply
 
 _AT_ONCE = 100
+# A file of names may be a column or a row of a spreadsheet.
+_SEPARATORS_TO_SPACES = str.maketrans(",;\"'", "    ")
 
 
 @click.group()
@@ -25,78 +31,86 @@ def bulk() -> None:
 
 
 def _chooses_requests(command: Command) -> Command:
-    for decorate in (
-        talks_to_server,
-        dry_run_option,
-        takes_filters(team_option="of-team"),
-        click.option(
-            "--names-file",
-            type=click.File(encoding="utf-8-sig", errors="replace"),
-            help="A file of names, or - for standard input.",
-        ),
-        click.argument("names", nargs=-1),
-    ):
-        command = decorate(command)
-    return command
+    """Add the names and filters that choose requests, and pass on the `names` that they come to."""
+
+    @click.argument("names", nargs=-1)
+    @click.option(
+        "--names-file",
+        type=click.File(encoding="utf-8-sig", errors="replace"),
+        help="A file of names, or - for standard input.",
+    )
+    @takes_filters(team_option="of-team")
+    @dry_run_option
+    @talks_to_server
+    @functools.wraps(command)
+    def run(
+        client: Client, names: tuple[str, ...], names_file: IO[str] | None, filters: Filters, **options: Any
+    ) -> None:
+        if bool(names or names_file) == bool(filters):
+            raise click.UsageError("give either names or filters")
+        chosen = list(names)
+        if names_file:
+            chosen += names_file.read().translate(_SEPARATORS_TO_SPACES).split()
+        if filters:
+            chosen = client.names(**filters, sort="-priority")
+        command(client, names=list(dict.fromkeys(chosen)), **options)
+
+    return run
 
 
 @bulk.command()
 @takes_fields
 @_chooses_requests
-def assign(client: Client, /, fields: dict[str, Any], **choice: Any) -> None:
+def assign(client: Client, names: list[str], fields: dict[str, Any], dry_run: bool, as_json: bool) -> None:
     """Assign them. Each one's campaign supplies what you leave out."""
-    _apply(client, fields | {"RequestStatus": "assigned"}, **choice)
+    _update_all(client, names, {**fields, "RequestStatus": "assigned"}, dry_run=dry_run, as_json=as_json)
 
 
 @bulk.command("status")
 @status_argument
 @_chooses_requests
-def set_status(client: Client, /, status: str, **choice: Any) -> None:
+def set_status(client: Client, names: list[str], status: str, dry_run: bool, as_json: bool) -> None:
     """Move them to STATUS."""
-    _apply(client, {"RequestStatus": status}, **choice)
+    _update_all(client, names, {"RequestStatus": status}, dry_run=dry_run, as_json=as_json)
 
 
 @bulk.command("set")
 @takes_fields
 @_chooses_requests
-def set_values(client: Client, /, fields: dict[str, Any], **choice: Any) -> None:
+def set_values(client: Client, names: list[str], fields: dict[str, Any], dry_run: bool, as_json: bool) -> None:
     """Override their priority, or any other value."""
-    _apply(client, fields, **choice)
+    _update_all(client, names, fields, dry_run=dry_run, as_json=as_json)
 
 
-def _apply(
-    client: Client,
-    fields: dict[str, Any],
-    names: tuple[str, ...],
-    names_file: IO[str] | None,
-    filters: dict[str, Any],
-    dry_run: bool,
-    as_json: bool,
-) -> None:
-    if bool(names or names_file) == bool(filters):
-        raise click.UsageError("give either names or filters")
-    if not all(value.strip() for values in filters.values() for value in values):
-        raise click.UsageError("a filter is blank, as from an unset variable, and could choose every request")
-    listed = names_file.read().translate(str.maketrans(",;\"'", "    ")).split() if names_file else []
-    chosen = client.names(**filters, sort="-priority") if filters else list(dict.fromkeys([*names, *listed]))
+def _update_all(client: Client, names: list[str], fields: dict[str, Any], *, dry_run: bool, as_json: bool) -> None:
     # A dry run goes as one call, so that it sees two of its own requests wanting one dataset.
-    size = max(len(chosen), 1) if dry_run else _AT_ONCE
-    reply: dict[str, Any] = {"result": [], "warnings": [], "changes": []}
-    errors = console(stderr=True)
+    batch_size = max(len(names), 1) if dry_run else _AT_ONCE
+    starts = range(0, len(names), batch_size)
+    progress = console(stderr=True)
+    doing = "Checking" if dry_run else "Changing"
+
+    reply = WriteReply(result=[], warnings=[], changes=[])
+    written = BulkWritten(reply)
     try:
-        for start in track(range(0, len(chosen), size), "Changing", console=errors, disable=not errors.is_terminal):
-            part = client.bulk(fields, names=chosen[start : start + size], dry_run=dry_run).reply
-            for member, rows in reply.items():
-                rows += part[member]
+        for start in track(starts, doing, console=progress, disable=not progress.is_terminal):
+            batch = client.bulk(fields, names=names[start : start + batch_size], dry_run=dry_run)
+            reply["result"] += batch.result
+            reply["warnings"] += batch.reply["warnings"]
+            reply["changes"] += batch.changes
     finally:
-        refused = [row for row in reply["result"] if not row["ok"]]
-        headline = f"{len(reply['result']) - len(refused)} of {len(chosen)} accepted, {len(refused)} refused"
-        if reply["result"] or not chosen:
-            print_written(Written(reply), headline, as_json=as_json, dry_run=dry_run)
-        for row in refused:
-            print_problems(f"refused: {row['request']}", (Problem(**problem) for problem in row["errors"]))
-    if refused:
+        # Even if a later batch fails, the user must learn what the earlier ones changed.
+        if written.result or not names:
+            _print_results(written, len(names), dry_run=dry_run, as_json=as_json)
+    if not all(row["ok"] for row in written.result):
         sys.exit(REFUSED)
 
 
-commands = [bulk]
+def _print_results(written: BulkWritten, chosen: int, *, dry_run: bool, as_json: bool) -> None:
+    refused = [row for row in written.result if not row["ok"]]
+    accepted = len(written.result) - len(refused)
+    done = f"{accepted} of {chosen} accepted, {len(refused)} refused"
+    would = f"This would accept {accepted} of {chosen} and refuse {len(refused)}."
+    print_written(written, done, would=would, as_json=as_json, dry_run=dry_run)
+    label = "would refuse" if dry_run else "refused"
+    for row in refused:
+        print_problem_rows(f"{label}: {row['request']}", row["errors"])

@@ -5,13 +5,17 @@ from typing import IO, Any
 
 import click
 
-from reqmgr.cli.common import REFUSED, dry_run_option, print_json, print_written, printable, read_json, talks_to_server
+from reqmgr.cli.common import REFUSED, dry_run_option, talks_to_server
+from reqmgr.cli.files import read_json
+from reqmgr.cli.terminal import print_json, print_line
+from reqmgr.cli.writing import print_written
 from reqmgr.client import Client
+from reqmgr.model.replies.writes import UploadRow
 
 
 @click.group()
 def config() -> None:
-    """The configuration cache."""
+    """Work with the configuration cache."""
 
 
 @config.command()
@@ -25,37 +29,44 @@ def upload(client: Client, file: IO[bytes], dry_run: bool, as_json: bool) -> Non
     """
     documents = _documents_in(read_json(file))
     rows = client.upload_configs(documents, dry_run=dry_run)
-    rows = [_unless_same(client, row, document) for row, document in zip(rows, documents, strict=True)]
+    rows = [_accept_if_already_stored(client, row, document) for row, document in zip(rows, documents, strict=True)]
     if as_json:
         print_json(rows)
     for row in rows:
         if "error" in row:
-            click.echo(printable(f"error: {row['id']}: another document has that id, and it stays as it is"), err=True)
+            print_line(f"error: {row['id']}: another document has that id, and it stays as it is", stderr=True)
         elif not as_json:
-            click.echo(row["id"] + " (dry run)" * dry_run)
+            print_line(f"would upload {row['id']}" if dry_run else row["id"])
     if any("error" in row for row in rows):
         sys.exit(REFUSED)
 
 
-def _documents_in(said: Any) -> Any:
-    if not isinstance(said, dict):
-        return said if isinstance(said, list) else [said]
-    if said and all(isinstance(each, dict) and each.get("_id") == key for key, each in said.items()):
-        return list(said.values())
-    return said.get("docs", [said])
+def _documents_in(content: Any) -> Any:
+    """Return the documents in a file, in whichever form it holds them. The server checks what they are."""
+    if isinstance(content, list):
+        return content
+    if not isinstance(content, dict):
+        return [content]
+    is_by_id = all(isinstance(member, dict) and member.get("_id") == key for key, member in content.items())
+    if content and is_by_id:
+        return list(content.values())
+    return content.get("docs", [content])
 
 
-def _unless_same(client: Client, row: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
-    """A conflict with an equal document is no error."""
-    stored = client.config(row["id"]) if "error" in row and document.keys().isdisjoint(("_rev", "_deleted")) else None
-    if stored and stored == document | {"_rev": stored["_rev"]}:
-        return {"ok": True, "id": row["id"], "rev": stored["_rev"]}
+def _accept_if_already_stored(client: Client, row: UploadRow, document: dict[str, Any]) -> UploadRow:
+    """Turn a conflict into a success if the stored document is the same as the uploaded one."""
+    if "error" not in row or "_rev" in document or "_deleted" in document:
+        return row
+    stored = client.config(row["id"])
+    revision = stored.pop("_rev")
+    if stored == document:
+        return UploadRow(ok=True, id=row["id"], rev=revision)
     return row
 
 
 @click.group()
 def campaign() -> None:
-    """Campaigns, whose `parameters` supply assignment values."""
+    """Work with campaigns, whose `parameters` supply assignment values."""
 
 
 @campaign.command()
@@ -63,9 +74,10 @@ def campaign() -> None:
 @click.argument("file", type=click.File("rb"))
 @dry_run_option
 @talks_to_server
-def save(client: Client, /, name: str, file: IO[bytes], **output: bool) -> None:
+def save(client: Client, name: str, file: IO[bytes], dry_run: bool, as_json: bool) -> None:
     """Create or replace a campaign's document."""
-    print_written(client.save_campaign(name, read_json(file), dry_run=output["dry_run"]), f"{name} is saved", **output)
+    written = client.save_campaign(name, read_json(file), dry_run=dry_run)
+    print_written(written, f"{name} is saved", would=f"This would save {name}.", as_json=as_json, dry_run=dry_run)
 
 
 @campaign.command()
@@ -74,6 +86,3 @@ def save(client: Client, /, name: str, file: IO[bytes], **output: bool) -> None:
 def show(client: Client, name: str, as_json: bool) -> None:
     """Print a campaign's document."""
     print_json(client.campaign(name))
-
-
-commands = [config, campaign]

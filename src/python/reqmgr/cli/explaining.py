@@ -1,13 +1,16 @@
 """The commands that say how a request came to be as it is."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import Any
+from itertools import groupby
 
 import click
 
-from reqmgr.cli.common import print_json, print_table, printable, shown, talks_to_server
+from reqmgr.cli.common import talks_to_server
+from reqmgr.cli.terminal import print_json, print_line, print_table, shown, shown_time
 from reqmgr.client import Client
+from reqmgr.model.record import LayerKind
+from reqmgr.model.replies.requests import HistoryRow, ValueOrigin, ValueSource
+
+_LONGEST_VALUE = 200
 
 
 @click.command()
@@ -21,33 +24,31 @@ def explain(client: Client, name: str, task: str | None, field: str | None, as_j
     if as_json:
         print_json(rows)
         return
-    heading = object()
-    for row in rows:
-        if heading != (heading := row["task"]):
-            click.echo(heading or "The request as a whole")
-        click.echo(printable("\n".join(_lines(row, "  ", name, with_past=True))))
+    for task_name, rows_of_task in groupby(rows, key=lambda row: row["task"]):
+        print_line(task_name or "The request as a whole")
+        for row in rows_of_task:
+            _print_with_inputs(row, name, indent="  ")
+            for earlier in row["replaced"]:
+                print_line(f"      replaced {_value_and_source(earlier, name)}")
 
 
-def _lines(row: dict[str, Any], indent: str, name: str, with_past: bool) -> Iterator[str]:
-    yield f"{indent}{row['field']} = {shown(row['value'])[:200]}  {_source(row, name)}"
-    for used in row["inputs"]:
-        yield from _lines(used, indent + "    ", name, with_past=False)
-    for earlier in row["replaced"] if with_past else ():
-        yield f"{indent}    replaced {shown(earlier['value'])[:200]}  {_source(earlier, name)}"
+def _print_with_inputs(row: ValueOrigin, request: str, indent: str) -> None:
+    print_line(f"{indent}{row['field']} = {_value_and_source(row, request)}")
+    for formula_input in row["inputs"]:
+        _print_with_inputs(formula_input, request, indent + "    ")
 
 
-def _source(row: dict[str, Any], name: str) -> str:
-    layer, parts = row["layer"], [f"= {row['formula']}"] if row["formula"] else []
-    if layer and layer["kind"] != "defaults":
-        where = "" if layer["request"] == name else f" of {layer['request']}"
-        parts.append(
-            f"from the {layer['kind']}{where}, as {layer['said_as']}, by {layer['who']} at {_moment(layer['when'])}"
-        )
-    return ", ".join(parts) or "the default"
-
-
-def _moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def _value_and_source(row: ValueSource, request: str) -> str:
+    sources = []
+    if row["formula"]:
+        sources.append(f"= {row['formula']}")
+    layer = row["layer"]
+    if layer and layer["kind"] != LayerKind.DEFAULTS:
+        write = layer["kind"]
+        if layer["request"] != request:
+            write += f" of {layer['request']}"
+        sources.append(f"from the {write}, as {layer['said_as']}, by {layer['who']} at {shown_time(layer['when'])}")
+    return f"{shown(row['value'])[:_LONGEST_VALUE]}  {', '.join(sources) or 'the default'}"
 
 
 @click.command()
@@ -60,14 +61,21 @@ def history(client: Client, name: str, with_defaults: bool, as_json: bool) -> No
     if as_json:
         print_json(layers)
         return
-    for layer in (layer for layer in layers if with_defaults or layer["kind"] != "defaults"):
-        status = f" -> {layer['status']}" if layer["status"] else ""
-        click.echo(
-            printable(f"@{layer['revision']}  {layer['kind']}{status}, by {layer['who']} at {_moment(layer['when'])}")
-        )
-        sent = layer["sent"]
-        for key, value in sent.items() if isinstance(sent, dict) else enumerate(sent):
-            click.echo(printable(f"    {key}: {shown(value)}"))
+    for layer in layers:
+        if with_defaults or layer["kind"] != LayerKind.DEFAULTS:
+            _print_layer(layer)
+
+
+def _print_layer(layer: HistoryRow) -> None:
+    what = layer["kind"]
+    if layer["status"]:
+        what += f" -> {layer['status']}"
+    print_line(f"@{layer['revision']}  {what}, by {layer['who']} at {shown_time(layer['when'])}")
+    sent = layer["sent"]
+    # A splitting edit is sent as a list.
+    members = sent if isinstance(sent, dict) else dict(enumerate(sent))
+    for key, value in members.items():
+        print_line(f"    {key}: {shown(value)}")
 
 
 @click.command()
@@ -76,13 +84,11 @@ def history(client: Client, name: str, with_defaults: bool, as_json: bool) -> No
 @talks_to_server
 def diff(client: Client, before: str, after: str, as_json: bool) -> None:
     """Compare two requests, or two revisions of one. Each is NAME, or NAME@REVISION as `history` numbers them."""
-    rows = client.diff(before, after)
+    changes = client.diff(before, after)
     if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(("Task", "Field", "Before", "After"), (row.values() for row in rows))
+        print_json(changes)
+    elif changes:
+        rows = [(change["task"], change["field"], change["before"], change["after"]) for change in changes]
+        print_table(("Task", "Field", "Before", "After"), rows)
     else:
-        click.echo("No differences.")
-
-
-commands = [explain, history, diff]
+        print_line("No differences.")

@@ -1,17 +1,19 @@
-"""Commands that show what became of jobs."""
+"""The commands that show what became of jobs: `reqmgr failures` and `reqmgr job`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
-from reqmgr.cli.common import print_json, print_table, printable, shown, talks_to_server
+from reqmgr.cli.common import talks_to_server
+from reqmgr.cli.terminal import counted, print_json, print_line, print_table, shown, shown_time
 from reqmgr.client import Client
+from reqmgr.model.replies.jobs import AttemptRow, MissingWork, TaskFailures
 from reqmgr.model.status import LIVE
 
 _MOST_LISTED = 5
-_SPREADS = {"memory_mb": "Peak memory, MB", "wall_s": "Wall time, s", "time_per_event_s": "Time per event, s"}
+# A later start is no time in seconds, and cannot be shown as a date.
+_LATEST_START = 1e11
 
 
 @click.command()
@@ -22,79 +24,111 @@ def failures(client: Client, name: str, tasks: tuple[str, ...], as_json: bool) -
     """Show each task's jobs by verdict and cause, and the work that is missing."""
     summaries = client.failures(name)
     if unknown := set(tasks) - {summary["task"] for summary in summaries}:
-        raise click.UsageError(printable(f"no attempts have been reported for {', '.join(sorted(unknown))}"))
-    summaries = [summary for summary in summaries if not tasks or summary["task"] in tasks]
+        raise click.UsageError(f"no attempts have been reported for {', '.join(sorted(unknown))}")
+    if tasks:
+        summaries = [summary for summary in summaries if summary["task"] in tasks]
     if as_json:
         print_json(summaries)
-    elif not summaries:
-        _say(f"No attempts have been reported for {name}.")
-    else:
-        for summary in summaries:
-            _print_task(summary)
-        if any(summary["jobs"]["failed"] and not summary["recoveries"] for summary in summaries):
-            _say(f"To see what a recovery would do: reqmgr recover {name} --dry-run")
-        if any(summary["suggestions"] for summary in summaries) and client.spec(name)["status"] in LIVE:
-            _say(f"To apply the suggestions: reqmgr tune {name}")
+        return
+
+    if not summaries:
+        print_line(f"No attempts have been reported for {name}.")
+    for summary in summaries:
+        _print_overview(summary)
+        _print_endings(summary)
+        _print_measurements(summary)
+    if any(summary["jobs"]["failed"] and not summary["recoveries"] for summary in summaries):
+        print_line(f"To see what a recovery would do: reqmgr recover {name} --dry-run")
+    if any(summary["suggestions"] for summary in summaries) and client.spec(name)["status"] in LIVE:
+        print_line(f"To apply the suggestions: reqmgr tune {name}")
 
 
-def _say(line: str = "") -> None:
-    click.echo(printable(line))
+def _print_overview(summary: TaskFailures) -> None:
+    print_line(f"{summary['task']}: {_counts(summary['jobs']) or 'no jobs'}")
+    for cause, jobs in summary["causes"].items():
+        text = f"{jobs} failed"
+        examples = [job["job"] for job in summary["samples"] if job["verdict"] == "failed" and job["cause"] == cause]
+        if examples:
+            text += f", such as job {', '.join(examples)}"
+        _print_fact(cause, text)
+
+    if summary["missing"]["jobs"]:
+        _print_missing(summary["missing"])
+    elif summary["jobs"]["failed"] and summary["recoveries"]:
+        _print_fact("Missing", "nothing")
+
+    for recovery in summary["recoveries"]:
+        _print_fact("Recovery", f"{recovery['request']} ({recovery['status']})")
+    for suggestion in summary["suggestions"]:
+        change = f"{suggestion['field']} {shown(suggestion['before'])} -> {shown(suggestion['after'])}"
+        _print_fact("Suggested", f"{change}: {suggestion['reason']}")
+    print_line()
 
 
-def _counts(counts: Mapping[str, int]) -> str:
+def _print_missing(missing: MissingWork) -> None:
+    amounts = []
+    if missing["files"]:
+        amounts.append(counted(len(missing["files"]), "file"))
+    if missing["lumi_count"]:
+        amounts.append(counted(missing["lumi_count"], "lumi"))
+    if missing["events"]:
+        events = counted(missing["events"], "event")
+        amounts.append(events if missing["events_exact"] else f"at least {events}")
+    _print_fact("Missing", ", ".join(amounts))
+
+    lumis = []
+    for run, ranges in missing["lumis"].items():
+        lumis += [f"{run}:{_span(first, last)}" for first, last in ranges]
+    event_ranges = [_span(first, last) for first, last in missing["event_ranges"]]
+    for label, items in {"Files": missing["files"], "Lumis": lumis, "Events": event_ranges}.items():
+        if items:
+            _print_fact(label, _first_few(items))
+
+
+def _print_endings(summary: TaskFailures) -> None:
+    """Print how the failed attempts ended, and at which sites."""
+    if not summary["exit_codes"]:
+        return
+    codes = [(row["code"], row["end"], row["attempts"], row["meaning"]) for row in summary["exit_codes"]]
+    print_table(("Exit code", "End", "Attempts", "Meaning"), codes)
+    print_line()
+
+    sites = []
+    for site in summary["sites"]:
+        blamed = "the site" if site["blamed"] else _first_few(site["blamed_nodes"])
+        sites.append((site["site"], site["succeeded"], site["failed"], _counts(site["causes"]), blamed))
+    print_table(("Site", "Succeeded", "Failed", "Causes", "Blamed"), sites)
+    print_line()
+
+
+def _print_measurements(summary: TaskFailures) -> None:
+    measurements = {
+        "Peak memory, MB": summary["memory_mb"],
+        "Wall time, s": summary["wall_s"],
+        "Time per event, s": summary["time_per_event_s"],
+    }
+    rows = []
+    for label, spread in measurements.items():
+        if spread["count"]:
+            rows.append((label, spread["p50"], spread["p90"], spread["p95"], spread["max"], spread["limit"]))
+    if rows:
+        print_table(("Measured", "Median", "90%", "95%", "Highest", "Set to"), rows)
+        print_line()
+
+
+def _print_fact(label: str, text: str) -> None:
+    print_line(f"  {label:<12}{text}")
+
+
+def _counts(counts: Mapping[str, Any]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
-def _some(texts: Iterable[str]) -> str:
-    listed = list(texts)
-    more = f" and {len(listed) - _MOST_LISTED} more (see --json)" if len(listed) > _MOST_LISTED else ""
-    return ", ".join(listed[:_MOST_LISTED]) + more
-
-
-def _print_task(summary: dict[str, Any]) -> None:
-    _say(f"{summary['task']}: {_counts(summary['jobs']) or 'no jobs'}")
-    for label, text in _lines(summary):
-        _say(f"  {label:<12}{text}")
-    _say()
-    codes = [(c["code"], c["end"], c["attempts"], c["meaning"]) for c in summary["exit_codes"]]
-    sites = [(s["site"], s["succeeded"], s["failed"], _counts(s["causes"]), _blame(s)) for s in summary["sites"]]
-    points = ("p50", "p90", "p95", "max", "limit")
-    spreads = [(label, *(summary[key][p] for p in points)) for key, label in _SPREADS.items() if summary[key]["count"]]
-    tables: dict[tuple[str, ...], list[Any]] = {
-        ("Exit code", "End", "Attempts", "Meaning"): codes,
-        ("Site", "Succeeded", "Failed", "Causes", "Blamed"): sites if codes else [],
-        ("Measured", "Median", "90%", "95%", "Highest", "Set to"): spreads,
-    }
-    for headings, rows in tables.items():
-        if rows:
-            print_table(headings, rows)
-            _say()
-
-
-def _blame(site: dict[str, Any]) -> str:
-    return "the site" if site["blamed"] else _some(site["blamed_nodes"])
-
-
-def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for cause, jobs in summary["causes"].items():
-        samples = [s["job"] for s in summary["samples"] if (s["verdict"], s["cause"]) == ("failed", cause)]
-        yield cause, f"{jobs} failed" + (f", such as job {', '.join(samples)}" if samples else "")
-    missing = summary["missing"]
-    if missing["jobs"]:
-        events = f"{'' if missing['events_exact'] else 'at least '}{missing['events']} events"
-        files, lumi_count = len(missing["files"]), missing["lumi_count"]
-        amounts = _counts(
-            {"file" if files == 1 else "files": files, "lumi" if lumi_count == 1 else "lumis": lumi_count}
-        )
-        yield "Missing", ", ".join(filter(None, (amounts, events if missing["events"] else "")))
-    elif summary["jobs"]["failed"] and summary["recoveries"]:
-        yield "Missing", "nothing"
-    lumis = (f"{run}:{_span(*span)}" for run, spans in missing["lumis"].items() for span in spans)
-    listed = {"Files": missing["files"], "Lumis": lumis, "Events": (_span(*span) for span in missing["event_ranges"])}
-    yield from ((label, text) for label, texts in listed.items() if (text := _some(texts)))
-    yield from (("Recovery", f"{each['request']} ({each['status']})") for each in summary["recoveries"])
-    for each in summary["suggestions"]:
-        yield "Suggested", f"{each['field']} {shown(each['before'])} -> {shown(each['after'])}: {each['reason']}"
+def _first_few(items: Sequence[str]) -> str:
+    text = ", ".join(items[:_MOST_LISTED])
+    if len(items) > _MOST_LISTED:
+        text += f" and {len(items) - _MOST_LISTED} more (see --json)"
+    return text
 
 
 def _span(first: int, last: int) -> str:
@@ -112,30 +146,45 @@ def job(client: Client, name: str, task: str, job_name: str, as_json: bool) -> N
     if as_json:
         print_json(report)
         return
-    attempts = report["attempts"]
-    cause = f" (cause: {report['cause']})" if report["cause"] else ""
-    _say(f"{report['verdict']}{cause}: {task} job {job_name}, {report['charged']} of {len(attempts)} attempts charged")
-    for attempt in attempts:
-        _say()
-        _say(f"Attempt {attempt['attempt']} by {attempt['agent']}: {attempt['cause'] or 'succeeded'}")
-        for label, text in _attempt_lines(attempt):
-            if text:
-                _say(f"  {label:<8}{text}".replace("\n", "\n" + " " * 10))
+
+    verdict = report["verdict"]
+    if report["cause"]:
+        verdict += f" (cause: {report['cause']})"
+    print_line(f"{verdict}: {task} job {job_name}, {report['charged']} of {len(report['attempts'])} attempts charged")
+    for attempt in report["attempts"]:
+        print_line()
+        _print_attempt(attempt)
 
 
-def _attempt_lines(attempt: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
-    def said(**forms: str) -> str:
-        return ", ".join(form.format(shown(attempt[key])) for key, form in forms.items() if attempt[key] is not None)
+def _print_attempt(attempt: AttemptRow) -> None:
+    print_line(f"Attempt {attempt['attempt']} by {attempt['agent']}: {attempt['cause'] or 'succeeded'}")
+    facts = {
+        "Why": _reported(attempt, why="{}"),
+        "Where": _reported(attempt, site="{}", node="node {}"),
+        "When": [*_times(attempt), *_reported(attempt, cpu_s="CPU {} s")],
+        "End": _reported(
+            attempt, end="{}", exit_code="exit code {}", signal="signal {}", phase="during {}", reason="{}"
+        ),
+        "Memory": _reported(
+            attempt, peak_rss_mb="peak {} MB", memory_limit_mb="limit {} MB", peak_vsize_mb="virtual {} MB"
+        ),
+        "Log": _reported(attempt, log="{}"),
+    }
+    for label, parts in facts.items():
+        if text := ", ".join(parts):
+            indented = text.replace("\n", "\n" + " " * 10)
+            print_line(f"  {label:<8}{indented}")
 
-    started, ended = attempt["started"], attempt["ended"]
-    times = [f"from {datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M:%S} UTC"] if started and started < 1e11 else []
-    times += [f"ran {ended - started:.0f} s"] if started is not None and ended is not None else []
-    yield "Why", attempt["why"]
-    yield "Where", said(site="{}", node="node {}")
-    yield "When", ", ".join(filter(None, (*times, said(cpu_s="CPU {} s"))))
-    yield "End", said(end="{}", exit_code="exit code {}", signal="signal {}", phase="during {}", reason="{}")
-    yield "Memory", said(peak_rss_mb="peak {} MB", memory_limit_mb="limit {} MB", peak_vsize_mb="virtual {} MB")
-    yield "Log", attempt["log"]
+
+def _reported(attempt: AttemptRow, **templates: str) -> list[str]:
+    """Return each of these fields that the attempt has, put into its template."""
+    return [template.format(shown(attempt[key])) for key, template in templates.items() if attempt[key] is not None]
 
 
-commands = [failures, job]
+def _times(attempt: AttemptRow) -> Iterator[str]:
+    started = attempt["started"]
+    ended = attempt["ended"]
+    if started and started < _LATEST_START:
+        yield f"from {shown_time(started)}"
+    if started is not None and ended is not None:
+        yield f"ran {ended - started:.0f} s"

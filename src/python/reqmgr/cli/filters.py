@@ -2,43 +2,70 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from reqmgr.cli.common import Command
+from reqmgr.model.filters import refuse_blank_filters
+from reqmgr.model.problems import Invalid
 
-# Each option's filter in the API, and its help.
-_FILTERS = {
-    "status": ("status", "A status, or ACTIVE for all but the archived."),
-    "type": ("request_type", "A request type."),
-    "team": ("team", "The team that it is assigned to."),
-    "campaign": ("campaign", "Its campaign, or any task's."),
-    "requestor": ("requestor", "Who created it."),
-    "prep-id": ("prep_id", "Its PrepID, or any task's."),
-    "release": ("release", "Its CMSSWVersion, or any task's."),
-    "input": ("inputdataset", "The input dataset."),
-    "output": ("outputdataset", "An output dataset."),
-    "pileup": ("mc_pileup", "A simulated pileup dataset."),
-    "data-pileup": ("data_pileup", "A real pileup dataset."),
-    "family": ("family", "An original request: it and all its resubmissions."),
-    "text": ("text", "A part of its name, campaign, PrepID, release, datasets or comments."),
-}
+# The values that the user gave for each of the API's filters.
+Filters = dict[str, list[str]]
+
+
+class _FilterOption(NamedTuple):
+    name: str
+    api_filter: str
+    help: str
+
+
+_OPTIONS = (
+    _FilterOption("status", "status", "A status, or ACTIVE for all but the archived."),
+    _FilterOption("type", "request_type", "A request type."),
+    _FilterOption("team", "team", "The team that it is assigned to."),
+    _FilterOption("campaign", "campaign", "Its campaign, or any task's."),
+    _FilterOption("requestor", "requestor", "Who created it."),
+    _FilterOption("prep-id", "prep_id", "Its PrepID, or any task's."),
+    _FilterOption("release", "release", "Its CMSSWVersion, or any task's."),
+    _FilterOption("input", "inputdataset", "The input dataset."),
+    _FilterOption("output", "outputdataset", "An output dataset."),
+    _FilterOption("pileup", "mc_pileup", "A simulated pileup dataset."),
+    _FilterOption("data-pileup", "data_pileup", "A real pileup dataset."),
+    _FilterOption("family", "family", "An original request: it and all its resubmissions."),
+    _FilterOption("text", "text", "A part of its name, campaign, PrepID, release, datasets or comments."),
+)
 
 
 def takes_filters(*, team_option: str = "team") -> Callable[[Command], Command]:
-    """Adds --status and the rest, and passes them as `filters`. A repeated option means any of its values."""
+    """Return a decorator that adds --status and the other filters, and passes them on as `filters`.
+
+    A repeated option means any of its values. A command that uses --team to set a team gives the filter another name.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(*arguments: Any, **options: Any) -> None:
-            said = {key: options.pop(f"filter_{key}") for key, _ in _FILTERS.values()}
-            command(*arguments, filters={key: list(values) for key, values in said.items() if values}, **options)
+            filters = _pop_filters(options)
+            command(*arguments, filters=filters, **options)
 
         decorated: Command = run
-        for option, (key, text) in reversed(_FILTERS.items()):
-            flag = f"--{team_option if option == 'team' else option}"
-            decorated = click.option(flag, f"filter_{key}", multiple=True, help=text)(decorated)
+        for option in reversed(_OPTIONS):
+            name = team_option if option.name == "team" else option.name
+            add_option = click.option(f"--{name}", f"filter_{option.api_filter}", multiple=True, help=option.help)
+            decorated = add_option(decorated)
         return decorated
 
     return decorate
+
+
+def _pop_filters(options: dict[str, Any]) -> Filters:
+    filters = {}
+    for option in _OPTIONS:
+        if values := options.pop(f"filter_{option.api_filter}"):
+            filters[option.api_filter] = list(values)
+    try:
+        refuse_blank_filters(filters)
+    except Invalid as refusal:
+        raise click.UsageError(refusal.problems[0].message) from None
+    return filters

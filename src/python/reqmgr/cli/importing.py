@@ -9,23 +9,27 @@ from typing import Any
 import click
 import requests
 
-from reqmgr.cli.common import REFUSED, dry_run_option, print_json, print_problems, printable, talks_to_server
+from reqmgr.cli.common import REFUSED, dry_run_option, talks_to_server
+from reqmgr.cli.files import parse_json_from
+from reqmgr.cli.terminal import print_json, print_line
+from reqmgr.cli.writing import print_problem_rows
 from reqmgr.client import Client
 from reqmgr.client.import_sources import Dump, ReqMgr2, Source
 from reqmgr.client.importing import import_from
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.replies.writes import ImportRow
 from reqmgr.model.status import ACTIVE, STATUSES
-from reqmgr.schemas.json_input import parse_json
 
 _FILE = click.Path(exists=True, dir_okay=False)
-_UNTOLD_BY_DUMPS = (
+_NOTE_ON_DUMPS = (
     "Documents cannot tell of edits made only to a spec, such as splitting changes. "
     "An import from the running ReqMgr2 reads those too."
 )
-_UNTOLD_BY_SERVERS = (
-    "Splitting, resources and the merged area were read from each spec. "
+_NOTE_ON_SERVERS = (
+    "Splitting, resources and the merged area come from each spec. "
     "Documents cannot tell of any other edit made only to a spec."
 )
+_OUTCOME_IN_A_DRY_RUN = {"imported": "would import", "present": "present", "refused": "would refuse"}
 
 
 @click.command("import")
@@ -45,7 +49,7 @@ _UNTOLD_BY_SERVERS = (
 @click.option("--ca", type=click.Path(exists=True), help="The authorities that ReqMgr2's certificate may come from.")
 @dry_run_option
 @talks_to_server
-def import_(
+def import_requests(
     client: Client,
     sources: tuple[str, ...],
     names: tuple[str, ...],
@@ -58,57 +62,80 @@ def import_(
 
     They keep their names, statuses, history and resubmission links. Running it again takes only new requests.
     """
-    source = _source(sources, **connection)
-    wanted = [each for status in statuses for each in (ACTIVE if status == "ACTIVE" else (status,))]
-    chosen = list(dict.fromkeys([*names, *(source.names(wanted) if wanted or not names else ())]))
-    if not chosen and not wanted:
-        raise Invalid(Problem("", "empty", "the source holds no request documents"))
+    source = _open_source(sources, **connection)
     rows = []
-    for row in import_from(client, source, chosen, dry_run=dry_run):
+    for row in import_from(client, source, _choose_names(source, names, statuses), dry_run=dry_run):
         rows.append(row)
         if not as_json:
-            _print_row(row)
-    counts = Counter(row["outcome"] for row in rows)
-    untold = _UNTOLD_BY_DUMPS if isinstance(source, Dump) else _UNTOLD_BY_SERVERS
+            _print_row(row, dry_run)
+
+    counts: Counter[str] = Counter(row["outcome"] for row in rows)
+    note = _NOTE_ON_DUMPS if isinstance(source, Dump) else _NOTE_ON_SERVERS
     if as_json:
-        print_json({"result": rows, "note": untold})
+        print_json({"result": rows, "note": note})
     else:
-        click.echo(f"{counts['imported']} imported, {counts['present']} already here, {counts['refused']} refused.")
-        click.echo(untold + "\nDry run: nothing was stored." * dry_run)
-    sys.exit(REFUSED if counts["refused"] else 0)
+        print_line(_summary(counts, dry_run))
+        print_line(note)
+    if counts["refused"]:
+        sys.exit(REFUSED)
 
 
-def _source(
+def _open_source(
     sources: tuple[str, ...], couch_url: str | None, cert: str | None, key: str | None, ca: str | None
 ) -> Source:
-    if not any(each.startswith(("http://", "https://")) for each in sources):
-        return Dump(content for each in sources for content in _contents(Path(each)))
+    if not any(source.startswith(("http://", "https://")) for source in sources):
+        return Dump(_read_dumps(sources))
     if len(sources) > 1:
         raise click.UsageError("give one server, or files; not both")
     session = requests.Session()
-    session.cert, session.verify = (cert, key) if cert and key else cert, ca or True
+    session.cert = (cert, key) if cert and key else cert
+    session.verify = ca or True
     return ReqMgr2(sources[0], couch_url, session)
 
 
-def _contents(path: Path) -> Iterator[Any]:
-    where = str(path)
-    try:
-        with path.open("rb") as file:
-            if path.suffix.lower() not in (".jsonl", ".ndjson"):
-                yield parse_json(file.read())
-            for number, line in enumerate(file, start=1):
-                where = f"{path}, line {number}"
-                yield parse_json(line) if line.strip() else None
-    except OSError as error:
-        raise Invalid(Problem(where, "unreadable", error.strerror or "it cannot be read")) from None
-    except Invalid as refusal:
-        raise Invalid(*(Problem(where, each.code, each.message) for each in refusal.problems)) from None
+def _read_dumps(paths: tuple[str, ...]) -> Iterator[Any]:
+    for path in paths:
+        try:
+            yield from _read_dump(Path(path))
+        except OSError as error:
+            raise Invalid(Problem(path, "unreadable", error.strerror or "it cannot be read")) from None
 
 
-def _print_row(row: dict[str, Any]) -> None:
-    click.echo(printable(f"{row['outcome']:8}  {row['request']}"))
-    for label, problems in (("warning", row["warnings"]), ("error", row["errors"])):
-        print_problems(f"{label}: {row['request']}", (Problem(**each) for each in problems))
+def _read_dump(path: Path) -> Iterator[Any]:
+    """Yield the JSON in a file: one value, or one for each line of a JSON Lines file."""
+    if path.suffix.lower() not in (".jsonl", ".ndjson"):
+        yield parse_json_from(str(path), path.read_bytes())
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            if line.strip():
+                yield parse_json_from(f"{path}, line {number}", line)
 
 
-commands = [import_]
+def _choose_names(source: Source, names: tuple[str, ...], statuses: tuple[str, ...]) -> list[str]:
+    """Return the requests that are named and those in the statuses, or every request if neither is given."""
+    if not names and not statuses:
+        everything = source.names(())
+        if not everything:
+            raise Invalid(Problem("", "empty", "the source holds no request documents"))
+        return list(dict.fromkeys(everything))
+
+    chosen = list(names)
+    for status in statuses:
+        chosen += source.names(list(ACTIVE) if status == "ACTIVE" else [status])
+    return list(dict.fromkeys(chosen))
+
+
+def _print_row(row: ImportRow, dry_run: bool) -> None:
+    if dry_run:
+        print_line(f"{_OUTCOME_IN_A_DRY_RUN[row['outcome']]:12}  {row['request']}")
+    else:
+        print_line(f"{row['outcome']:8}  {row['request']}")
+    print_problem_rows(f"warning: {row['request']}", row["warnings"])
+    print_problem_rows(f"error: {row['request']}", row["errors"])
+
+
+def _summary(counts: Counter[str], dry_run: bool) -> str:
+    if dry_run:
+        return f"This would import {counts['imported']}, refuse {counts['refused']} and skip {counts['present']}."
+    return f"{counts['imported']} imported, {counts['present']} already here, {counts['refused']} refused."

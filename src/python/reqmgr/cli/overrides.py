@@ -1,17 +1,19 @@
-"""The options with which commands take fields."""
+"""The options with which commands take a request's fields."""
 
 import functools
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import IO, Any, NamedTuple
 
 import click
 
-from reqmgr.cli.common import Command, read_json
+from reqmgr.cli.common import Command
+from reqmgr.cli.files import read_object
 from reqmgr.model.parameter import Kind
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.schemas.json_input import parse_json
-from reqmgr.schemas.request import as_object
 
+# The field that each option sets. Those of the first table may also name tasks.
 _BY_TASK = {
     "memory": "Memory",
     "cores": "Multicore",
@@ -22,97 +24,120 @@ _BY_TASK = {
 _SINGLE = {"priority": "RequestPriority", "team": "Team", "sites": "SiteWhitelist", "ban_sites": "SiteBlacklist"}
 
 
-class Given(NamedTuple):
+class Override(NamedTuple):
+    """One value that an option gives."""
+
     field: str
-    member: str | None  # A task in a map, or a field in a link.
+    member: str | None  # It names a task in a map, or a field in a link.
     value: Any
 
-
-def _option(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    @property
+    def path(self) -> str:
+        """Return the path as the user would type it, such as `Memory.Reco`."""
+        return f"{self.field}.{self.member}" if self.member else self.field
 
 
 def takes_fields(command: Command) -> Command:
-    """Adds --memory, --set and the rest, and passes what they say as `fields`."""
+    """Add --memory, --set and the other overrides to a command, and pass their values on as `fields`."""
 
     @functools.wraps(command)
-    def run(
-        *arguments: Any,
-        fields_file: IO[bytes] | None,
-        settings: tuple[str, ...],
-        scale_with_cores: bool,
-        **options: Any,
-    ) -> None:
-        given = [
-            entry for name, field in _BY_TASK.items() for each in options.pop(name) for entry in _by_task(field, each)
-        ]
-        given += [entry for name, field in _SINGLE.items() for entry in _single(field, options.pop(name))]
-        given += [Given("ScaleWithCores", None, True)] * scale_with_cores
-        given += map(_setting, settings)
-        from_file = as_object(read_json(fields_file)) if fields_file else {}
-        command(*arguments, fields=_laid_over(from_file, given), **options)
+    def run(*arguments: Any, fields_file: IO[bytes] | None, **options: Any) -> None:
+        overrides = _pop_overrides(options)
+        _refuse_contradictions(overrides)
+        fields = read_object(fields_file) if fields_file else {}
+        for override in overrides:
+            _apply(override, fields)
+        command(*arguments, fields=fields, **options)
 
-    options = [
-        click.option(_option(name), multiple=True, metavar="[TASK=]VALUE", help=_help(field))
-        for name, field in _BY_TASK.items()
-    ]
-    options.append(click.option("--scale-with-cores", is_flag=True, help=_help("ScaleWithCores")))
-    options += [click.option(_option(name), multiple=True, help=_help(field)) for name, field in _SINGLE.items()]
-    options.append(
-        click.option(
-            "--set", "settings", multiple=True, metavar="FIELD=VALUE", help="Any field, such as Task2.GlobalTag=X."
-        )
-    )
-    options.append(
-        click.option("--fields", "fields_file", type=click.File("rb"), help="A JSON file of fields, under the options.")
-    )
     decorated: Command = run
-    for option in reversed(options):
-        decorated = option(decorated)
+    for add_option in reversed(list(_options())):
+        decorated = add_option(decorated)
     return decorated
+
+
+def _options() -> Iterator[Callable[[Command], Command]]:
+    for name, field in _BY_TASK.items():
+        yield click.option(_flag(name), multiple=True, metavar="[TASK=]VALUE", help=_help(field))
+    yield click.option("--scale-with-cores", is_flag=True, help=_help("ScaleWithCores"))
+    for name, field in _SINGLE.items():
+        yield click.option(_flag(name), multiple=True, help=_help(field))
+    yield click.option(
+        "--set", "settings", multiple=True, metavar="FIELD=VALUE", help="Any field, such as Task2.GlobalTag=X."
+    )
+    yield click.option(
+        "--fields", "fields_file", type=click.File("rb"), help="A JSON file of fields. The other options beat it."
+    )
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _help(field: str) -> str:
     parameter = PARAMETERS[field]
-    return f"{field}{f' in {parameter.unit}' if parameter.unit else ''}. {parameter.help}"
+    if parameter.unit:
+        return f"{field} in {parameter.unit}. {parameter.help}"
+    return f"{field}. {parameter.help}"
 
 
-def _single(field: str, said: tuple[str, ...]) -> list[Given]:
-    adds_up = said and PARAMETERS[field].kind is Kind.NAMES
-    return [Given(field, None, each) for each in ([",".join(said)] if adds_up else said)]
+def _pop_overrides(options: dict[str, Any]) -> list[Override]:
+    overrides = []
+    for name, field in _BY_TASK.items():
+        for text in options.pop(name):
+            overrides += _read_by_task(field, text)
+    for name, field in _SINGLE.items():
+        overrides += _read_single(field, options.pop(name))
+    if options.pop("scale_with_cores"):
+        overrides.append(Override("ScaleWithCores", None, True))
+    for text in options.pop("settings"):
+        overrides.append(_read_setting(text))
+    return overrides
 
 
-def _by_task(field: str, said: str) -> list[Given]:
-    """`6000`, `+1000`, `Reco=6000`, or the operators' `Digi,Reco:+1000`."""
-    tasks, separator, value = said.replace(":", "=").rpartition("=")
-    return (
-        [Given(field, task.strip(), value) for task in tasks.split(",")] if separator else [Given(field, None, value)]
-    )
+def _read_by_task(field: str, text: str) -> list[Override]:
+    """Read `6000`, `+1000`, `Reco=6000`, or the operators' `Digi,Reco:+1000`."""
+    tasks, separator, value = text.replace(":", "=").rpartition("=")
+    if not separator:
+        return [Override(field, None, value)]
+    return [Override(field, task.strip(), value) for task in tasks.split(",")]
 
 
-def _setting(setting: str) -> Given:
+def _read_single(field: str, texts: tuple[str, ...]) -> list[Override]:
+    """Read an option that may be repeated. Repeated lists of names add up."""
+    if texts and PARAMETERS[field].kind is Kind.NAMES:
+        return [Override(field, None, ",".join(texts))]
+    return [Override(field, None, text) for text in texts]
+
+
+def _read_setting(setting: str) -> Override:
+    """Read the `FIELD=VALUE` or `FIELD.MEMBER=VALUE` of --set."""
     path, equals, text = setting.partition("=")
     if not equals:
         raise click.UsageError(f"--set takes FIELD=VALUE, not {setting}")
     field, dot, member = path.strip().partition(".")
-    is_note = field in PARAMETERS and PARAMETERS[field].kind is Kind.NOTE
-    value = parse_json(text) if text.lstrip().startswith("{") and not is_note else text
-    return Given(field, member if dot else None, value)
+    value: Any = text
+    is_free_text = field in PARAMETERS and PARAMETERS[field].kind is Kind.NOTE
+    if text.lstrip().startswith("{") and not is_free_text:
+        value = parse_json(text)
+    return Override(field, member if dot else None, value)
 
 
-def _laid_over(from_file: dict[str, Any], given: list[Given]) -> dict[str, Any]:
-    """Options beat the file, but no option may undo another."""
-    for one, other in combinations(given, 2):
-        if one.field == other.field and (one.member is None) != (other.member is None):
+def _refuse_contradictions(overrides: list[Override]) -> None:
+    """Refuse two options of which one would undo the other."""
+    for one, other in combinations(overrides, 2):
+        if one.field != other.field:
+            continue
+        if (one.member is None) != (other.member is None):
             raise click.UsageError(f"{one.field} is given both as a whole and by its parts; give each part instead")
-        if (one.field, one.member) == (other.field, other.member) and one.value != other.value:
-            raise click.UsageError(f"{'.'.join(filter(None, one[:2]))} is given twice, with different values")
-    fields = dict(from_file)
-    for field, member, value in given:
-        if member is None:
-            fields[field] = value
-        elif isinstance(earlier := fields.get(field) or {}, dict):
-            fields[field] = earlier | {member: value}
-        else:
-            raise click.UsageError(f"{field} is one value in the file, so it cannot also be given by its parts")
-    return fields
+        if one.member == other.member and one.value != other.value:
+            raise click.UsageError(f"{one.path} is given twice, with different values")
+
+
+def _apply(override: Override, fields: dict[str, Any]) -> None:
+    if override.member is None:
+        fields[override.field] = override.value
+        return
+    parts = fields.get(override.field) or {}
+    if not isinstance(parts, dict):
+        raise click.UsageError(f"{override.field} is one value in the file, so it cannot also be given by its parts")
+    fields[override.field] = {**parts, override.member: override.value}

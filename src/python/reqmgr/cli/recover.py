@@ -1,16 +1,21 @@
-"""Commands that act on the evidence of jobs."""
+"""The commands that act on the evidence of jobs: `reqmgr recover` and `reqmgr tune`."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from reqmgr.cli.common import REFUSED, dry_run_option, print_json, print_written, printable, shown, talks_to_server
+from reqmgr.cli.common import REFUSED, dry_run_option, talks_to_server
 from reqmgr.cli.overrides import takes_fields
-from reqmgr.client import Client, Written
+from reqmgr.cli.terminal import print_json, print_line, shown
+from reqmgr.cli.writing import print_written
+from reqmgr.client import Client
+from reqmgr.client.recovery import Recovered
+from reqmgr.model.replies.jobs import ProposalRow, RecoveryRow
 
-_TUNED = ("Memory", "TimePerEvent")
-_MOST_CITED = 3
+_TUNED_FIELDS = ("Memory", "TimePerEvent")
+_MOST_EXAMPLES = 3
 
 
 @click.command()
@@ -37,64 +42,80 @@ def recover(
 
     Prints each resubmission's name. Repeating it makes no duplicates. Exits with 1 if a task was declined.
     """
-    status = "assigned" if assign else "assignment-approved" if approve else None
+    status = None
+    if assign:
+        status = "assigned"
+    elif approve:
+        status = "assignment-approved"
     written = client.recover(name, fields, status=status, tasks=tasks or None, force=force, dry_run=dry_run)
-    declined = written.reply["declined"]
-    if not as_json:
-        _explain(written, name, to_stderr=not dry_run)
-    if written.result or as_json:
-        print_written(written, "\n".join(row["request"] for row in written.result), as_json=as_json, dry_run=dry_run)
-    if declined:
+
+    if as_json:
+        print_json(written.reply)
+    else:
+        lines = list(_report_lines(written, dry_run)) or [f"{name} has no failed work to recover."]
+        print_line("\n".join(lines), stderr=not dry_run)
+        if written.result:
+            names = "\n".join(row["request"] for row in written.result)
+            print_written(written, names, as_json=False, dry_run=dry_run)
+    if written.reply["declined"]:
         sys.exit(REFUSED)
 
 
-def _explain(written: Written, name: str, to_stderr: bool) -> None:
-    lines = []
+def _report_lines(written: Recovered, dry_run: bool) -> Iterator[str]:
     for row in written.result:
-        if row["created"]:
-            lines += [
-                f"{row['task']}: {row['failed_jobs']} failed. The resubmission is {row['status']}.",
-                *_grounds(row),
-            ]
+        yield from _recovery_lines(row, dry_run)
+    verb = "would decline" if dry_run else "declined"
+    for declined in written.reply["declined"]:
+        yield f"{declined['task']}: {verb}, because {declined['message']}"
+        yield from _example_lines(declined)
+        yield "  --force overrules this."
+
+
+def _recovery_lines(row: RecoveryRow, dry_run: bool) -> Iterator[str]:
+    verb = "would be" if dry_run else "is"
+    if not row["created"]:
+        yield f"{row['task']}: {row['request']} already recovers it, and {verb} {row['status']}."
+        yield "  If that one has failed jobs too, recover it in turn."
+        return
+    yield f"{row['task']}: {row['failed_jobs']} failed. The resubmission {verb} {row['status']}."
+    for reason in row["reasons"]:
+        if reason["field"]:
+            yield f"  {reason['field']} {shown(reason['before'])} -> {shown(reason['after'])}: {reason['message']}"
         else:
-            lines.append(f"{row['task']}: {row['request']} already recovers it, and is {row['status']}.")
-            lines.append("  If that one has failed jobs too, recover it in turn.")
-    for row in written.reply["declined"]:
-        lines += [f"{row['task']}: declined, because {row['message']}", *_cited(row), "  --force overrules this."]
-    for line in lines or [f"{name} has no failed work to recover."]:
-        click.echo(printable(line), err=to_stderr)
+            yield f"  {reason['message']}"
+    yield from _example_lines(row)
 
 
-def _grounds(row: dict[str, Any]) -> list[str]:
-    changes = [(r, f"{r['field']} {shown(r['before'])} -> {shown(r['after'])}: ") for r in row["reasons"]]
-    return [f"  {change if reason['field'] else ''}{reason['message']}" for reason, change in changes] + _cited(row)
-
-
-def _cited(row: dict[str, Any]) -> list[str]:
-    first_of_each_cause = {each["cause"]: each for each in reversed(row["evidence"])}.values()
-    return [f"  for example, job {each['job']}: {each['why']}" for each in list(first_of_each_cause)[-_MOST_CITED:]]
+def _example_lines(row: ProposalRow) -> Iterator[str]:
+    """Yield one failed job for each of the first few causes."""
+    first_by_cause: dict[str, str] = {}
+    for attempt in row["evidence"]:
+        first_by_cause.setdefault(attempt["cause"], f"  for example, job {attempt['job']}: {attempt['why']}")
+    yield from list(first_by_cause.values())[:_MOST_EXAMPLES]
 
 
 @click.command()
 @click.argument("name")
 @click.option("--task", "tasks", multiple=True, help="Change only this task.")
-@click.option("--only", type=click.Choice(_TUNED, case_sensitive=False), help="Change only this field.")
+@click.option("--only", type=click.Choice(_TUNED_FIELDS, case_sensitive=False), help="Change only this field.")
 @dry_run_option
 @talks_to_server
 def tune(client: Client, name: str, tasks: tuple[str, ...], only: str | None, dry_run: bool, as_json: bool) -> None:
     """Set Memory and TimePerEvent of a running request to what its successful jobs suggest."""
     fields: dict[str, dict[str, float]] = {}
     for summary in client.failures(name):
-        for each in summary["suggestions"] if not tasks or summary["task"] in tasks else ():
-            if only in (None, each["field"]):
-                fields.setdefault(each["field"], {})[summary["task"]] = each["after"]
-                click.echo(printable(f"{summary['task']} {each['field']}: {each['reason']}"), err=True)
+        task = summary["task"]
+        if tasks and task not in tasks:
+            continue
+        for suggestion in summary["suggestions"]:
+            field = suggestion["field"]
+            if only is None or field == only:
+                fields.setdefault(field, {})[task] = suggestion["after"]
+                print_line(f"{task} {field}: {suggestion['reason']}", stderr=True)
+
     if fields:
         print_written(client.update(name, fields, dry_run=dry_run), name, as_json=as_json, dry_run=dry_run)
     elif as_json:
         print_json({"result": [], "warnings": [], "changes": []})
     else:
-        click.echo("Nothing to change: too few jobs have succeeded, or the values suit them already.")
-
-
-commands = [recover, tune]
+        print_line("Nothing to change: too few jobs have succeeded, or the values suit them already.")

@@ -1,10 +1,9 @@
 """`reqmgr token` and `reqmgr whoami`."""
 
-from datetime import UTC, datetime
-
 import click
 
-from reqmgr.cli.common import print_json, print_table, printable, talks_to_server
+from reqmgr.cli.common import talks_to_server
+from reqmgr.cli.terminal import print_json, print_line, print_table, shown_time
 from reqmgr.client import Client
 from reqmgr.model.caller import Role
 
@@ -31,19 +30,19 @@ def create(client: Client, name: str, role: str, as_json: bool) -> None:
     if as_json:
         print_json({"name": name, "role": role, "token": secret, "link": link})
         return
-    click.echo(secret)
-    click.echo(f"This {role} token is shown only once. Put it in REQMGR_TOKEN, or open {link}", err=True)
+    print_line(secret)
+    print_line(f"This {role} token is shown only once. Put it in REQMGR_TOKEN, or open {link}", stderr=True)
 
 
 @token.command("list")
 @talks_to_server
-def listing(client: Client, as_json: bool) -> None:
+def list_tokens(client: Client, as_json: bool) -> None:
     """List the named tokens in force."""
     tokens = client.tokens()
     if as_json:
         print_json(tokens)
         return
-    rows = ((each["name"], each["role"], _when(each["created"]), each["created_by"]) for each in tokens)
+    rows = ((row["name"], row["role"], shown_time(row["created"]), row["created_by"]) for row in tokens)
     print_table(("Name", "Role", "Created", "By"), rows)
 
 
@@ -56,7 +55,7 @@ def revoke(client: Client, name: str, as_json: bool) -> None:
     if as_json:
         print_json({"revoked": name})
     else:
-        click.echo(f"Revoked {name}.")
+        print_line(f"Revoked {name}.")
 
 
 @click.command()
@@ -67,11 +66,4 @@ def whoami(client: Client, as_json: bool) -> None:
     if as_json:
         print_json(caller)
     else:
-        click.echo(printable(f"{caller['login']} ({caller['dn']}) has the role {caller['role']} at {client.url}"))
-
-
-def _when(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-
-
-commands = [token, whoami]
+        print_line(f"{caller['login']} ({caller['dn']}) has the role {caller['role']} at {client.url}")

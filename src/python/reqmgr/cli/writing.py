@@ -1,0 +1,66 @@
+"""Prints the reply to a write."""
+
+from collections.abc import Iterable
+
+from reqmgr.cli.terminal import print_json, print_line, print_problems, print_table, shown
+from reqmgr.client import Written
+from reqmgr.client.transport import as_problem
+from reqmgr.model.replies.writes import ChangeRow, JobNeedsRow, ProblemRow
+
+_LONGEST_VALUE = 300
+_JOB_HEADINGS = {
+    "task": "One job of",
+    "memory_mb": "Memory MB",
+    "cores": "Cores",
+    "gpus": "GPUs",
+    "events": "Events",
+    "wall_time_minutes": "Wall minutes",
+    "disk_kb": "Disk kB",
+}
+
+
+def print_written(written: Written, done: str, *, as_json: bool, dry_run: bool, would: str = "") -> None:
+    """Print a write's changes and warnings, and last what it has `done`, or in a dry run what it `would` do.
+
+    After a real write only `done` goes to standard output, so that a script can take a new request's name from it.
+    """
+    if as_json:
+        print_json(written.reply)
+        return
+
+    if written.changes:
+        _print_changes(written.changes, stderr=not dry_run)
+    if dry_run and written.reply.get("jobs"):
+        print_line()
+        _print_jobs(written.reply["jobs"])
+    label = "would skip" if dry_run else "skipped"
+    for skipped in written.reply.get("skipped", ()):
+        print_line(f"{label}: {skipped['request']}: {skipped['reason']}", stderr=True)
+    print_problem_rows("warning", written.reply.get("warnings", ()))
+
+    if not dry_run:
+        print_line(done)
+    elif would:
+        print_line(would)
+
+
+def print_problem_rows(label: str, rows: Iterable[ProblemRow]) -> None:
+    """Print the errors or warnings of a reply, each with its request if it names one."""
+    for row in rows:
+        row_label = f"{label}: {row['request']}" if "request" in row else label
+        print_problems(row_label, [as_problem(row)])
+
+
+def _print_changes(changes: list[ChangeRow], *, stderr: bool) -> None:
+    headings = [key.capitalize() for key in changes[0]]
+    rows = []
+    for change in changes:
+        rows.append([shown(cell)[:_LONGEST_VALUE] for cell in change.values()])
+    print_table(headings, rows, stderr=stderr)
+
+
+def _print_jobs(jobs: list[JobNeedsRow]) -> None:
+    rows = []
+    for job in jobs:
+        rows.append([job[key] for key in _JOB_HEADINGS])
+    print_table(_JOB_HEADINGS.values(), rows)
