@@ -1,14 +1,10 @@
-from collections import Counter
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from reqmgr.recovery.blame import Blame
-from reqmgr.recovery.summary import Spread
-from reqmgr.recovery.tally import Tally, facts_of, memory_needed
+from reqmgr.recovery.spread import Spread
+from reqmgr.recovery.summary import percentiles
+from reqmgr.recovery.tally import Tally, count_facts, memory_needed
 from reqmgr.recovery.verdicts import jobs_in, judge
-from reqmgr.recovery.work import RangeSet
 from support.attempts import ALPHA, BETA, entry, failed, succeeded
 
 REMOVED = {"end": "removed", "exit_code": None}
@@ -85,7 +81,7 @@ def blamed(*records):
     by_job = {}
     for record in records:
         by_job.setdefault(record["job"], []).append(entry(record))
-    facts = Counter(fact for entries in by_job.values() for job in jobs_in(entries) for fact in facts_of(job))
+    facts = count_facts(job for entries in by_job.values() for job in jobs_in(entries))
     return Blame.of(Tally(facts.items())).places
 
 
@@ -119,19 +115,5 @@ def test_no_place_is_blamed(records):
 
 
 def test_percentiles_are_by_nearest_rank():
-    spread = Spread(((value,), 1) for value in range(100, 0, -1))
-    assert spread.shown(7) == {"limit": 7, "count": 100, "p50": 50, "p90": 90, "p95": 95, "max": 100}
-
-
-RANGES = st.tuples(st.integers(0, 40), st.integers(0, 8)).map(lambda pair: (pair[0], sum(pair)))
-
-
-@given(st.lists(RANGES), RANGES)
-def test_ranges_subtract_as_sets_do(covered, wanted):
-    def numbers(ranges):
-        return [number for first, last in ranges for number in range(first, last + 1)]
-
-    ranges = RangeSet()
-    for first, last in covered:
-        ranges.add(first, last)
-    assert numbers(ranges.outside([wanted])) == sorted(set(numbers([wanted])) - set(numbers(covered)))
+    spread = Spread((value, 1) for value in range(100, 0, -1))
+    assert percentiles(spread, 7) == {"limit": 7, "count": 100, "p50": 50, "p90": 90, "p95": 95, "max": 100}

@@ -1,7 +1,7 @@
 """Invented attempt records. Unless told otherwise, job N of DataProcessing holds lumi N and runs for ten minutes."""
 
 from reqmgr.model.attempt import Attempt, Entry
-from reqmgr.schemas.attempts import converted
+from reqmgr.schemas.structs import read_as
 
 ALPHA, BETA = "T2_XX_Alpha", "T2_XX_Beta"
 
@@ -19,7 +19,7 @@ def failed(job, exit_code, **changes):
 
 
 def entry(record, has_output=True, received=0):
-    return Entry(converted(record, Attempt), received, has_output, 2000)
+    return Entry(read_as(record, Attempt), received, has_output, 2000)
 
 
 def acdc_document(request, lumis, task="DataProcessing", lfn="/store/data/a.root", **file_changes):

@@ -2,7 +2,6 @@ import json
 import random
 import sqlite3
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -12,7 +11,9 @@ import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reqmgr.recovery.tally import Kind, Tally, facts_of
+from reqmgr.model.lumis import LumiSet, Overlay
+from reqmgr.recovery.facts import SucceededJob
+from reqmgr.recovery.tally import Tally, count_facts
 from reqmgr.recovery.verdicts import jobs_in
 from reqmgr.store.attempts.couch import CouchAttempts
 from reqmgr.store.attempts.interface import Different
@@ -150,7 +151,7 @@ def test_acknowledged_attempts_survive_a_kill(both_stores, tmp_path):
 
 
 def counted(tally):
-    return {kind: dict(tally[kind]) for kind in Kind}
+    return {fact: amount for fact, amount in tally.items() if amount}
 
 
 def random_entries(chance):
@@ -174,10 +175,15 @@ def test_counts_follow_from_the_records_however_they_arrive(chance):
     with closing(SqliteAttempts(None)) as store:
         for start in range(0, len(arriving), 5):
             store.add("r", arriving[start : start + 5])
-        expected = Tally(Counter(fact for job in jobs for fact in facts_of(job)).items())
+        expected = Tally(count_facts(jobs).items())
         assert counted(store.tallies("r")[TASK]) == counted(expected)
         for verdict in ("failed", "retrying"):
             assert len(list(store.unfinished_jobs("r", TASK, verdict))) == sum(job.verdict == verdict for job in jobs)
+        assert store.counts() == {"r": store.count("r")} == {"r": len(entries)}
+        assert store.lumis("r")[TASK].keys() == {job.verdict for job in jobs}
+        for verdict, lumis in store.lumis("r")[TASK].items():
+            held = [LumiSet.of(job.work.lumis) for job in jobs if job.verdict == verdict]
+            assert lumis == (Overlay.of(held), len(held), 0)
 
 
 def test_counts_made_under_other_rules_are_made_again(tmp_path):
@@ -185,7 +191,7 @@ def test_counts_made_under_other_rules_are_made_again(tmp_path):
         store.add("r", random_entries(random.Random(1)))
         before = counted(store.tallies("r")[TASK])
     with closing(sqlite3.connect(tmp_path / "attempts")) as database:
-        database.executescript("UPDATE facts SET count = 99; PRAGMA user_version=0")
+        database.executescript("UPDATE tallies SET amount = 99; PRAGMA user_version=0")
     with closing(SqliteAttempts(tmp_path / "attempts")) as store:
         assert counted(store.tallies("r")[TASK]) == before
 
@@ -196,19 +202,23 @@ def test_replicas_see_each_others_attempts_and_the_earlier_of_two_rivals_counts(
         assert other.tallies("r") == {}
         one.add("r", [entry(succeeded(1), received=20)])
         assert other.job("r", TASK, "1")[0].verdict == "succeeded"
+        one.add("unread", [entry(succeeded(1)), entry(succeeded(2))])
+        assert other.counts() == {"r": 1, "unread": 2}
         with pytest.raises(Different):
             other.add("r", [entry(failed(1, 8020))])
 
         # What a cluster is left with when two nodes take the same id. CouchDB's own winner is the later record.
-        document = requests.get(f"{url}_attempts/_all_docs?include_docs=true", timeout=60).json()["rows"][0]["doc"]
+        document = requests.get(f"{url}_attempts/_all_docs?include_docs=true&startkey=%22r%22", timeout=60).json()[
+            "rows"
+        ][0]["doc"]
         earlier = orjson.loads(document["entry"]) | {"record": failed(1, 8020), "received": 10}
         rival = document | {"_rev": "1-" + "0" * 32, "entry": orjson.dumps(earlier).decode()}
         requests.post(f"{url}_attempts/_bulk_docs", json={"docs": [rival], "new_edits": False}, timeout=60)
         with closing(CouchAttempts(url)) as fresh:
             for store in (one, other, fresh):
                 assert [job.verdict for job in store.jobs("r", TASK)] == ["failed"]
-                assert store.tallies("r")[TASK].total(Kind.SUCCEEDED_JOB) == 0
-        assert [each.received for _, each in one.everything()] == [10]
+                assert store.tallies("r")[TASK].total(SucceededJob) == 0
+        assert [each.received for request, each in one.everything() if request == "r"] == [10]
 
 
 def test_the_first_copying_of_one_request_holds_up_no_other_and_misses_nothing(couch, monkeypatch):
@@ -230,4 +240,4 @@ def test_the_first_copying_of_one_request_holds_up_no_other_and_misses_nothing(c
         assert other.add("small", [entry(succeeded(1))]) == 1
         go_on.set()
         first_call.result()
-        assert other.tallies("large")[TASK].total(Kind.SUCCEEDED_JOB) == 2
+        assert other.tallies("large")[TASK].total(SucceededJob) == 2

@@ -8,6 +8,7 @@ from typing import Any
 from reqmgr.agent.inputs import Spec, Task
 from reqmgr.agent.work import InputFile, Work, count
 from reqmgr.model.job import disk_kb, wall_time_minutes
+from reqmgr.model.names import site_of
 
 Description = dict[str, Any]
 
@@ -62,7 +63,7 @@ def obstacle(description: Description, own_site: str | None) -> tuple[int, str] 
 
 def _sites(lists: Mapping[str, Any], locations: list[str]) -> list[str] | None:
     """None where any site will do."""
-    holders = [] if lists["trust_input"] else [name.removesuffix("_Disk") for name in locations]
+    holders = [] if lists["trust_input"] else [site_of(name) or name for name in locations]
     limits = [set(sites) for sites in (holders, lists["whitelist"]) if sites]
     return sorted(set.intersection(*limits) - set(lists["blacklist"])) if limits else None
 

@@ -46,3 +46,18 @@ LINE = Form(r"[^\x00-\x1f\x7f]{1,1000}", "one line of up to 1000 characters")
 LONG_LINE = Form(r"[^\x00-\x1f\x7f]{1,9999}", "one line of under 10000 characters")
 
 LONGEST_PROCESSED_NAME = 199
+
+_STORAGE_SUFFIX = re.compile(r"_(Disk|Tape|MSS|Buffer|Export)$")
+
+
+def site_beside(storage: str) -> str:
+    """Return the site that a storage name belongs to, such as T1_US_FNAL for T1_US_FNAL_Disk or T1_US_FNAL_Tape."""
+    return _STORAGE_SUFFIX.sub("", storage)
+
+
+def site_of(storage: str) -> str | None:
+    """Return the site at which jobs can read files from this storage. Tape is of no use to a job, and gives None."""
+    site = site_beside(storage)
+    if SITE.matches(site) and storage in (site, f"{site}_Disk"):
+        return site
+    return None

@@ -1,240 +1,386 @@
-"""How to size the resubmission of one failed task, and when a retry cannot help."""
+"""This module proposes how to size the resubmission of one failed task, and says when a retry cannot help."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from reqmgr.model.names import SITE
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import cut_by, job_size, size_parameter
-from reqmgr.model.status import CANCELLED
-from reqmgr.recovery.blame import SEVERAL_JOBS, Blame
-from reqmgr.recovery.exit_codes import NEEDS_A_PERSON, OUT_OF_DISK, Cause
-from reqmgr.recovery.summary import Spread, causes_of_jobs
-from reqmgr.recovery.tally import Fact, Kind, Tally
+from reqmgr.recovery.blame import Blame, Place, fails_there_alone, successes_by_place
+from reqmgr.recovery.exit_codes import LUMI_TOO_LONG, NEEDS_A_PERSON, Cause
+from reqmgr.recovery.facts import (
+    JobFact,
+    MemoryKill,
+    OutOfDisk,
+    SucceededJob,
+    TimeOut,
+    TransferFailure,
+    UnreadableInput,
+    UnsuccessfulJob,
+)
+from reqmgr.recovery.spread import times_per_event
+from reqmgr.recovery.summary import causes_of_jobs, count_stopped_jobs
+from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Verdict
 
 MOST_GENERATIONS = 3
+_TIME_MARGIN = 1.5  # As in PanDA, a job is sized as if its events took this much longer than was measured.
+_WORTH_CHANGING = 1.05
+
+J = TypeVar("J", bound=JobFact)
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """Evidence is all that is known about the failures of one task.
+
+    Where agents report exit codes and no attempts, `tally_of_exit_codes` makes the tally.
+    """
+
     spec: Spec
     task: Task
     tally: Tally
     blame: Blame
-    verdicts: Collection[Verdict]  # Those of the jobs to recover.
-    known_from_documents: int  # Failed jobs with no attempt, and so no cause.
-    holders: Collection[frozenset[str]]  # For each piece of missing work that says so, the sites that hold its input.
+    verdicts: Collection[Verdict]  # The jobs with these verdicts are to be recovered.
+    known_from_documents: int  # This many failed jobs are not in the tally, and so have no cause.
+    holders: Collection[frozenset[str]]  # Each is the set of sites that hold the input of some missing work.
     memory_cap_mb: int
-    merged_in_vain: Sequence[str] = ()  # Merge tasks that have written some of this work to a dataset already.
-    held_by: Sequence[str] = ()  # Unfinished resubmissions of a cancelled one.
-    cancelled_above: str | None = None  # A resubmission whose later task this request goes on with.
 
-    def facts(self, kind: Kind) -> list[tuple[Fact, int]]:
-        """Of a kind whose first value is a verdict, without it."""
-        return [(fact[1:], jobs) for fact, jobs in self.tally[kind] if fact[0] in self.verdicts]
+    def jobs(self, kind: type[J]) -> Counter[J]:
+        """Count the jobs to recover by their facts of one kind."""
+        return Counter({fact: jobs for fact, jobs in self.tally[kind].items() if fact.verdict in self.verdicts})
 
-    def jobs_ending_in(self, codes: Collection[int]) -> int:
-        return sum(jobs for (_, code, *_), jobs in self.facts(Kind.OPEN_JOB) if code in codes)
+    def jobs_ending_in(self, *codes: int) -> int:
+        """Count the jobs to recover whose last attempt ended with one of these exit codes."""
+        return sum(jobs for job, jobs in self.jobs(UnsuccessfulJob).items() if job.exit_code in codes)
 
 
 class Reason(NamedTuple):
-    field: str  # Empty for a remark.
+    """A reason explains a proposed change. A remark, which changes nothing, has an empty field."""
+
+    field: str
     before: Any
     after: Any
     message: str
 
 
 class Obstacle(NamedTuple):
+    """An obstacle says why a retry cannot help some of the jobs."""
+
     code: str
     message: str
-    jobs: int  # Those that a retry cannot help.
-    lifted_by: str = ""  # A field whose value, if the caller gives one, takes the obstacle away.
+    jobs: int
+    lifted_by: str = ""  # If the caller gives this field a value, the obstacle is gone.
 
 
 @dataclass
 class Proposal:
-    failed_jobs: int
+    """A proposal holds the fields for a resubmission, the reasons for them, and what speaks against a retry."""
+
+    failed_jobs: int  # This includes the jobs that an operator stopped, since their work is missing too.
     fields: dict[str, Any] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
-    doubts: list[Obstacle] = field(default_factory=list)  # Warned of like obstacles, but they never decline.
+    doubts: list[Obstacle] = field(default_factory=list)  # These draw a warning, but never a decline.
 
     def remark(self, message: str) -> None:
+        """Add a reason that changes no field."""
         self.reasons.append(Reason("", None, None, message))
 
+    def change(self, task: Task, reason: Reason) -> None:
+        """Propose a value for one task."""
+        self.fields[reason.field] = {task.name: reason.after}
+        self.reasons.append(reason)
+
     def declined_for(self, overridden: Collection[str]) -> list[Obstacle]:
-        """A task has one resubmission, so it is made if it can help even one job."""
-        standing = [each for each in self.obstacles if each.lifted_by not in overridden]
-        return standing if sum(each.jobs for each in standing) >= self.failed_jobs else []
+        """Return the obstacles that rule the resubmission out. It is made if it can help even one job."""
+        standing = [obstacle for obstacle in self.obstacles if obstacle.lifted_by not in overridden]
+        if sum(obstacle.jobs for obstacle in standing) >= self.failed_jobs:
+            return standing
+        return []
 
 
 def propose(evidence: Evidence) -> Proposal:
+    """Return the proposal for one task's resubmission."""
     causes = causes_of_jobs(evidence.tally, evidence.blame, evidence.verdicts)
-    proposal = Proposal(causes.total() + evidence.known_from_documents)
-    _request_obstacles(evidence, proposal)
-    _job_obstacles(evidence, proposal, causes)
-    _more_memory(evidence, proposal)
-    _smaller_jobs(evidence, proposal)
-    _other_sites(evidence, proposal)
+    stopped = count_stopped_jobs(evidence.tally, evidence.verdicts)
+    proposal = Proposal(causes.total() + stopped + evidence.known_from_documents)
+    proposal.obstacles.extend(_obstacles_in_the_request(evidence, proposal.failed_jobs))
+    proposal.obstacles.extend(_obstacles_in_the_jobs(evidence, causes))
+    proposal.obstacles.extend(_unexplained_failures(evidence, causes, proposal.failed_jobs))
+    _propose_memory(evidence, proposal)
+    _propose_time_and_size(evidence, proposal)
+    _propose_sites(evidence, proposal)
+
     for cause in (Cause.SITE, Cause.INPUT, Cause.STAGE_OUT, Cause.UNKNOWN):
         if causes[cause]:
             proposal.remark(f"{_jobs(causes[cause])} failed with the cause {cause}, which calls for no more memory")
+    if stopped:
+        proposal.remark(f"an operator stopped {_jobs(stopped)}, which is no failure of a job or a site")
     if not proposal.failed_jobs:
-        proposal.remark("no job failed, but some of the work that this resubmission was meant for never ran")
+        proposal.remark("no job failed, but some of the work never ran")
     if evidence.known_from_documents:
         proposal.remark(f"ACDC documents list {_jobs(evidence.known_from_documents)}, and give no cause")
     return proposal
 
 
 def _jobs(count: int) -> str:
-    return f"{count} job" if count == 1 else f"{count} jobs"
+    return "1 job" if count == 1 else f"{count} jobs"
 
 
-def _request_obstacles(evidence: Evidence, proposal: Proposal) -> None:
-    spec, found = evidence.spec, {}
-    if spec.recovery and spec.recovery.depth >= MOST_GENERATIONS:
-        found["generations"] = f"{spec.recovery.depth} generations of resubmission have been spent on this work"
-    if spec.status in CANCELLED:
-        found["cancelled"] = f"the request is {spec.status}, and has let go of its datasets"
-    elif evidence.cancelled_above:
-        found["cancelled"] = (
-            f"it goes on with {evidence.cancelled_above}, which was cancelled; recover that one's parent"
-        )
-    if evidence.held_by:
-        found["still-held"] = f"{evidence.held_by[0]} still has some of this work; let it complete, or cancel it"
-    if evidence.merged_in_vain:
-        found["already-merged"] = (
-            f"{', '.join(evidence.merged_in_vain[:3])} wrote some of this work to a dataset before a cancellation, "
-            "and it would be there twice unless those files are removed first"
-        )
+# Obstacles
+
+
+def _obstacles_in_the_request(evidence: Evidence, failed_jobs: int) -> Iterator[Obstacle]:
+    recovery = evidence.spec.recovery
+    if recovery and recovery.depth >= MOST_GENERATIONS:
+        message = f"{recovery.depth} generations of resubmission have been spent on this work"
+        yield Obstacle("generations", message, failed_jobs)
     if evidence.task.splitting.get("lheInputFiles"):
-        found["lhe-input"] = "the task reads LHE files, which a resubmission may read from the wrong event"
-    proposal.obstacles += (Obstacle(code, message, proposal.failed_jobs) for code, message in found.items())
+        message = "the task reads LHE files, which a resubmission may read from the wrong event"
+        yield Obstacle("lhe-input", message, failed_jobs)
 
 
-def _job_obstacles(evidence: Evidence, proposal: Proposal, causes: Counter[Cause]) -> None:
-    counted = (
-        ("payload", causes[Cause.PAYLOAD], "failed in the payload, and would again unless it is mended"),
-        ("stage-out", evidence.jobs_ending_in(NEEDS_A_PERSON), "had no permission or no quota to write the output"),
-        ("bad-input", sum(n for _, n in evidence.facts(Kind.BAD_INPUT)), "could not read the input at several sites"),
-    )
-    proposal.obstacles += (Obstacle(code, f"{_jobs(jobs)} {what}", jobs) for code, jobs, what in counted if jobs)
-    endings = {(code, signal) for (_, code, signal, *_), _ in evidence.facts(Kind.OPEN_JOB)}
-    all_unknown = causes[Cause.UNKNOWN] == proposal.failed_jobs > 1 and not evidence.tally[Kind.SUCCEEDED_JOB]
-    if all_unknown and len(endings) == 1:
-        code, signal = endings.pop()
-        if (code or signal) and code not in OUT_OF_DISK:
-            ending = f"exit code {code}" if code else f"signal {signal}"
-            message = f"all {proposal.failed_jobs} jobs failed alike, with {ending}, and nothing says why"
-            proposal.obstacles.append(Obstacle("all-alike", message, proposal.failed_jobs))
+def _obstacles_in_the_jobs(evidence: Evidence, causes: Counter[Cause]) -> Iterator[Obstacle]:
+    if jobs := causes[Cause.PAYLOAD]:
+        yield Obstacle("payload", f"{_jobs(jobs)} failed in the payload, and would again unless it is mended", jobs)
+    if jobs := evidence.jobs_ending_in(*NEEDS_A_PERSON):
+        yield Obstacle("stage-out", f"{_jobs(jobs)} had no permission or no quota to write the output", jobs)
+    if jobs := evidence.jobs(UnreadableInput).total():
+        yield Obstacle("bad-input", f"{_jobs(jobs)} could not read the input at several sites", jobs)
+    if jobs := evidence.jobs_ending_in(LUMI_TOO_LONG):
+        message = (
+            f"{_jobs(jobs)} held one lumi that is estimated to take longer than JobTimeLimit, which no job size can "
+            "mend; raise JobTimeLimit, or lower TimePerEvent if it is too high"
+        )
+        yield Obstacle("lumi-too-long", message, jobs, lifted_by="JobTimeLimit")
 
 
-def _more_memory(evidence: Evidence, proposal: Proposal) -> None:
-    task, cap, kills = evidence.task, evidence.memory_cap_mb, evidence.facts(Kind.MEMORY_KILL)
-    ceiling = max(cap, task.memory_limit_mb)
-    if stuck := sum(jobs for (limit, _), jobs in kills if limit >= ceiling):
-        message = f"{_jobs(stuck)} ran out of memory at {ceiling:g} MB or more, and proposals stop at {cap} MB"
-        proposal.obstacles.append(Obstacle("memory-cap", message, stuck, "Memory"))
+def _unexplained_failures(evidence: Evidence, causes: Counter[Cause], failed_jobs: int) -> Iterator[Obstacle]:
+    """Leave it to a person if no job succeeded, and all failed with one code or signal that explains nothing."""
+    if evidence.tally.total(SucceededJob) or failed_jobs < 2 or causes[Cause.UNKNOWN] < failed_jobs:
+        return
+    if evidence.jobs(OutOfDisk) or evidence.jobs(MemoryKill) or evidence.jobs(TimeOut):
+        return
+    endings = {(job.exit_code, job.signal) for job in evidence.jobs(UnsuccessfulJob)}
+    if len(endings) > 1:
+        return
+    exit_code, signal = endings.pop()
+    if exit_code or signal:
+        ending = f"exit code {exit_code}" if exit_code else f"signal {signal}"
+        message = f"all {failed_jobs} jobs failed alike, with {ending}, and nothing says why"
+        yield Obstacle("all-alike", message, failed_jobs)
+
+
+# Memory
+
+
+def _propose_memory(evidence: Evidence, proposal: Proposal) -> None:
+    kills = evidence.jobs(MemoryKill)
     if not kills:
         return
-    need, limit = max((need, limit) for (limit, need), _ in kills)
-    killed = f"{_jobs(sum(jobs for _, jobs in kills))} ran out of memory under a limit of {limit:g} MB"
-    if min(need, cap) > task.memory_limit_mb:
-        rule = "1.3 x the limit or 1.1 x the peak, whichever is more, rounded up to 100 MB"
-        message = f"{killed}: {rule}" + (f", would be {need} MB, but the cap is {cap} MB" if need > cap else "")
-        proposal.fields["Memory"] = {task.name: min(need, cap)}
-        proposal.reasons.append(Reason("Memory", task.memory_limit_mb, min(need, cap), message))
-    elif limit < task.memory_limit_mb:
+    task = evidence.task
+    cap_mb = evidence.memory_cap_mb
+    ceiling_mb = max(cap_mb, task.memory_limit_mb)
+    if stuck := sum(jobs for kill, jobs in kills.items() if kill.is_latest and kill.limit_mb >= ceiling_mb):
+        message = f"{_jobs(stuck)} ran out of memory at {ceiling_mb:g} MB or more, and proposals stop at {cap_mb} MB"
+        proposal.obstacles.append(Obstacle("memory-cap", message, stuck, lifted_by="Memory"))
+
+    worst = max(kills, key=lambda kill: (kill.needed_mb, kill.limit_mb))
+    memory_mb = min(worst.needed_mb, cap_mb)
+    killed = f"{_jobs(kills.total())} ran out of memory under a limit of {worst.limit_mb:g} MB"
+    if memory_mb > task.memory_limit_mb:
+        message = f"{killed}: 1.3 x the limit or 1.1 x the peak, whichever is more, rounded up to 100 MB"
+        if worst.needed_mb > cap_mb:
+            message += f", would be {worst.needed_mb} MB, but the cap is {cap_mb} MB"
+        proposal.change(task, Reason("Memory", task.memory_limit_mb, memory_mb, message))
+    elif worst.limit_mb < task.memory_limit_mb:
         proposal.remark(f"{killed}, and the task has been raised to {task.memory_limit_mb:g} MB since")
 
 
-def _smaller_jobs(evidence: Evidence, proposal: Proposal) -> None:
+# Time and job size
+
+
+class _Division(NamedTuple):
+    """The job size has to be divided by at least this factor, for this reason."""
+
+    factor: float
+    why: str
+
+
+def _propose_time_and_size(evidence: Evidence, proposal: Proposal) -> None:
     task = evidence.task
-    timed_out, out_of_disk = sum(n for _, n in evidence.facts(Kind.TIME_OUT)), evidence.jobs_ending_in(OUT_OF_DISK)
-    if not (jobs := timed_out + out_of_disk):
-        return
-    what = f"{_jobs(jobs)} ran out of {' or '.join(['time'] * bool(timed_out) + ['disk'] * bool(out_of_disk))}"
+    timed_out = evidence.jobs(TimeOut).total()
+    out_of_disk = evidence.jobs(OutOfDisk).total()
+    too_large = timed_out + out_of_disk
+    what = f"{_jobs(too_large)} ran out of {_name_shortage(timed_out, out_of_disk)}"
     if task.type not in WORKERS:
-        proposal.remark(f"{what}, but a {task.type} task has no job size to divide")
-    elif task.splitting[size_parameter(task.algorithm)[0]] <= task.splitting.get("events_per_lumi", 1):
-        message = f"{what}, and a job of {job_size(task)} cannot shrink"
-        proposal.obstacles.append(Obstacle("smallest-job", message, jobs, "SplittingAlgo"))
+        if too_large:
+            proposal.remark(f"{what}, but a {task.type} task has no job size to divide")
+        return
+
+    time_per_event_s = _propose_time_per_event(evidence, proposal)
+    if _job_size(task) <= task.splitting.get("events_per_lumi", 1):
+        if too_large:
+            message = f"{what}, and a job of {job_size(task)} cannot shrink"
+            proposal.obstacles.append(Obstacle("smallest-job", message, too_large, lifted_by="SplittingAlgo"))
+        return
+
+    divisions = list(_divisions_to_fit_the_time(evidence, time_per_event_s, some_were_too_large=too_large > 0))
+    if too_large:
+        divisions = [*_divisions_to_halve(evidence), *divisions]
+    if not divisions:
+        return
+    division = max(divisions, key=lambda division: division.factor)
+    if too_large:
+        message = f"{what} at {job_size(task)} a job: {division.why}"
     else:
-        factor, why = _split_factor(evidence)
-        proposal.fields["SplitFactor"] = {task.name: factor}
-        proposal.reasons.append(Reason("SplitFactor", 1, factor, f"{what} at {job_size(task)} a job: {why}"))
-        if smallest := sum(jobs for held, jobs in _held_by_timed_out(evidence) if held == 1):
-            unit = cut_by(task.algorithm).removesuffix("s")
-            message = f"{_jobs(smallest)} that ran out of time held one {unit}, which no job size can divide"
-            proposal.doubts.append(Obstacle("one-piece", message, smallest))  # A quicker node may yet finish them.
+        message = f"a job of {job_size(task)} is too long: {division.why}"
+    # SplitFactor divides the size that is left once a new TimePerEvent has had its effect.
+    factor = division.factor / _shrinking_by_time_per_event(evidence, time_per_event_s)
+    factor = min(math.ceil(round(factor * 100, 6)) / 100, PARAMETERS["SplitFactor"].maximum)
+    if factor > 1:
+        proposal.change(task, Reason("SplitFactor", 1, factor, message))
+    elif too_large:
+        proposal.remark(f"{message}, which the new TimePerEvent does")
+
+    if indivisible := _sizes_of_timed_out_jobs(evidence)[1]:
+        unit = cut_by(task.algorithm).removesuffix("s")
+        message = f"{_jobs(indivisible)} that ran out of time held one {unit}, which no job size can divide"
+        proposal.doubts.append(Obstacle("one-piece", message, indivisible))  # A quicker node may yet finish them.
 
 
-def _held_by_timed_out(evidence: Evidence) -> list[tuple[int, int]]:
-    """How many of what the task is cut by they held, where that is known, and how many such jobs there were."""
-    place = ("events", "lumis", "files").index(cut_by(evidence.task.algorithm))
-    return [(held[place], jobs) for held, jobs in evidence.facts(Kind.TIME_OUT) if held[place]]
+def _name_shortage(timed_out: int, out_of_disk: int) -> str:
+    if timed_out and out_of_disk:
+        return "time or disk"
+    return "time" if timed_out else "disk"
 
 
-def _split_factor(evidence: Evidence) -> tuple[float, str]:
-    task, target_s = evidence.task, evidence.spec.value("JobTargetSeconds")
-    size = task.splitting.get("events_per_job")
-    largest = max((events for (events, *_), _ in evidence.facts(Kind.TIME_OUT) if events), default=None)
-    choices = [(2.0, "halve it")]
-    if size and largest and largest < size and task.type is not TaskType.PRODUCTION:
-        choices.append((2 * size / largest, f"halve the {largest} events that those jobs really held"))
-    held = max((held for held, _ in _held_by_timed_out(evidence)), default=0)
-    if not size and 1 < held < (allowed := task.splitting[size_parameter(task.algorithm)[0]]):
-        unit = cut_by(task.algorithm)
-        choices.append((2 * allowed / held, f"halve the {held} {unit} that those jobs really held"))
-    times = Spread(evidence.tally[Kind.TIME_PER_EVENT])
-    if times.count and (events := size or largest):
-        p95 = times.percentile(95)
-        why = f"fit {target_s} s at 1.5 x {p95:g} s an event, the 95th percentile of the successful jobs"
-        choices.append((1.5 * p95 * events / target_s, why))
-    factor, why = max(choices, key=lambda choice: choice[0])
-    return min(math.ceil(round(factor * 100, 6)) / 100, PARAMETERS["SplitFactor"].maximum), why
+def _job_size(task: Task) -> int:
+    """Return how many events, lumis or files one job of a worker is given."""
+    name, _ = size_parameter(task.algorithm)
+    return int(task.splitting[name])
 
 
-def _other_sites(evidence: Evidence, proposal: Proposal) -> None:
-    spec, task = evidence.spec, evidence.task
-    allowed, banned = list(spec.value("SiteWhitelist") or ()), list(spec.value("SiteBlacklist") or ())
+def _propose_time_per_event(evidence: Evidence, proposal: Proposal) -> float:
+    """Raise TimePerEvent to what was measured, so that jobs ask for the wall time that they need, and return it."""
+    task = evidence.task
+    estimate_s = task.time_per_event_s or 0
+    measured_s = 0.0
+    why = ""
+    times = times_per_event(evidence.tally)
+    if times.count:
+        measured_s = times.percentile(95)
+        why = f"the 95th percentile of {_jobs(times.count)} that succeeded"
+    for time_out in evidence.jobs(TimeOut):
+        if time_out.least_time_per_event_s and time_out.least_time_per_event_s > measured_s:
+            measured_s = time_out.least_time_per_event_s
+            why = "a job that ran out of time had spent this long for each of its events"
+    measured_s = min(measured_s, PARAMETERS["TimePerEvent"].maximum)
+    if measured_s <= _WORTH_CHANGING * estimate_s:
+        return estimate_s
+    proposal.change(task, Reason("TimePerEvent", estimate_s, measured_s, why))
+    return measured_s
+
+
+def _shrinking_by_time_per_event(evidence: Evidence, time_per_event_s: float) -> float:
+    """Return the factor by which a new TimePerEvent makes jobs smaller. A size that someone chose does not follow."""
+    task = evidence.task
+    size = task.settings.get("EventsPerJob")
+    events = task.splitting.get("events_per_job")
+    if not (events and size and size.is_derived) or time_per_event_s == task.time_per_event_s:
+        return 1
+    derived_events = max(1, int(evidence.spec.value("JobTargetSeconds") / time_per_event_s))
+    return float(max(1, events / derived_events))
+
+
+def _divisions_to_halve(evidence: Evidence) -> Iterator[_Division]:
+    """Halve the job size, or what the jobs that ran out of time really held, if that was less."""
+    task = evidence.task
+    yield _Division(2, "halve it")
+    if "events_per_job" not in task.splitting:
+        held = max(_sizes_of_timed_out_jobs(evidence), default=0)
+        if held > 1:
+            unit = cut_by(task.algorithm)
+            yield _Division(2 * _job_size(task) / held, f"halve the {held} {unit} that those jobs really held")
+    elif task.type is not TaskType.PRODUCTION and (events := _most_events_in_a_timed_out_job(evidence)):
+        yield _Division(2 * _job_size(task) / events, f"halve the {events} events that those jobs really held")
+
+
+def _divisions_to_fit_the_time(
+    evidence: Evidence, time_per_event_s: float, some_were_too_large: bool
+) -> Iterator[_Division]:
+    """Make a job fit its time-out. After jobs that were too large, make it fit the target for a job's length too."""
+    events = evidence.task.splitting.get("events_per_job") or _most_events_in_a_timed_out_job(evidence)
+    timeout_s = evidence.spec.soft_timeout_s
+    if some_were_too_large or events * time_per_event_s > timeout_s:
+        why = f"fit SoftTimeout, {timeout_s} s, at {_TIME_MARGIN} x {time_per_event_s:g} s an event"
+        yield _Division(_TIME_MARGIN * time_per_event_s * events / timeout_s, why)
+    times = times_per_event(evidence.tally)
+    if some_were_too_large and times.count:
+        target_s = evidence.spec.value("JobTargetSeconds")
+        slow_s = times.percentile(95)
+        why = f"fit {target_s} s at {_TIME_MARGIN} x {slow_s:g} s an event, the 95th percentile of the successful jobs"
+        yield _Division(_TIME_MARGIN * slow_s * events / target_s, why)
+
+
+def _most_events_in_a_timed_out_job(evidence: Evidence) -> int:
+    return max((time_out.events or 0 for time_out in evidence.jobs(TimeOut)), default=0)
+
+
+def _sizes_of_timed_out_jobs(evidence: Evidence) -> Counter[int]:
+    """Count the jobs that ran out of time by their events, lumis or files, whichever the task is cut by."""
+    unit = cut_by(evidence.task.algorithm)
+    sizes: Counter[int] = Counter()
+    for time_out, jobs in evidence.jobs(TimeOut).items():
+        held = {"events": time_out.events, "lumis": time_out.lumis, "files": time_out.files}
+        if size := held[unit]:
+            sizes[size] += jobs
+    return sizes
+
+
+# Sites
+
+
+def _propose_sites(evidence: Evidence, proposal: Proposal) -> None:
+    spec = evidence.spec
+    allowed = list(spec.value("SiteWhitelist") or ())
+    banned = list(spec.value("SiteBlacklist") or ())
     holders = () if spec.value("TrustSitelists") else evidence.holders
-    for site, what in _bad_sites(evidence).items():
+    for site, what in _find_bad_sites(evidence).items():
         others = set(allowed) - {site}
+        alone_holds_input = any(site in sites and sites.isdisjoint(others) for sites in holders)
         if site not in allowed:
             proposal.remark(f"{what}; it is not in SiteWhitelist")
         elif not others:
             proposal.remark(f"{what}, but it is the last site")
-        elif task.type is TaskType.MERGE or any(site in sites and not sites & others for sites in holders):
+        elif alone_holds_input or evidence.task.type is TaskType.MERGE:
             proposal.remark(f"{what}, but it alone holds some of the input")
         else:
+            proposal.reasons.append(Reason("SiteBlacklist", banned, [*banned, site], what))
             allowed.remove(site)
-            before, banned = banned, [*banned, site]
-            proposal.reasons.append(Reason("SiteBlacklist", before, banned, what))
+            banned = [*banned, site]
             proposal.fields |= {"SiteWhitelist": allowed, "SiteBlacklist": banned}
-    if elsewhere := sorted({site for sites in holders if sites.isdisjoint(allowed) for site in sites}):
-        proposal.remark(f"some input is only at {', '.join(elsewhere[:10])}; add one of those to SiteWhitelist")
+
+    elsewhere: set[str] = set()
+    for sites in holders:
+        if sites.isdisjoint(allowed):
+            elsewhere |= sites
+    if elsewhere:
+        named = ", ".join(sorted(elsewhere)[:10])
+        proposal.remark(f"some input is only at {named}; add one of those to SiteWhitelist")
 
 
-def _bad_sites(evidence: Evidence) -> dict[str, str]:
-    """Those that are blamed, and those where several jobs could not read or write, while the task works elsewhere."""
+def _find_bad_sites(evidence: Evidence) -> dict[str, str]:
+    """Return the sites that are blamed, or where jobs keep failing to read or write, each with an explanation."""
     tally = evidence.tally
     bad = {site: f"jobs keep failing at {site}, while the task succeeds elsewhere" for site in evidence.blame.sites}
-    succeeded: Counter[str] = Counter()
-    for (cause, _, site, _), count in tally[Kind.ATTEMPT]:
-        succeeded[site] += count if cause is None else 0
-    for (site,), jobs in tally[Kind.TRANSFER_FAILED]:
-        if jobs >= SEVERAL_JOBS and succeeded[site] < min(jobs, succeeded.total()):
-            bad.setdefault(site, f"{jobs} jobs could not read or write at {site}, and others succeed elsewhere")
+    successes = successes_by_place(tally)
+    for failure, jobs in tally[TransferFailure].items():
+        site = failure.site
+        if site not in bad and fails_there_alone(jobs, successes[Place(site)], tally.total(SucceededJob)):
+            bad[site] = f"{jobs} jobs could not read or write at {site}, and others succeed elsewhere"
     return bad
-
-
-def site_of(location: str) -> str | None:
-    """The compute site of a storage name: T1_US_FNAL for T1_US_FNAL_Disk. Tape is of no use to a job."""
-    site = location.removesuffix("_Disk")
-    return site if SITE.matches(site) and not site.endswith(("_Tape", "_MSS", "_Buffer", "_Export")) else None

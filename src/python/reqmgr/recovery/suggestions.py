@@ -5,8 +5,9 @@ from typing import Any
 
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.spec import WORKERS, Task
-from reqmgr.recovery.summary import Spread
-from reqmgr.recovery.tally import Kind, Tally, up_to_hundred
+from reqmgr.recovery.facts import MemoryKill, PeakMemory, TimeOut
+from reqmgr.recovery.spread import Spread, times_per_event
+from reqmgr.recovery.tally import Tally, up_to_hundred
 
 FEWEST_SUCCESSES = 3
 _WORTH_CHANGING = 0.05
@@ -23,14 +24,14 @@ def suggestions(task: Task, tally: Tally, memory_cap_mb: int) -> list[dict[str, 
 
 def _memory(task: Task, tally: Tally, cap_mb: int) -> Iterator[tuple[str, float, float, str]]:
     """CMS's operators use the 90th percentile and a fifth. We never go below what any job is known to need."""
-    peaks = Spread((fact, count) for fact, count in tally[Kind.MEMORY] if fact[1])
+    peaks = Spread((peak.peak_mb, count) for peak, count in tally[PeakMemory].items() if peak.succeeded)
     if peaks.count < FEWEST_SUCCESSES or task.memory_mb is None:
         return
     typical, highest = peaks.percentile(90), peaks.percentile(100)
     needs = [
         (up_to_hundred(1.2 * typical), f"1.2 x {typical} MB, the 90th percentile of {peaks.count} successful peaks"),
         (up_to_hundred(highest + 1), f"a successful job peaked at {highest} MB"),
-        *((need, f"a job was killed for memory under {limit:g} MB") for (_, limit, need), _ in tally[Kind.MEMORY_KILL]),
+        *((kill.needed_mb, f"a job was killed for memory under {kill.limit_mb:g} MB") for kill in tally[MemoryKill]),
     ]
     memory, reason = max(needs, key=lambda need: need[0])
     if memory > (most := max(cap_mb, task.memory_mb)):
@@ -40,9 +41,9 @@ def _memory(task: Task, tally: Tally, cap_mb: int) -> Iterator[tuple[str, float,
 
 
 def _time_per_event(task: Task, tally: Tally) -> Iterator[tuple[str, float, float, str]]:
-    times, bounds = Spread(tally[Kind.TIME_PER_EVENT]), PARAMETERS["TimePerEvent"]
+    times, bounds = times_per_event(tally), PARAMETERS["TimePerEvent"]
     if times.count >= FEWEST_SUCCESSES and task.time_per_event_s:
         time = min(max(times.percentile(95), bounds.minimum), bounds.maximum)
         # A lower estimate makes jobs larger, which is the last thing to do while some run out of time.
-        if time > task.time_per_event_s or not tally[Kind.TIME_OUT]:
+        if time > task.time_per_event_s or not tally[TimeOut]:
             yield "TimePerEvent", task.time_per_event_s, time, f"the 95th percentile of {times.count} successful jobs"

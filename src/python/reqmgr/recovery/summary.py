@@ -1,21 +1,21 @@
-"""What a task's tally says, for people."""
+"""This module reports on a task's jobs for people."""
 
-import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from itertools import accumulate
-from typing import Any
+from collections.abc import Collection
+from itertools import count
 
 import msgspec
 
+from reqmgr.model.replies.jobs import ExitCodeRow, HistogramBar, JobReport, Percentiles, SiteRow, TaskSummary
 from reqmgr.model.spec import Spec, Task
-from reqmgr.recovery.blame import Blame
+from reqmgr.recovery.blame import Blame, Place
 from reqmgr.recovery.exit_codes import Cause, meaning_of_code
-from reqmgr.recovery.tally import Fact, Kind, Tally
-from reqmgr.recovery.verdicts import Job, Verdict
+from reqmgr.recovery.facts import AttemptResult, FailedEnding, PeakMemory, SucceededJob, UnsuccessfulJob, WallTime
+from reqmgr.recovery.spread import Spread, times_per_event
+from reqmgr.recovery.tally import Tally
+from reqmgr.recovery.usage import usage_of
+from reqmgr.recovery.verdicts import UNCHARGED, Job, Verdict
 
-_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "max": 100}
 _MOST_BARS = 30
 _MOST_EXIT_CODES = 50
 _ENDINGS = {
@@ -27,120 +27,160 @@ _ENDINGS = {
 }
 
 
-class Spread:
-    """Values, each with how often it was seen."""
-
-    def __init__(self, counts: Iterable[tuple[Fact, int]]) -> None:
-        ordered = sorted((fact[0], count) for fact, count in counts)
-        self._values: list[float] = [value for value, _ in ordered]
-        self._running = list(accumulate(count for _, count in ordered))
-        self.count: int = self._running[-1] if ordered else 0
-
-    def percentile(self, percent: int) -> float:
-        """By nearest rank, so always a value that was seen. There must be one."""
-        return self._values[bisect_left(self._running, math.ceil(self.count * percent / 100))]
-
-    def shown(self, limit: float | None) -> dict[str, Any]:
-        points = {name: self.percentile(percent) if self.count else None for name, percent in _PERCENTILES.items()}
-        return {"limit": limit, "count": self.count, **points}
-
-
 def causes_of_jobs(tally: Tally, blame: Blame, verdicts: Collection[Verdict]) -> Counter[Cause]:
+    """Count the jobs with these verdicts by cause. Jobs that an operator stopped are left out."""
     causes: Counter[Cause] = Counter()
-    for (verdict, cause, _, _, *place), jobs in tally[Kind.OPEN_JOB]:
-        if verdict in verdicts:
-            causes[blame.cause(cause, *place)] += jobs
+    for job, jobs in tally[UnsuccessfulJob].items():
+        if job.verdict in verdicts and job.cause is not Cause.STOPPED:
+            causes[blame.cause(job.cause, job.suspect, job.site, job.node)] += jobs
     return causes
 
 
-def task_summary(spec: Spec, task: Task, tally: Tally, blame: Blame, known_from_documents: int) -> dict[str, Any]:
+def count_stopped_jobs(tally: Tally, verdicts: Collection[Verdict] = tuple(Verdict)) -> int:
+    """Count the jobs with these verdicts whose last attempt an operator stopped."""
+    unsuccessful = tally[UnsuccessfulJob].items()
+    return sum(jobs for job, jobs in unsuccessful if job.verdict in verdicts and job.cause is Cause.STOPPED)
+
+
+def task_summary(spec: Spec, task: Task, tally: Tally, blame: Blame, known_from_documents: int) -> TaskSummary:
+    """Summarise a task. `known_from_documents` is the number of failed jobs that only ACDC documents list."""
     causes = causes_of_jobs(tally, blame, [Verdict.FAILED]) + Counter({Cause.UNKNOWN: known_from_documents})
-    sites = _sites(tally, blame)
+    core_hours = usage_of(spec, {task.name: tally}).total
+    peaks = Spread((peak.peak_mb, attempts) for peak, attempts in tally[PeakMemory].items())
+    wall_times = Spread((wall.seconds, attempts) for wall, attempts in tally[WallTime].items())
     return {
         "task": task.name,
         "type": task.type,
-        "attempts": tally.total(Kind.ATTEMPT),
-        "uncharged_attempts": sum(site["causes"].get(Cause.SITE, 0) for site in sites),
+        "attempts": tally.total(AttemptResult),
+        "uncharged_attempts": _count_uncharged_attempts(tally, blame),
         "jobs": {
-            "succeeded": tally.total(Kind.SUCCEEDED_JOB),
+            "succeeded": tally.total(SucceededJob),
             "failed": causes.total(),
             "retrying": causes_of_jobs(tally, blame, [Verdict.RETRYING]).total(),
         },
-        "causes": _by_count(causes),
-        "exit_codes": _exit_codes(tally),
-        "sites": sites,
-        "memory_mb": Spread(tally[Kind.MEMORY]).shown(task.memory_limit_mb) | {"histogram": _histogram(tally, task)},
-        "wall_s": Spread(tally[Kind.WALL]).shown(spec.soft_timeout_s),
-        "time_per_event_s": Spread(tally[Kind.TIME_PER_EVENT]).shown(task.time_per_event_s),
+        "stopped_jobs": count_stopped_jobs(tally),
+        "core_hours": round(core_hours.used, 3),
+        "wasted_core_hours": round(core_hours.wasted, 3),
+        "causes": _commonest_first(causes),
+        "exit_codes": _exit_code_rows(tally),
+        "sites": _site_rows(tally, blame),
+        "memory_mb": {**percentiles(peaks, task.memory_limit_mb), "histogram": _histogram(tally, task)},
+        "wall_s": percentiles(wall_times, spec.soft_timeout_s),
+        "time_per_event_s": percentiles(times_per_event(tally), task.time_per_event_s),
     }
 
 
-def _by_count(causes: Counter[Cause]) -> dict[str, int]:
-    return {cause.value: count for cause, count in causes.most_common()}
+def percentiles(spread: Spread, limit: float | None) -> Percentiles:
+    """Return the percentiles that a summary shows. They are None if nothing was measured."""
+
+    def at(percent: int) -> float | None:
+        return spread.percentile(percent) if spread.count else None
+
+    return {"limit": limit, "count": spread.count, "p50": at(50), "p90": at(90), "p95": at(95), "max": at(100)}
 
 
-def _exit_codes(tally: Tally) -> list[dict[str, Any]]:
-    commonest = sorted(tally[Kind.ENDING], key=lambda counted: -counted[1])[:_MOST_EXIT_CODES]
+def _count_uncharged_attempts(tally: Tally, blame: Blame) -> int:
+    uncharged = 0
+    for result, attempts in tally[AttemptResult].items():
+        if result.cause and blame.cause(result.cause, result.suspect, result.site, result.node) in UNCHARGED:
+            uncharged += attempts
+    return uncharged
+
+
+def _commonest_first(causes: Counter[Cause]) -> dict[str, int]:
+    return {cause.value: number for cause, number in causes.most_common()}
+
+
+def _exit_code_rows(tally: Tally) -> list[ExitCodeRow]:
     return [
-        {"code": code, "signal": signal, "end": end, "attempts": count, "meaning": _meaning(end, code, signal)}
-        for (end, code, signal), count in commonest
+        {
+            "code": ending.exit_code,
+            "signal": ending.signal,
+            "end": ending.end,
+            "attempts": attempts,
+            "meaning": _describe(ending),
+        }
+        for ending, attempts in Counter(tally[FailedEnding]).most_common(_MOST_EXIT_CODES)
     ]
 
 
-def _meaning(end: str, code: int | None, signal: int | None) -> str:
-    if code:
-        return meaning_of_code(code)
-    return f"killed by signal {signal}" if signal else _ENDINGS[end]
+def _describe(ending: FailedEnding) -> str:
+    if ending.exit_code:
+        return meaning_of_code(ending.exit_code).description
+    if ending.signal:
+        return f"killed by signal {ending.signal}"
+    return _ENDINGS[ending.end]
 
 
-def _sites(tally: Tally, blame: Blame) -> list[dict[str, Any]]:
+def _site_rows(tally: Tally, blame: Blame) -> list[SiteRow]:
+    """Return a row for each site, starting with the one that had the most failures."""
     succeeded: Counter[str | None] = Counter()
-    failed: dict[str | None, Counter[Cause]] = defaultdict(Counter)
-    for (cause, suspect, site, node), count in tally[Kind.ATTEMPT]:
-        if cause is None:
-            succeeded[site] += count
-        else:
-            failed[site][blame.cause(cause, suspect, site, node)] += count
-    nodes: dict[str | None, list[str]] = defaultdict(list)
-    for site, node in blame.places:
-        nodes[site] += [node] if node else []
+    failed: defaultdict[str | None, Counter[Cause]] = defaultdict(Counter)
+    for result, attempts in tally[AttemptResult].items():
+        if result.cause is None:
+            succeeded[result.site] += attempts
+        elif result.cause is not Cause.STOPPED:
+            cause = blame.cause(result.cause, result.suspect, result.site, result.node)
+            failed[result.site][cause] += attempts
+
+    blamed_nodes: defaultdict[str | None, list[str]] = defaultdict(list)
+    for place in blame.places:
+        if place.node:
+            blamed_nodes[place.site].append(place.node)
+
+    sites = sorted({*succeeded, *failed}, key=lambda site: (-failed[site].total(), site or ""))
     return [
         {
             "site": site,
             "succeeded": succeeded[site],
             "failed": failed[site].total(),
-            "causes": _by_count(failed[site]),
-            "blamed": (site, None) in blame.places,
-            "blamed_nodes": sorted(nodes[site]),
+            "causes": _commonest_first(failed[site]),
+            "blamed": Place(site) in blame.places,
+            "blamed_nodes": sorted(blamed_nodes[site]),
         }
-        for site in sorted({*succeeded, *failed}, key=lambda site: (-failed[site].total(), site or ""))
+        for site in sites
     ]
 
 
-def _histogram(tally: Tally, task: Task) -> list[dict[str, int]]:
-    """Bars of one round width that span the peaks and the limit. Each holds `from` up to, but not, `to`."""
-    if not tally[Kind.MEMORY]:
+def _histogram(tally: Tally, task: Task) -> list[HistogramBar]:
+    """Return bars of one round width that span the peaks and the limit."""
+    if not tally[PeakMemory]:
         return []
-    span = [int(task.memory_limit_mb), *(peak for (peak, _), _ in tally[Kind.MEMORY])]
-    low, high = min(span), max(span)
-    widths = (digit * 10**power for power in range(13) for digit in (1, 2, 5))
-    width = next(width for width in widths if high // width - low // width < _MOST_BARS)
-    bars = {
-        bar: {"from": bar * width, "to": (bar + 1) * width, "succeeded": 0, "failed": 0}
-        for bar in range(low // width, high // width + 1)
-    }
-    for (peak, succeeded), count in tally[Kind.MEMORY]:
-        bars[peak // width]["succeeded" if succeeded else "failed"] += count
+    sizes = [int(task.memory_limit_mb), *(peak.peak_mb for peak in tally[PeakMemory])]
+    width = _bar_width(min(sizes), max(sizes))
+    bars: dict[int, HistogramBar] = {}
+    for number in range(min(sizes) // width, max(sizes) // width + 1):
+        bars[number] = {"from": number * width, "to": (number + 1) * width, "succeeded": 0, "failed": 0}
+    for peak, attempts in tally[PeakMemory].items():
+        bar = bars[peak.peak_mb // width]
+        if peak.succeeded:
+            bar["succeeded"] += attempts
+        else:
+            bar["failed"] += attempts
     return list(bars.values())
 
 
-def job_report(job: Job, blame: Blame) -> dict[str, Any]:
-    """The verdict first, then each attempt with its own finding."""
+def _bar_width(lowest: int, highest: int) -> int:
+    """Return the first of 1, 2, 5, 10, 20 and so on that needs few enough bars."""
+    widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    return next(width for width in widths if highest // width - lowest // width < _MOST_BARS)
+
+
+def job_report(job: Job, blame: Blame) -> JobReport:
+    """Report a job's verdict, and then each attempt with its own finding."""
     attempts = []
-    for entry, own in zip(job.entries, job.findings, strict=True):
-        cause, why = blame.revised(entry.record, own)
-        found = {"succeeded": cause is None, "cause": cause, "why": why, "charged": cause is not Cause.SITE}
-        attempts.append(msgspec.structs.asdict(entry.record) | {"work": msgspec.to_builtins(entry.record.work)} | found)
+    for entry, own_finding in zip(job.entries, job.findings, strict=True):
+        finding = blame.revise(entry.record, own_finding)
+        attempts.append(
+            {
+                **msgspec.structs.asdict(entry.record),
+                "work": msgspec.to_builtins(entry.record.work),
+                "succeeded": finding.cause is None,
+                "cause": finding.cause,
+                "why": finding.why,
+                "charged": finding.cause not in UNCHARGED,
+            }
+        )
     return {
         "verdict": job.verdict,
         "cause": attempts[job.deciding]["cause"],

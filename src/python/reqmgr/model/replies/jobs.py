@@ -126,20 +126,28 @@ class Suggestion(TypedDict):
     reason: str
 
 
-class TaskFailures(TypedDict):
-    """The summary of one task's jobs."""
+class TaskSummary(TypedDict):
+    """What the attempts say of one task's jobs. Those that an operator stopped are counted apart from `jobs`."""
 
     task: str
     type: str
     attempts: int
     uncharged_attempts: int
     jobs: JobCounts
+    stopped_jobs: int
+    core_hours: float
+    wasted_core_hours: float
     causes: dict[str, int]
     exit_codes: list[ExitCodeRow]
     sites: list[SiteRow]
     memory_mb: Percentiles
     wall_s: Percentiles
     time_per_event_s: Percentiles
+
+
+class TaskFailures(TaskSummary):
+    """The summary of one task's jobs, with the work that is missing and the values that would suit them better."""
+
     acdc_documents: int
     samples: list[SampleJob]
     missing: MissingWork

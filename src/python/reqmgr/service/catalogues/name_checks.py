@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from reqmgr.model.names import site_beside
 from reqmgr.model.problems import Problem, suggestion
 from reqmgr.model.record import Layer
 from reqmgr.model.setting import Setting
@@ -14,7 +15,6 @@ from reqmgr.model.spec import Spec
 from reqmgr.service.core.context import Service
 from reqmgr.service.external.dbs import Question
 
-_STORAGE_SUFFIX = re.compile(r"_(Disk|Tape|MSS|Buffer|Export)$")
 _DBS_INSTANCE = re.compile(r"/dbs/[^/]+/([^/]+)/DBS")
 _MOST_SUGGESTIONS = 20
 
@@ -36,7 +36,7 @@ def _site_problems(spec: Spec, layer: Layer, sites: tuple[str, ...]) -> Iterator
     """CustodialSites and NonCustodialSites name storage, which this list does not hold."""
     named = _new_names(spec, layer, "SiteWhitelist", "SiteBlacklist")
     for number, (field, site) in enumerate((field, site) for field, site in named if site not in sites):
-        if (beside := _STORAGE_SUFFIX.sub("", site)) in sites:
+        if (beside := site_beside(site)) in sites:
             yield Problem(field, "not-found", f"{site} names storage; the site that runs jobs there is {beside}")
         else:
             nearest = suggestion(site, sites) if number < _MOST_SUGGESTIONS else ""

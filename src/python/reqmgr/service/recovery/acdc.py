@@ -12,7 +12,7 @@ import orjson
 
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
 from reqmgr.recovery import acdc
-from reqmgr.schemas.attempts import MOST_PROBLEMS, converted
+from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, transact
@@ -49,7 +49,7 @@ def _problems(documents: list[Any]) -> list[Problem]:
     for position, document in enumerate(documents):
         try:
             if not _is_deletion(document) and len(problems) < MOST_PROBLEMS:
-                converted(document, acdc.Document)
+                read_as(document, acdc.Document)
         except Invalid as refusal:
             problems += (
                 Problem(f"docs[{position}].{p.field}".rstrip("."), p.code, p.message) for p in refusal.problems
@@ -61,7 +61,7 @@ def _add(draft: Draft, sent: dict[str, Any]) -> Row:
     """Its id comes from what it says, so a document that is sent twice is kept once."""
     content = {key: value for key, value in sent.items() if not key.startswith("_")}
     # Numbers may have come as text, which WMCore could not add up.
-    read = msgspec.to_builtins(converted(sent, acdc.Document), str_keys=True)
+    read = msgspec.to_builtins(read_as(sent, acdc.Document), str_keys=True)
     content |= read | {"files": {name: file | read["files"][name] for name, file in sent["files"].items()}}
     digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     key, revision = f"{content['collection_name']}:{digest}", f"1-{digest}"
@@ -99,6 +99,6 @@ def uploaded(service: Service, collection: str | None) -> Iterator[dict[str, Any
 def by_task(service: Service, collection: str) -> dict[str, list[acdc.Document]]:
     found: dict[str, list[acdc.Document]] = {}
     for each in uploaded(service, collection):
-        read = converted(each, acdc.Document)
+        read = read_as(each, acdc.Document)
         found.setdefault(read.task, []).append(read)
     return found

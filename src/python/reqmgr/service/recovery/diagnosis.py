@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from reqmgr.model.names import site_of
 from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
+from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.blame import Blame
-from reqmgr.recovery.proposals import Evidence, Proposal, propose, site_of
-from reqmgr.recovery.tally import Fact, Kind, Tally
+from reqmgr.recovery.facts import Fact, MemoryKill, TimeOut
+from reqmgr.recovery.proposals import Evidence, Obstacle, Proposal, propose
+from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.work import is_named
 from reqmgr.service.agents.attempts import attempts_of
 from reqmgr.service.core.context import Service
@@ -48,12 +51,27 @@ def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
             from_documents,
             holders,
             memory_cap_mb(service, task),
-            losses.merged_in_vain(spec, task),
-            held_by,
-            losses.lineage.cancelled_above(spec),
         )
+        proposal = propose(evidence)
+        in_the_family = _obstacles_in_the_family(losses, spec, task)
+        proposal.obstacles[:0] = (Obstacle(code, message, proposal.failed_jobs) for code, message in in_the_family)
         samples = (report for report in sample_reports(service, spec, task, blame) if report["verdict"] in verdicts)
-        yield Diagnosis(task, propose(evidence), [_cited(report["attempts"][-1]) for report in samples], without_work)
+        yield Diagnosis(task, proposal, [_cited(report["attempts"][-1]) for report in samples], without_work)
+
+
+def _obstacles_in_the_family(losses: Losses, spec: Spec, task: Task) -> Iterator[tuple[str, str]]:
+    if spec.status in CANCELLED:
+        yield "cancelled", f"the request is {spec.status}, and has let go of its datasets"
+    elif above := losses.lineage.cancelled_above(spec):
+        yield "cancelled", f"it goes on with {above}, which was cancelled; recover that one's parent"
+    if held_by := losses.lineage.still_held_by(spec, task):
+        yield "still-held", f"{held_by[0]} still has some of this work; let it complete, or cancel it"
+    if merges := losses.merged_in_vain(spec, task):
+        message = (
+            f"{', '.join(merges[:3])} wrote some of this work to a dataset before a cancellation, "
+            "and it would be there twice unless those files are removed first"
+        )
+        yield "already-merged", message
 
 
 def _late_facts(service: Service, losses: Losses, spec: Spec, task: Task) -> Iterator[tuple[Fact, int]]:
@@ -61,8 +79,8 @@ def _late_facts(service: Service, losses: Losses, spec: Spec, task: Task) -> Ite
     for source in losses.failed_too_late(spec, task):
         tally = attempts_of(service).tallies(source.name).get(task.name, Tally())
         was_not_split_since = source.tasks[task.name].splitting == task.splitting
-        for kind in (Kind.MEMORY_KILL, Kind.TIME_OUT) if was_not_split_since else (Kind.MEMORY_KILL,):
-            yield from (((kind, *fact), count) for fact, count in tally[kind])
+        for kind in (MemoryKill, TimeOut) if was_not_split_since else (MemoryKill,):
+            yield from tally[kind].items()
 
 
 def _cited(attempt: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Attempts in CouchDB, one document each, which any replica may write.
+"""In CouchDB each attempt is a document of its own, which any replica may write.
 
 Views cannot judge a job from several documents. So each process copies the requests that it is asked about into a
 temporary SQLite file, and follows the changes feed before every call.
@@ -6,10 +6,10 @@ temporary SQLite file, and follows the changes feed before every call.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 from urllib.parse import quote
 
 import msgspec
@@ -17,132 +17,205 @@ import orjson
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.recovery.tally import Tally, UnfinishedJob
-from reqmgr.recovery.verdicts import Job
+from reqmgr.recovery.facts import KINDS, Fact
+from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
+from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.store.attempts.sqlite import SqliteAttempts
 from reqmgr.store.couch.connection import Answer, Database
 from reqmgr.store.interface import MAY_HAVE_WRITTEN
 
 _PAGE = 1000
 _LONGEST_BACKLOG = 50_000  # Past this many changes, copying afresh is quicker than catching up.
-_WHOLE: dict[str, Any] = {"include_docs": "true", "conflicts": "true"}
+_WITH_DOCUMENTS: dict[str, Any] = {"include_docs": "true", "conflicts": "true"}
+
+
+class _Document(TypedDict):
+    _id: str
+    _conflicts: NotRequired[list[str]]
+    request: str
+    entry: str  # This is JSON text, because CouchDB does not give every number back as it was sent.
 
 
 @dataclass
-class _Followed:
-    """A request whose changes go into the copy. Its first, slow copying holds up no other request."""
+class _FollowedRequest:
+    """The changes of a followed request go into the copy. It has its own lock, since its first copying is slow."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    is_whole: bool = False
+    is_copied: bool = False
 
 
 class CouchAttempts:
+    """This is the store of attempts in CouchDB. `Attempts` says what its methods do."""
+
     def __init__(self, url: str) -> None:
         self._database = Database(url, "_attempts")
-        self._database.prepare()
+        self._database.prepare("attempts")
         self._lock = threading.Lock()
-        self._copy = SqliteAttempts(None)
-        self._followed: dict[str, _Followed] = {}
-        self._cursor = "now"
+        self._start_new_copy()
 
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
-        with self._turn(request) as copy:
-            new = copy.unseen(request, entries)
-            for start in range(0, 0 if dry_run else len(new), _PAGE):
-                copy.absorb(request, self._write(request, new[start : start + _PAGE]))
+        """Store the entries that are new, and return how many those are."""
+        with self._lock_request(request) as copy:
+            new = copy.new_entries(request, entries)
+            if not dry_run:
+                for start in range(0, len(new), _PAGE):
+                    copy.absorb(request, self._write(request, new[start : start + _PAGE]))
         return len(new)
 
+    def count(self, request: str) -> int:
+        """Return how many attempts a request has."""
+        return self._copy_with(request).count(request)
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of attempts of every request that has any. A view counts those that are not copied."""
+        with self._lock:
+            self._follow_changes()
+            must_ask_view = self._view_is_outdated
+            self._view_is_outdated = False
+        if must_ask_view:
+            try:
+                view = self._database.read("_design", "attempts", "_view", "by_request", group="true", patient=True)
+                self._counts_in_view = {row["key"]: row["value"] for row in _body(view)["rows"]}
+            except Unavailable:
+                self._view_is_outdated = True
+                raise
+        counts = dict(self._counts_in_view)
+        for request, copied in self._copy.counts().items():
+            counts[request] = max(copied, counts.get(request, 0))
+        return counts
+
+    def last_received(self, request: str) -> float | None:
+        """Return when the newest attempt of a request arrived."""
+        return self._copy_with(request).last_received(request)
+
     def job(self, request: str, task: str, job: str) -> list[Job]:
-        return self._current(request).job(request, task, job)
+        """Return the job, or jobs, of this name."""
+        return self._copy_with(request).job(request, task, job)
 
     def jobs(self, request: str, task: str) -> Iterator[Job]:
-        return self._current(request).jobs(request, task)
+        """Yield a task's jobs in the order of their names as text."""
+        return self._copy_with(request).jobs(request, task)
 
-    def tallies(self, request: str) -> dict[str, Tally]:
-        return self._current(request).tallies(request)
+    def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
+        """Return the tally of each task that has facts of these kinds."""
+        return self._copy_with(request).tallies(request, kinds)
+
+    def lumis(self, request: str) -> dict[str, dict[Verdict, JobLumis]]:
+        """Return the lumis that the jobs of each task hold, for each verdict that some job has."""
+        return self._copy_with(request).lumis(request)
 
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
-        return self._current(request).unfinished_jobs(request, task, verdict)
+        """Yield the jobs that have failed, or those that are retrying."""
+        return self._copy_with(request).unfinished_jobs(request, task, verdict)
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:
-        return self._current(request).samples(request, task, each)
+        """Return up to `each` unfinished jobs for every verdict and cause."""
+        return self._copy_with(request).samples(request, task, each)
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
+        """Yield every entry, with the name of its request."""
         for documents in self._pages(""):
             for document in documents:
-                yield document["request"], min(self._rivals(document), key=lambda entry: entry.received)
+                yield document["request"], min(self._entries_in(document), key=lambda entry: entry.received)
 
     def close(self) -> None:
+        """Delete the copy."""
         self._copy.close()
 
-    def _current(self, request: str) -> SqliteAttempts:
-        with self._turn(request) as copy:
+    def _start_new_copy(self) -> None:
+        """Forget what has been copied. Readers of the old copy can finish with it."""
+        self._copy = SqliteAttempts(None)
+        self._followed: dict[str, _FollowedRequest] = {}
+        self._cursor = "now"
+        self._counts_in_view: dict[str, int] = {}
+        self._view_is_outdated = True
+
+    def _copy_with(self, request: str) -> SqliteAttempts:
+        """Return the copy, with this request up to date in it."""
+        with self._lock_request(request) as copy:
             return copy
 
     @contextmanager
-    def _turn(self, request: str) -> Iterator[SqliteAttempts]:
+    def _lock_request(self, request: str) -> Iterator[SqliteAttempts]:
+        """Bring a request up to date in the copy, and keep this process's other calls for it waiting."""
         with self._lock:
-            while not self._follow_changes():
-                pass
-            copy, followed = self._copy, self._followed.setdefault(request, _Followed())
+            self._follow_changes()
+            copy = self._copy
+            followed = self._followed.setdefault(request, _FollowedRequest())
         with followed.lock:
-            if not followed.is_whole:
+            if not followed.is_copied:
                 for documents in self._pages(f"{request}/"):
                     self._absorb(copy, documents)
-                followed.is_whole = True
+                followed.is_copied = True
             yield copy
 
-    def _follow_changes(self) -> bool:
-        """Whether that was the last of them."""
-        feed = _body(self._database.read("_changes", since=self._cursor, limit=_PAGE, **_WHOLE))
-        if (feed.get("pending") or 0) > _LONGEST_BACKLOG:
-            # Readers of the old copy can finish with it.
-            self._copy, self._followed, self._cursor = SqliteAttempts(None), {}, "now"
-            return False
-        documents = (row.get("doc") or {} for row in feed["results"])
-        self._absorb(self._copy, (document for document in documents if document.get("request") in self._followed))
-        self._cursor = feed["last_seq"]
-        return len(feed["results"]) < _PAGE
-
-    def _pages(self, prefix: str) -> Iterator[list[dict[str, Any]]]:
-        start, end = prefix, orjson.dumps(prefix + "\ufff0").decode()
+    def _follow_changes(self) -> None:
+        """Read the changes feed to its end, and copy the attempts of the followed requests."""
         while True:
-            query: dict[str, Any] = {"startkey": orjson.dumps(start).decode(), "endkey": end, "limit": _PAGE + 1}
-            rows = _body(self._database.read("_all_docs", **query, **_WHOLE))["rows"]
-            yield [row["doc"] for row in rows[:_PAGE] if "entry" in row["doc"]]
+            feed = _body(self._database.read("_changes", since=self._cursor, limit=_PAGE, **_WITH_DOCUMENTS))
+            if (feed.get("pending") or 0) > _LONGEST_BACKLOG:
+                self._start_new_copy()
+                continue
+            documents = _attempt_documents(feed["results"])
+            to_copy = [document for document in documents if document["request"] in self._followed]
+            self._absorb(self._copy, to_copy)
+            if len(to_copy) < len(documents):
+                self._view_is_outdated = True
+            self._cursor = feed["last_seq"]
+            if len(feed["results"]) < _PAGE:
+                return
+
+    def _pages(self, prefix: str) -> Iterator[list[_Document]]:
+        """Yield the documents whose ids start with a prefix, a page at a time."""
+        first_id = prefix
+        end_key = orjson.dumps(prefix + "\ufff0").decode()
+        while True:
+            start_key = orjson.dumps(first_id).decode()
+            page = self._database.read(
+                "_all_docs", startkey=start_key, endkey=end_key, limit=_PAGE + 1, **_WITH_DOCUMENTS
+            )
+            rows = _body(page)["rows"]
+            yield _attempt_documents(rows[:_PAGE])
             if len(rows) <= _PAGE:
                 return
-            start = rows[-1]["id"]
+            first_id = rows[-1]["id"]
 
-    def _absorb(self, copy: SqliteAttempts, documents: Iterable[dict[str, Any]]) -> None:
-        by_request: dict[str, list[Entry]] = defaultdict(list)
+    def _absorb(self, copy: SqliteAttempts, documents: Iterable[_Document]) -> None:
+        by_request: defaultdict[str, list[Entry]] = defaultdict(list)
         for document in documents:
-            by_request[document["request"]] += self._rivals(document)
+            by_request[document["request"]].extend(self._entries_in(document))
         for request, entries in by_request.items():
             copy.absorb(request, entries)
 
-    def _rivals(self, document: dict[str, Any]) -> list[Entry]:
-        """A cluster can store two revisions of a document that two replicas create at once."""
-        others = (_body(self._database.read(document["_id"], rev=rev)) for rev in document.get("_conflicts", ()))
-        return [msgspec.json.decode(each["entry"], type=Entry) for each in (document, *others)]
+    def _entries_in(self, document: _Document) -> list[Entry]:
+        """Return the entry of each revision. A cluster keeps two if two replicas create one document at once."""
+        revisions = [document]
+        for revision in document.get("_conflicts", ()):
+            revisions.append(_body(self._database.read(document["_id"], rev=revision)))
+        return [msgspec.json.decode(revision["entry"], type=Entry) for revision in revisions]
 
     def _write(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
-        """Those that were stored."""
-        # As text, because CouchDB does not give every number back as it was sent.
+        """Write the entries to CouchDB, and return those that it stored."""
         documents = [
-            {"_id": _id_of(request, entry), "request": request, "entry": msgspec.json.encode(entry).decode()}
+            _Document(_id=_document_id(request, entry), request=request, entry=msgspec.json.encode(entry).decode())
             for entry in entries
         ]
         MAY_HAVE_WRITTEN.set(True)
         rows = _body(self._database.write("POST", "_bulk_docs", body={"docs": documents}))
-        if errors := {row["error"] for row in rows if "rev" not in row} - {"conflict"}:
+        # A conflict means that another replica was first. The changes feed will bring its record.
+        errors = {row["error"] for row in rows if "rev" not in row} - {"conflict"}
+        if errors:
             raise Unavailable(Problem("", "store-failed", f"CouchDB refused an attempt: {', '.join(errors)}"))
-        # A conflict means that another replica was first. The feed will bring its record.
         return [entry for entry, row in zip(entries, rows, strict=True) if "rev" in row]
 
 
-def _id_of(request: str, entry: Entry) -> str:
-    return "/".join((request, *(quote(str(part), safe="") for part in entry.key)))
+def _attempt_documents(rows: Iterable[dict[str, Any]]) -> list[_Document]:
+    """Return the documents in CouchDB's rows, leaving out any that is not an attempt."""
+    return [row["doc"] for row in rows if "entry" in (row.get("doc") or {})]
+
+
+def _document_id(request: str, entry: Entry) -> str:
+    return "/".join([request, *(quote(str(part), safe="") for part in entry.key)])
 
 
 def _body(answer: Answer) -> Any:

@@ -1,40 +1,56 @@
-"""What the service asks of a store of attempts. Records are only ever added."""
+"""This is what the service asks of a store of attempts. Attempts are only ever added."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
 from reqmgr.model.attempt import Entry
-from reqmgr.recovery.tally import Tally, UnfinishedJob
-from reqmgr.recovery.verdicts import Job
+from reqmgr.recovery.facts import KINDS, Fact
+from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
+from reqmgr.recovery.verdicts import Job, Verdict
 
 
 class Different(Exception):
-    """Other records are already kept under these keys. Nothing was written."""
+    """Other attempts are already stored under the keys of these entries. Nothing was written."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = entries
 
 
 class Attempts(Protocol):
+    """A store of attempts keeps the records, and keeps what is derived from them up to date."""
+
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
-        """Keep those that are new, and say how many were. An acknowledged one survives a crash."""
+        """Store the entries that are new, and return how many those are. Once this returns, they survive a crash."""
+
+    def count(self, request: str) -> int:
+        """Return how many attempts a request has. This is cheap, so use it to learn whether any have arrived."""
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of attempts of every request that has any."""
+
+    def last_received(self, request: str) -> float | None:
+        """Return when the newest attempt of a request arrived."""
 
     def job(self, request: str, task: str, job: str) -> list[Job]:
-        """More than one only where agents gave one name to different work."""
+        """Return the job of this name. There are several only where agents gave one name to different work."""
 
     def jobs(self, request: str, task: str) -> Iterator[Job]:
-        """By name as text, and never all in memory at once."""
+        """Yield a task's jobs in the order of their names as text, without holding them all in memory."""
 
-    def tallies(self, request: str) -> dict[str, Tally]:
-        """By task, for those that have attempts."""
+    def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
+        """Return the tally of each task that has facts of these kinds."""
+
+    def lumis(self, request: str) -> dict[str, dict[Verdict, JobLumis]]:
+        """Return the lumis that the jobs of each task hold, for each verdict that some job has."""
 
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
-        """The jobs that have failed, or are retrying, in an order that depends on the records alone."""
+        """Yield the jobs that have failed, or those that are retrying, in an order that the attempts alone decide."""
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:
-        """A few of the jobs with each kind of setback."""
+        """Return up to `each` unfinished jobs for every verdict and cause."""
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
-        """Each entry with its request."""
+        """Yield every entry, with the name of its request."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the store's files and connections."""

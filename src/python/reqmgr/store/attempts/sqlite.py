@@ -1,24 +1,27 @@
-"""Attempts in a SQLite file of their own, so that a flood of them never delays a write to a request.
+"""Attempts are kept in a SQLite file of their own, so that a flood of them never delays a write to a request.
 
-`attempts` holds the records. `facts` and `setbacks` are derived from them in the same transaction, and can be thrown
-away and made again.
+The tables of `derived.py` are brought up to date in the transaction that stores the attempts. All SQL here works on
+SQLite 3.34, which AlmaLinux 9 has.
 """
 
 import sqlite3
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from reqmgr.model.attempt import Entry
+from reqmgr.model.lumis import Overlay
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.recovery.tally import RULES, Fact, Tally, UnfinishedJob, facts_of, kind_of_setback
+from reqmgr.recovery.facts import KINDS, Fact, JobWithVerdict
+from reqmgr.recovery.tally import RULES, JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict, jobs_in
+from reqmgr.store.attempts import derived
+from reqmgr.store.attempts.derived import EntriesByJob
 from reqmgr.store.attempts.interface import Different
 
 _SCHEMA = """
@@ -26,103 +29,162 @@ PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-16000; PRAG
 CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, request TEXT, name TEXT, UNIQUE (request, name));
 CREATE TABLE IF NOT EXISTS attempts (task INTEGER, job TEXT, entry BLOB);
 CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (task, job);
-CREATE TABLE IF NOT EXISTS facts (task INTEGER, fact BLOB, count INTEGER, PRIMARY KEY (task, fact)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS setbacks (
-    task INTEGER, verdict TEXT, kind TEXT, job TEXT, part INTEGER, setback BLOB,
-    PRIMARY KEY (task, verdict, kind, job, part)) WITHOUT ROWID;
 """
-_TASK = "(SELECT id FROM tasks WHERE request = ? AND name = ?)"
+_TASK_ID = "(SELECT id FROM tasks WHERE request = ? AND name = ?)"
 _PAGE = 2000
 
 _encode = msgspec.json.Encoder().encode
-_entry = msgspec.json.Decoder(Entry).decode
-_setback = msgspec.json.Decoder(UnfinishedJob).decode
-_fact = msgspec.json.Decoder(Fact).decode
-
-ByJob = dict[str, list[Entry]]
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_unfinished_job = msgspec.json.Decoder(UnfinishedJob).decode
+_FACT_DECODERS = {kind.__name__: msgspec.json.Decoder(kind) for kind in KINDS}
 
 
 class SqliteAttempts:
+    """This is the embedded store of attempts. `Attempts` says what its methods do."""
+
     def __init__(self, path: Path | None) -> None:
-        """With no path, in a temporary file that goes when it is closed."""
+        """Open the store. With no path it lives in a temporary file, which goes when it is closed."""
         self._lock = threading.RLock()
         self._db = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False, timeout=30)
         self._db.executescript(_SCHEMA)
-        if self._rows("PRAGMA user_version") != [(RULES,)]:
+        if self._value("PRAGMA user_version") != RULES:
             self._derive_again()
 
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
+        """Store the entries that are new, and return how many those are."""
         if dry_run:
-            return len(self.unseen(request, entries))
+            return len(self.new_entries(request, entries))
+        added = 0
         with self._transaction():
-            changes = [(task, *self._compare(request, task, sent)) for task, sent in _grouped(entries).items()]
-            for task, before, new in changes:
-                task_id = self._task_id(request, task)
-                self._append(task_id, new)
-                self._derive(task_id, before, {job: before[job] + entries for job, entries in new.items()})
-        return sum(len(each) for _, _, new in changes for each in new.values())
+            for task, sent in _by_task_and_job(entries).items():
+                stored = self._read_entries(request, task, sent)
+                new = _not_yet_stored(sent, stored)
+                task_id = self._register_task(request, task)
+                self._insert(task_id, new)
+                after = {job: stored[job] + new[job] for job in new}
+                derived.update_tables(self._db, request, task_id, stored, after)
+                added += sum(map(len, new.values()))
+        return added
 
-    def unseen(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
-        """Those that `add` would keep."""
-        new = (self._compare(request, task, sent)[1] for task, sent in _grouped(entries).items())
-        return [entry for by_job in new for each in by_job.values() for entry in each]
+    def new_entries(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
+        """Return the entries that `add` would store."""
+        found = []
+        for task, sent in _by_task_and_job(entries).items():
+            stored = self._read_entries(request, task, sent)
+            for of_one_job in _not_yet_stored(sent, stored).values():
+                found.extend(of_one_job)
+        return found
 
     def absorb(self, request: str, entries: Sequence[Entry]) -> None:
-        """As `add`, but of two records under one key the one that was received first stays."""
+        """Store entries that another store has accepted. Of two under one key, the one received first stays."""
         with self._transaction():
-            for task, sent in _grouped(entries).items():
-                task_id, before, after = self._task_id(request, task), self._entries(request, task, sent), {}
+            for task, sent in _by_task_and_job(entries).items():
+                stored = self._read_entries(request, task, sent)
+                after = {}
                 for job, arrived in sent.items():
-                    by_age = sorted((*before[job], *arrived), key=lambda entry: (entry.received, _encode(entry)))
-                    kept = {entry.key: entry for entry in reversed(by_age)}
-                    if kept != {entry.key: entry for entry in before[job]}:
-                        after[job] = list(kept.values())
-                self._db.executemany("DELETE FROM attempts WHERE task = ? AND job = ?", [(task_id, j) for j in after])
-                self._append(task_id, after)
-                self._derive(task_id, before, after)
+                    earliest = _earliest_under_each_key([*stored[job], *arrived])
+                    if earliest != _earliest_under_each_key(stored[job]):
+                        after[job] = earliest
+                task_id = self._register_task(request, task)
+                replaced = [(task_id, job) for job in after if stored[job]]
+                self._db.executemany("DELETE FROM attempts WHERE task = ? AND job = ?", replaced)
+                self._insert(task_id, after)
+                derived.update_tables(self._db, request, task_id, stored, after)
+
+    def count(self, request: str) -> int:
+        """Return how many attempts a request has."""
+        return int(self._value("SELECT attempts FROM totals WHERE request = ?", request) or 0)
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of attempts of every request that has any."""
+        return dict(self._rows("SELECT request, attempts FROM totals"))
+
+    def last_received(self, request: str) -> float | None:
+        """Return when the newest attempt of a request arrived."""
+        received: float | None = self._value("SELECT last_received FROM totals WHERE request = ?", request)
+        return received
 
     def job(self, request: str, task: str, job: str) -> list[Job]:
-        return jobs_in(self._entries(request, task, [job])[job])
+        """Return the job, or jobs, of this name."""
+        return jobs_in(self._read_entries(request, task, [job])[job])
 
     def jobs(self, request: str, task: str) -> Iterator[Job]:
-        return (job for page in self._pages(request, task) for entries in page.values() for job in jobs_in(entries))
+        """Yield a task's jobs in the order of their names as text."""
+        for page in self._pages(request, task):
+            for entries in page.values():
+                yield from jobs_in(entries)
 
-    def tallies(self, request: str) -> dict[str, Tally]:
-        sql = "SELECT name, fact, count FROM tasks JOIN facts ON task = id WHERE request = ? AND count ORDER BY name"
-        by_task = groupby(self._rows(sql, request), key=lambda row: row[0])
-        return {task: Tally((_fact(fact), count) for _, fact, count in rows) for task, rows in by_task}
+    def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
+        """Return the tally of each task that has facts of these kinds."""
+        sql = """SELECT name, kind, fact, amount FROM tasks JOIN tallies ON task = id
+            WHERE request = ? AND kind IN (SELECT value FROM json_each(?)) AND amount != 0"""
+        amounts: defaultdict[str, list[tuple[Fact, int]]] = defaultdict(list)
+        for task, kind, fact, amount in self._rows(sql, request, _json_list(kind.__name__ for kind in kinds)):
+            amounts[task].append((_FACT_DECODERS[kind].decode(fact), amount))
+        return {task: Tally(amounts[task]) for task in sorted(amounts)}
+
+    def lumis(self, request: str) -> dict[str, dict[Verdict, JobLumis]]:
+        """Return the lumis that the jobs of each task hold, for each verdict that some job has."""
+        sql = f"SELECT run, lumi, change FROM lumi_steps WHERE task = {_TASK_ID} AND verdict = ? ORDER BY run, lumi"
+        by_task: dict[str, dict[Verdict, JobLumis]] = {}
+        with self._lock:  # No batch may get between the counts and the lumis.
+            for task, tally in self.tallies(request, [JobWithVerdict]).items():
+                by_task[task] = {}
+                for verdict in Verdict:
+                    with_lumis = tally[JobWithVerdict].get(JobWithVerdict(verdict, lists_lumis=True), 0)
+                    without_lumis = tally[JobWithVerdict].get(JobWithVerdict(verdict, lists_lumis=False), 0)
+                    if with_lumis or without_lumis:
+                        overlay = Overlay.from_steps(self._db.execute(sql, (request, task, verdict)))
+                        by_task[task][verdict] = JobLumis(overlay, with_lumis + without_lumis, without_lumis)
+        return by_task
 
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
-        sql = f"""SELECT kind, job, part, setback FROM setbacks WHERE task = {_TASK} AND verdict = ?
-            AND (kind, job, part) > (?, ?, ?) ORDER BY kind, job, part LIMIT {_PAGE}"""
-        after = ("", "", 0)
-        while rows := self._rows(sql, request, task, verdict, *after):
-            yield from [_setback(row[-1]) for row in rows]
-            after = rows[-1][:-1]
+        """Yield the jobs that have failed, or those that are retrying."""
+        sql = f"""SELECT sample_group, job, part, body FROM unfinished_jobs WHERE task = {_TASK_ID} AND verdict = ?
+            AND (sample_group, job, part) > (?, ?, ?) ORDER BY sample_group, job, part LIMIT {_PAGE}"""
+        last_key = ("", "", 0)
+        while rows := self._rows(sql, request, task, verdict, *last_key):
+            for *_, body in rows:
+                yield _decode_unfinished_job(body)
+            last_key = rows[-1][:-1]
 
     def samples(self, request: str, task: str, each: int) -> list[Job]:
-        sql = f"SELECT kind, job FROM setbacks WHERE task = {_TASK} AND verdict = ? AND kind > ? ORDER BY 1, 2 LIMIT ?"
+        """Return up to `each` unfinished jobs for every verdict and cause."""
+        sql = f"""SELECT sample_group, job FROM unfinished_jobs WHERE task = {_TASK_ID} AND verdict = ?
+            AND sample_group > ? ORDER BY sample_group, job LIMIT ?"""
         names: list[str] = []
         for verdict in (Verdict.FAILED, Verdict.RETRYING):
-            kind = ""
-            while rows := self._rows(sql, request, task, verdict, kind, each):
-                kind = rows[0][0]
-                names += (job for its_kind, job in rows if its_kind == kind)
-        found = self._entries(request, task, names)
-        return [job for name in dict.fromkeys(names) for job in jobs_in(found[name]) if job.cause]
+            group = ""
+            while rows := self._rows(sql, request, task, verdict, group, each):
+                group, _ = rows[0]
+                names.extend(job for its_group, job in rows if its_group == group)
+        entries = self._read_entries(request, task, names)
+        samples: list[Job] = []
+        for name in dict.fromkeys(names):
+            samples.extend(job for job in jobs_in(entries[name]) if job.cause)
+        return samples
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
-        for request, task in self._rows("SELECT request, name FROM tasks ORDER BY 1, 2"):
+        """Yield every entry, with the name of its request."""
+        for request, task in self._rows("SELECT request, name FROM tasks ORDER BY request, name"):
             for page in self._pages(request, task):
-                yield from ((request, entry) for entries in page.values() for entry in entries)
+                for entries in page.values():
+                    for entry in entries:
+                        yield request, entry
 
     def close(self) -> None:
+        """Close the file."""
         with self._lock:
             self._db.close()
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         with self._lock:
             return self._db.execute(sql, values).fetchall()
+
+    def _value(self, sql: str, *values: Any) -> Any:
+        """Return the one value that a query gives, or None if it gives no row."""
+        rows = self._rows(sql, *values)
+        return rows[0][0] if rows else None
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -133,83 +195,74 @@ class SqliteAttempts:
         except sqlite3.OperationalError as error:
             raise Unavailable(Problem("", "unavailable", f"attempts cannot be stored: {error}")) from None
 
-    def _task_id(self, request: str, task: str) -> int:
+    def _register_task(self, request: str, task: str) -> int:
+        """Return the id of a task, and give it one if it has none."""
         self._db.execute("INSERT OR IGNORE INTO tasks VALUES (NULL, ?, ?)", (request, task))
-        return int(self._rows(f"SELECT {_TASK}", request, task)[0][0])
+        return int(self._value(f"SELECT {_TASK_ID}", request, task))
 
-    def _entries(self, request: str, task: str, jobs: Iterable[str]) -> ByJob:
-        sql = f"SELECT job, entry FROM attempts WHERE task = {_TASK} AND job IN (SELECT value FROM json_each(?))"
-        found: ByJob = defaultdict(list)
-        for job, entry in self._rows(sql, request, task, _encode(list(jobs)).decode()):
-            found[job].append(_entry(entry))
+    def _read_entries(self, request: str, task: str, jobs: Iterable[str]) -> EntriesByJob:
+        """Return the stored entries of each of these jobs, in the order given."""
+        sql = f"SELECT job, entry FROM attempts WHERE task = {_TASK_ID} AND job IN (SELECT value FROM json_each(?))"
+        found: dict[str, list[Entry]] = {job: [] for job in jobs}
+        for job, entry in self._rows(sql, request, task, _json_list(found)):
+            found[job].append(_decode_entry(entry))
         return found
 
-    def _pages(self, request: str, task: str) -> Iterator[ByJob]:
-        sql = f"SELECT DISTINCT job FROM attempts WHERE task = {_TASK} AND job > ? ORDER BY job LIMIT {_PAGE}"
-        names = [""]
-        while names := [job for (job,) in self._rows(sql, request, task, names[-1])]:
-            found = self._entries(request, task, names)
-            yield {name: found[name] for name in names}
+    def _pages(self, request: str, task: str) -> Iterator[EntriesByJob]:
+        """Yield all entries of a task, a page of jobs at a time."""
+        sql = f"SELECT DISTINCT job FROM attempts WHERE task = {_TASK_ID} AND job > ? ORDER BY job LIMIT {_PAGE}"
+        last_name = ""
+        while names := [job for (job,) in self._rows(sql, request, task, last_name)]:
+            yield self._read_entries(request, task, names)
+            last_name = names[-1]
 
-    def _compare(self, request: str, task: str, sent: ByJob) -> tuple[ByJob, ByJob]:
-        """The entries that these jobs have, and those of `sent` that are new."""
-        before, new, different = self._entries(request, task, sent), defaultdict(list), []
-        kept = {entry.key: entry for entries in before.values() for entry in entries}
-        for job, entries in sent.items():
-            for entry in entries:
-                if (first := kept.get(entry.key)) is None:
-                    kept[entry.key] = entry
-                    new[job].append(entry)
-                elif first.record != entry.record:
-                    different.append(entry)
-        if different:
-            raise Different(different)
-        return before, new
-
-    def _append(self, task_id: int, by_job: ByJob) -> None:
+    def _insert(self, task_id: int, by_job: EntriesByJob) -> None:
         rows = ((task_id, job, _encode(entry)) for job, entries in by_job.items() for entry in entries)
         self._db.executemany("INSERT INTO attempts VALUES (?, ?, ?)", rows)
 
-    def _derive(self, task_id: int, before: ByJob, after: ByJob) -> None:
-        """Take back what the jobs in `after` added before, and add what they come to now."""
-        old_facts, old_setbacks = _derived(task_id, {job: before[job] for job in after if before.get(job)})
-        facts, setbacks = _derived(task_id, after)
-        facts.subtract(old_facts)
-        self._db.executemany(
-            "INSERT INTO facts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
-            [(task_id, _encode(fact), count) for fact, count in facts.items() if count],
-        )
-        self._db.executemany(
-            "DELETE FROM setbacks WHERE (task, verdict, kind, job, part) = (?, ?, ?, ?, ?)",
-            [row[:-1] for row in old_setbacks],
-        )
-        self._db.executemany("INSERT INTO setbacks VALUES (?, ?, ?, ?, ?, ?)", setbacks)
-
     def _derive_again(self) -> None:
+        """Make the derived tables from the attempts. This is one transaction, so a crash only means starting over."""
         with self._transaction():
-            self._db.execute("DELETE FROM facts")
-            self._db.execute("DELETE FROM setbacks")
-            for task_id, request, task in self._rows("SELECT * FROM tasks"):
+            derived.create_empty_tables(self._db)
+            for task_id, request, task in self._rows("SELECT id, request, name FROM tasks"):
                 for page in self._pages(request, task):
-                    self._derive(task_id, {}, page)
+                    derived.update_tables(self._db, request, task_id, {}, page)
             self._db.execute(f"PRAGMA user_version={RULES}")
 
 
-def _grouped(entries: Iterable[Entry]) -> dict[str, ByJob]:
-    by_task: dict[str, ByJob] = defaultdict(lambda: defaultdict(list))
+def _json_list(names: Iterable[str]) -> str:
+    return _encode(list(names)).decode()
+
+
+def _by_task_and_job(entries: Iterable[Entry]) -> dict[str, dict[str, list[Entry]]]:
+    by_task: defaultdict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         by_task[entry.record.task][entry.record.job].append(entry)
     return by_task
 
 
-def _derived(task_id: int, by_job: ByJob) -> tuple[Counter[Fact], list[tuple[Any, ...]]]:
-    facts: list[Fact] = []
-    setbacks = []
-    for name, entries in by_job.items():
-        for part, job in enumerate(jobs_in(entries)):
-            facts += facts_of(job)
-            if job.cause:
-                setbacks.append(
-                    (task_id, job.verdict, kind_of_setback(job), name, part, _encode(UnfinishedJob.of(job)))
-                )
-    return Counter(facts), setbacks
+def _not_yet_stored(sent: EntriesByJob, stored: EntriesByJob) -> EntriesByJob:
+    """Return the new entries among those sent. Raise `Different` if any contradicts an earlier one."""
+    new: defaultdict[str, list[Entry]] = defaultdict(list)
+    different = []
+    for job, entries in sent.items():
+        known = {entry.key: entry for entry in stored[job]}
+        for entry in entries:
+            key = entry.key
+            if key not in known:
+                known[key] = entry
+                new[job].append(entry)
+            elif known[key].record != entry.record:
+                different.append(entry)
+    if different:
+        raise Different(different)
+    return new
+
+
+def _earliest_under_each_key(entries: Sequence[Entry]) -> list[Entry]:
+    """Keep the entry that was received first under each key. Their content settles a tie, so that replicas agree."""
+    earliest = {}
+    for entry in sorted(entries, key=lambda entry: (entry.received, _encode(entry))):
+        if entry.key not in earliest:
+            earliest[entry.key] = entry
+    return list(earliest.values())
