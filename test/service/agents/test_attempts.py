@@ -208,9 +208,7 @@ def test_replicas_see_each_others_attempts_and_the_earlier_of_two_rivals_counts(
             other.add("r", [entry(failed(1, 8020))])
 
         # What a cluster is left with when two nodes take the same id. CouchDB's own winner is the later record.
-        document = requests.get(f"{url}_attempts/_all_docs?include_docs=true&startkey=%22r%22", timeout=60).json()[
-            "rows"
-        ][0]["doc"]
+        document = requests.get(f"{url}_attempts/r%2F{TASK}%2F1%2Fa1%2F1", timeout=60).json()
         earlier = orjson.loads(document["entry"]) | {"record": failed(1, 8020), "received": 10}
         rival = document | {"_rev": "1-" + "0" * 32, "entry": orjson.dumps(earlier).decode()}
         requests.post(f"{url}_attempts/_bulk_docs", json={"docs": [rival], "new_edits": False}, timeout=60)

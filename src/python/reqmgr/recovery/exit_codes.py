@@ -114,7 +114,7 @@ _BY_LOW_BITS = {code % 256: code for code in (8020, 8021, 8028, 50115, 50660, 60
 
 
 def _index_by_code() -> dict[int, Meaning]:
-    meanings = {}
+    meanings: dict[int, Meaning] = {}
     for cause, descriptions in _TABLE.items():
         for codes, description in descriptions.items():
             meanings |= dict.fromkeys(codes, Meaning(cause, description))

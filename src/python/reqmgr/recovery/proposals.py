@@ -30,6 +30,15 @@ MOST_GENERATIONS = 3
 _TIME_MARGIN = 1.5  # As in PanDA, a job is sized as if its events took this much longer than was measured.
 _WORTH_CHANGING = 1.05
 
+# For each field that can be proposed, these are the caller's own fields that take its place.
+REPLACED_BY = {
+    "Memory": {"Memory"},
+    "TimePerEvent": {"TimePerEvent"},
+    "SplitFactor": {"SplitFactor", "EventsPerJob", "LumisPerJob", "FilesPerJob", "SplittingAlgo"},
+    "SiteWhitelist": {"SiteWhitelist", "SiteBlacklist"},
+    "SiteBlacklist": {"SiteWhitelist", "SiteBlacklist"},
+}
+
 J = TypeVar("J", bound=JobFact)
 
 
@@ -163,7 +172,7 @@ def _unexplained_failures(evidence: Evidence, causes: Counter[Cause], failed_job
     """Leave it to a person if no job succeeded, and all failed with one code or signal that explains nothing."""
     if evidence.tally.total(SucceededJob) or failed_jobs < 2 or causes[Cause.UNKNOWN] < failed_jobs:
         return
-    if evidence.jobs(OutOfDisk) or evidence.jobs(MemoryKill) or evidence.jobs(TimeOut):
+    if any(evidence.jobs(kind) for kind in (MemoryKill, TimeOut, OutOfDisk)):
         return
     endings = {(job.exit_code, job.signal) for job in evidence.jobs(UnsuccessfulJob)}
     if len(endings) > 1:

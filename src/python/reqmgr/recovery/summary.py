@@ -1,7 +1,7 @@
 """This module reports on a task's jobs for people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import count
 
 import msgspec
@@ -162,7 +162,7 @@ def _histogram(tally: Tally, task: Task) -> list[HistogramBar]:
 
 def _bar_width(lowest: int, highest: int) -> int:
     """Return the first of 1, 2, 5, 10, 20 and so on that needs few enough bars."""
-    widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    widths: Iterator[int] = (digit * 10**power for power in count() for digit in (1, 2, 5))
     return next(width for width in widths if highest // width - lowest // width < _MOST_BARS)
 
 

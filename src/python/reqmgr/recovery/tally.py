@@ -21,9 +21,7 @@ from reqmgr.recovery.verdicts import UNCHARGED, Finding, Job, is_suspect
 
 RULES = 3  # Raise this when verdicts or facts change. Stores then count again from the attempts.
 HOUR_S = 3600
-_MOST_IN_A_JOB = (
-    10**12
-)  # Larger counts of events or lumis are absurd, and their sums could overflow a store's integers.
+_MOST_IN_A_JOB = 10**12  # Larger counts of events or lumis could overflow a store's integers when added up.
 
 F = TypeVar("F", bound=Fact)
 Amounts = defaultdict[Fact, int]

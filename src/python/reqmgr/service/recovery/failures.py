@@ -9,6 +9,7 @@ from marshmallow import ValidationError
 
 from reqmgr.model.attempt import Work
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
+from reqmgr.model.replies.jobs import JobReport
 from reqmgr.model.spec import Spec, Task
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.suggestions import suggestions
@@ -54,7 +55,7 @@ def _task_summary(service: Service, spec: Spec, task: Task, tally: Tally, losses
     }
 
 
-def sample_reports(service: Service, spec: Spec, task: Task, blame: Blame) -> list[dict[str, Any]]:
+def sample_reports(service: Service, spec: Spec, task: Task, blame: Blame) -> list[JobReport]:
     """A few jobs for each cause, failed ones before those that are retrying."""
     by_cause = defaultdict(list)
     for sample in attempts_of(service).samples(spec.name, task.name, SAMPLES):
@@ -63,7 +64,7 @@ def sample_reports(service: Service, spec: Spec, task: Task, blame: Blame) -> li
     return [report for reports in by_cause.values() for report in reports[:SAMPLES]]
 
 
-def job(service: Service, name: str, task: str, job_name: str) -> list[dict[str, Any]]:
+def job(service: Service, name: str, task: str, job_name: str) -> list[JobReport]:
     """One, unless agents gave the same name to different work."""
     store = attempts_of(service)
     found = store.job(name, _known_task(service.load(name).spec, task), job_name)
@@ -87,7 +88,7 @@ def jobs(service: Service, name: str, task: str | None, verdict: str | None) -> 
 def _lines(found: Iterable[Job], blame: Blame, verdicts: tuple[str, ...]) -> Iterator[dict[str, Any]]:
     for each in found:
         if each.verdict in verdicts:
-            report = job_report(each, blame)
+            report = dict(job_report(each, blame))
             del report["attempts"]
             yield report | {"attempt_count": len(each.entries), "last_attempt": each.last.record}
 

@@ -9,6 +9,7 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Problem
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE, route
+from reqmgr.recovery.proposals import REPLACED_BY
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
@@ -17,14 +18,6 @@ from reqmgr.service.recovery.lineage import Lineage
 from reqmgr.service.requests.creation import room_for_request_string
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.updates import plan_update
-
-# The caller's fields that take the place of each field that is proposed.
-_REPLACED_BY = {
-    "Memory": {"Memory"},
-    "SplitFactor": {"SplitFactor", "EventsPerJob", "LumisPerJob", "FilesPerJob", "SplittingAlgo"},
-    "SiteWhitelist": {"SiteWhitelist", "SiteBlacklist"},
-    "SiteBlacklist": {"SiteWhitelist", "SiteBlacklist"},
-}
 
 
 def recover(service: Service, write: Write, name: str, body: Any) -> WriteReply:
@@ -130,7 +123,7 @@ def _was_told(told: list[dict[str, Any]], name: str, value: Any) -> bool:
 
 def _explained(diagnosis: Diagnosis, overridden: set[str]) -> dict[str, Any]:
     proposal = diagnosis.proposal
-    replaced = {name for name in proposal.fields if _REPLACED_BY[name] & overridden}
+    replaced = {name for name in proposal.fields if REPLACED_BY[name] & overridden}
     reasons = [
         reason._replace(field="", before=None, after=None, message=_instead(reason.field, reason.after, reason.message))
         if reason.field in replaced

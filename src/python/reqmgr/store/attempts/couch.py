@@ -51,7 +51,11 @@ class CouchAttempts:
         self._database = Database(url, "_attempts")
         self._database.prepare("attempts")
         self._lock = threading.Lock()
-        self._start_new_copy()
+        self._copy = SqliteAttempts(None)
+        self._followed: dict[str, _FollowedRequest] = {}
+        self._cursor = "now"
+        self._counts_in_view: dict[str, int] = {}
+        self._view_is_outdated = True
 
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
         """Store the entries that are new, and return how many those are."""
@@ -125,9 +129,8 @@ class CouchAttempts:
     def _start_new_copy(self) -> None:
         """Forget what has been copied. Readers of the old copy can finish with it."""
         self._copy = SqliteAttempts(None)
-        self._followed: dict[str, _FollowedRequest] = {}
+        self._followed = {}
         self._cursor = "now"
-        self._counts_in_view: dict[str, int] = {}
         self._view_is_outdated = True
 
     def _copy_with(self, request: str) -> SqliteAttempts:
