@@ -1,10 +1,9 @@
 """Properties over generated chains and sequences of layers."""
 
-from dataclasses import replace
-
 import jsonschema
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.diff import changes, task_facts

@@ -5,9 +5,10 @@ from reqmgr.compiler.outputs import link_outputs, with_physics_group
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import CreationArguments
 from reqmgr.compiler.tasks import TaskMaker
+from reqmgr.model.published import Recovery
 from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.setting import Setting
-from reqmgr.model.spec import Link, Recovery, Spec
+from reqmgr.model.spec import Link, Spec
 
 _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING)
 
@@ -37,7 +38,13 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
     request.setdefault("Campaign", _default_campaign(resolver.founding))
     links = {
         name: Link(
-            link.key, name, link.input_link, link.input_module, link_outputs(resolver, link), resolver.sized(name)
+            link.key,
+            name,
+            link.input_link,
+            link.input_module,
+            link_outputs(resolver, link),
+            resolver.sized(name),
+            link.modules,
         )
         for name, link in shape.links.items()
     }

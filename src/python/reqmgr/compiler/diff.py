@@ -1,92 +1,112 @@
 """What differs between two specs, task by task."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from functools import cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
+
+from msgspec import Struct
 
 from reqmgr.model.parameter import Reach
-from reqmgr.model.parameters import CONSTANTS, PARAMETERS
-from reqmgr.model.spec import HOUSEKEEPING, Spec, Step, Task
+from reqmgr.model.parameters import PARAMETERS
+from reqmgr.model.published import ShownAs
+from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
 
 
 class Change(NamedTuple):
-    task: str | None  # None for the request as a whole.
+    """One value that differs."""
+
+    task: str | None  # It is None for the request as a whole.
     field: str
     before: Any
     after: Any
 
 
 _RESOURCES = ("Memory", "Multicore", "TimePerEvent", "SizePerEvent", "events_per_job", "lumis_per_job", "files_per_job")
-_REQUEST_WIDE = [
-    name for name, p in PARAMETERS.items() if p.reach in (Reach.REQUEST, Reach.RECORD) and name not in CONSTANTS
-]
-_REQUEST_WIDE += ["Campaign"]
+_REQUEST_WIDE = [name for name, parameter in PARAMETERS.items() if parameter.reach in (Reach.REQUEST, Reach.RECORD)]
+_REQUEST_WIDE.append("Campaign")
 
-_sources_of_facts = attrgetter(
-    *(f.name for f in fields(Task) if f.name not in ("path", "settings", "parent", "children"))
-)
+# Most writes leave most tasks as they are, and comparing these fields shows that quickly.
+_compared_fields = attrgetter(*set(Task.__struct_fields__) - {"path", "settings", "parent", "children"})
 
 
 def changes(before: Spec | None, after: Spec) -> Iterator[Change]:
-    """With nothing before, the resources that each task starts with."""
+    """Yield each value that differs. With no earlier spec, yield the resources that each task starts with."""
     if before is None:
-        for task in after.tasks.values():
-            facts = task_facts(task) if task.memory_mb else {}
-            yield from (Change(task.name, name, None, facts[name]) for name in _RESOURCES if facts.get(name))
+        yield from _initial_resources(after)
         return
-    if before.status != after.status and before.name == after.name:
-        yield Change(None, "RequestStatus", before.status, after.status)
-    was, now = before.settings, after.settings
-    for name in _REQUEST_WIDE:
-        if was.get(name) is not now.get(name) and (old := before.value(name)) != (new := after.value(name)):
-            yield Change(None, name, old, new)
+    yield from _request_changes(before, after)
     for task in after.tasks.values():
         earlier = before.tasks.get(task.name)
-        if earlier is None or _sources_of_facts(earlier) != _sources_of_facts(task):
-            old, new = task_facts(earlier) if earlier else {}, task_facts(task)
-            yield from (
-                Change(task.name, k, old.get(k), new.get(k)) for k in {**new, **old} if old.get(k) != new.get(k)
-            )
+        if earlier is None or _compared_fields(earlier) != _compared_fields(task):
+            yield from _task_changes(earlier, task)
+
+
+def _initial_resources(spec: Spec) -> Iterator[Change]:
+    for task in spec.tasks.values():
+        if not task.memory_mb:
+            continue
+        facts = task_facts(task)
+        for name in _RESOURCES:
+            if facts.get(name):
+                yield Change(task.name, name, None, facts[name])
+
+
+def _request_changes(before: Spec, after: Spec) -> Iterator[Change]:
+    if before.status != after.status and before.name == after.name:
+        yield Change(None, "RequestStatus", before.status, after.status)
+    for name in _REQUEST_WIDE:
+        if before.settings.get(name) is after.settings.get(name):
+            continue
+        if before.value(name) != after.value(name):
+            yield Change(None, name, before.value(name), after.value(name))
+
+
+def _task_changes(before: Task | None, after: Task) -> Iterator[Change]:
+    old = task_facts(before) if before else {}
+    new = task_facts(after)
+    for name in new | old:
+        if old.get(name) != new.get(name):
+            yield Change(after.name, name, old.get(name), new.get(name))
 
 
 def task_facts(task: Task) -> dict[str, Any]:
-    """All that a task's jobs get, by the name that sets it. A StepChain's steps are told apart as `Name.Field`."""
-    facts = {
-        "Memory": task.memory_mb,
-        "MemoryLimit": task.memory_limit_mb,
-        "TimePerEvent": task.time_per_event_s,
-        "SizePerEvent": task.size_per_event_kb,
-        "Multicore": task.cores,
-        "SplittingAlgo": task.algorithm,
-        **task.splitting,
-        "PrepID": task.prep_id if task.type not in HOUSEKEEPING else None,
-        "JobExtraMatchRequirements": task.extra_requirements or None,
-        "LumiList": task.lumi_mask or None if task.parent is None or task.name == task.link else None,
-    }
+    """Return all that a task's jobs get, by the name that sets it. A StepChain's steps are told apart as Step.Field."""
+    facts = _shown_fields(task)
+    facts["JobExtraMatchRequirements"] = task.extra_requirements or None
+    facts["Multicore"] = task.cores
+    facts["SplittingAlgo"] = task.algorithm
+    facts.update(task.splitting)
+    # Merges and the like carry their link's mask, but a change of it is told once.
+    if task.lumi_mask and (task.parent is None or task.name == task.link):
+        facts["LumiList"] = task.lumi_mask
     if task.dataset:
-        facts["InputDataset"] = task.dataset.name
-        facts["RunWhitelist"], facts["RunBlacklist"] = task.dataset.run_whitelist, task.dataset.run_blacklist
-        facts["BlockWhitelist"], facts["BlockBlacklist"] = task.dataset.block_whitelist, task.dataset.block_blacklist
+        facts.update(_shown_fields(task.dataset))
     if task.generation:
-        facts["TotalEvents"] = task.generation.total_events
-    for step in task.steps if task.type not in HOUSEKEEPING else ():
-        prefix = f"{step.link}." if len(task.steps) > 1 else ""
-        facts |= {prefix + name: value for name, value in _step_facts(step).items()}
+        facts.update(_shown_fields(task.generation))
+
+    if task.type in HOUSEKEEPING:
+        del facts["PrepID"]
+        return facts
+    for step in task.steps:
+        step_facts = _shown_fields(step)
+        step_facts["OutputDatasets"] = [output.dataset for output in step.outputs]
+        if len(task.steps) > 1:
+            step_facts = {f"{step.link}.{name}": value for name, value in step_facts.items()}
+        facts.update(step_facts)
     return facts
 
 
-def _step_facts(step: Step) -> dict[str, Any]:
-    return {
-        "Multicore": step.cores,
-        "EventStreams": step.event_streams,
-        "RequiresGPU": step.gpu,
-        "GPUParams": step.gpu_requirements,
-        "CMSSWVersion": step.release,
-        "ScramArch": step.architectures,
-        "GlobalTag": step.global_tag,
-        "ConfigCacheID": step.config_id,
-        "MCPileup": step.mc_pileup,
-        "DataPileup": step.data_pileup,
-        "OutputDatasets": [output.dataset for output in step.outputs],
-    }
+def _shown_fields(part: Struct) -> dict[str, Any]:
+    """Return the value of each field that is declared with `ShownAs`, by that name."""
+    return {shown_as: getattr(part, field) for field, shown_as in _shown_names(type(part)).items()}
+
+
+@cache
+def _shown_names(declaration: type) -> dict[str, str]:
+    names = {}
+    for field, annotation in get_type_hints(declaration, include_extras=True).items():
+        for note in getattr(annotation, "__metadata__", ()):
+            if isinstance(note, ShownAs):
+                names[field] = note.name
+    return names

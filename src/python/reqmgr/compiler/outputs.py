@@ -1,14 +1,14 @@
 """The names of output datasets, and where their files go."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, LinkShape
 from reqmgr.model.parameter import STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import NAME_PARTS
+from reqmgr.model.published import Output
 from reqmgr.model.record import LayerKind
 from reqmgr.model.setting import Setting, Settings
-from reqmgr.model.spec import Output
 
 
 def with_physics_group(request_type: str, request: Settings) -> Setting:
@@ -38,7 +38,13 @@ def link_outputs(resolver: Resolver, link: LinkShape) -> tuple[Output, ...]:
         unmerged, merged = request["UnmergedLFNBase"].value + folder, merged_base + folder
         processed, is_merged = f"{era}-{processing}", module.name in link.merged
         outputs.append(
-            Output(module.name, link.primary, processed, module.tier, module.filter_name, unmerged, merged, is_merged)
+            Output(
+                module=module.name,
+                dataset=f"/{link.primary}/{processed}/{module.tier}",
+                lfn_base=unmerged,
+                merged_lfn_base=merged,
+                is_merged=is_merged,
+            )
         )
     return tuple(outputs)
 
@@ -52,4 +58,4 @@ def as_a_worker_writes(resolver: Resolver, outputs: tuple[Output, ...]) -> tuple
 
 def as_a_merge_writes(source: Output) -> Output:
     base = source.merged_lfn_base
-    return Output(MERGED, source.primary, source.processed, source.tier, source.filter_name, base, base, True)
+    return replace(source, module=MERGED, lfn_base=base, is_merged=True)

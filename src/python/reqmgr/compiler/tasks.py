@@ -1,8 +1,8 @@
-"""Makes the frozen tasks from a shape and the values in force."""
+"""Makes the frozen tasks from a request's shape and its values in force."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from reqmgr.compiler.builders import FIRST_STEP
 from reqmgr.compiler.job_size import algorithm_of, filter_efficiency, total_events
@@ -10,51 +10,56 @@ from reqmgr.compiler.outputs import as_a_merge_writes, as_a_worker_writes
 from reqmgr.compiler.resolve import Resolver, TaskValues
 from reqmgr.compiler.shape import MERGED, Node
 from reqmgr.model.parameters import HARDWARE, PARAMETERS
+from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, Step
 from reqmgr.model.request_types import TYPES
-from reqmgr.model.setting import Scope, Setting, Settings
-from reqmgr.model.spec import WORKERS, DatasetInput, Generation, Link, LumiMask, Step, Task, TaskType
+from reqmgr.model.setting import Scope, Setting, Settings, value_of
+from reqmgr.model.spec import WORKERS, Link, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
 
-_UNSAID_SPLITTING = {name: PARAMETERS[name].default for name in ("LumisPerJob", "FilesPerJob")}
-_UNSAID_SPLITTING["JobTimeLimit"] = 48 * 3600
-_HOUSEKEEPING_SPLIT = {TaskType.CLEANUP: ("SiblingProcessingBased", 50), TaskType.LOG_COLLECT: ("MinFileBased", 500)}
+_SPLITTING_DEFAULTS = {
+    "LumisPerJob": PARAMETERS["LumisPerJob"].default,
+    "FilesPerJob": PARAMETERS["FilesPerJob"].default,
+    "JobTimeLimit": 48 * 3600,
+}
+_FILES_PER_CLEANUP_JOB = 50
+_FILES_PER_LOG_COLLECT_JOB = 500
 
-Splitting = tuple[str, dict[str, Any]]
 
-
-def _get(slot: Settings, name: str, default: Any = None) -> Any:
-    return slot[name].value if name in slot else default
+class _Splitting(NamedTuple):
+    algorithm: str
+    parameters: dict[str, Any]
 
 
 class TaskMaker:
+    """Makes the tasks of one request."""
+
     def __init__(self, resolver: Resolver, links: Mapping[str, Link]) -> None:
-        self.resolver, self.links = resolver, links
-        self.shape, self.request = resolver.shape, resolver.request
-        self.request_type = TYPES[self.shape.request_type]
-        self.first = self.shape.first.name
+        self._resolver = resolver
+        self._links = links
+        self._shape = resolver.shape
+        self._request = resolver.request
+        self._type = TYPES[self._shape.request_type]
+        self._first = self._shape.first.name
 
     def tree(self, request_name: str) -> dict[str, Task]:
-        nodes = self.shape.subtree(self.resolver.top, self.resolver.ignored_modules)
-        kept = {node.name for node in nodes}
+        """Return the request's tasks by name, each parent before its children."""
+        nodes = self._shape.subtree(self._resolver.top, self._resolver.ignored_modules)
+        in_tree = {node.name for node in nodes}
         tasks: dict[str, Task] = {}
         for node in nodes:
             parent = tasks.get(node.parent or "")
-            path = f"{parent.path if parent else '/' + request_name}/{node.name}"
-            tasks[node.name] = self._task(node, path, parent, tuple(name for name in node.children if name in kept))
+            parent_path = parent.path if parent else f"/{request_name}"
+            children = tuple(name for name in node.children if name in in_tree)
+            tasks[node.name] = self._task(node, f"{parent_path}/{node.name}", parent, children)
         return tasks
 
     def _task(self, node: Node, path: str, parent: Task | None, children: tuple[str, ...]) -> Task:
-        link = self.links[node.link].settings
-        slot = dict(link if node.name == node.link else self.resolver.slots[node.name])
-        algorithm, splitting = self._splitting(node, slot)
-        if node.type is TaskType.PRODUCTION and self.request_type.task_per_link and filter_efficiency(slot) != 1:
-            inputs = tuple((name, slot[name]) for name in ("SizePerEvent", "FilterEfficiency"))
-            size = slot["SizePerEvent"].value * filter_efficiency(slot)
-            slot["SizePerGeneratedEvent"] = Setting(size, formula="SizePerEvent x FilterEfficiency", inputs=inputs)
-        slot["MemoryLimit"] = self.request["UnsetMemoryLimit"]
-        if memory := slot.get("Memory"):
-            slot["MemoryLimit"] = Setting(int(memory.value), formula="Memory in whole MB", inputs=(("Memory", memory),))
-        is_first = node.name == self.first
+        link = self._links[node.link]
+        values = self._values(node)
+        splitting = self._splitting(node, values)
+        extra_requirements = ""
+        if node.type in WORKERS:
+            extra_requirements = value_of(link.settings, "JobExtraMatchRequirements", "")
         return Task(
             name=node.name,
             path=path,
@@ -62,134 +67,215 @@ class TaskMaker:
             parent=parent.name if parent else None,
             children=children,
             link=node.link,
-            dataset=self._dataset(slot) if is_first else None,
-            generation=self._generation(node, slot),
+            dataset=_dataset(values) if node.name == self._first else None,
+            generation=self._generation(node, values),
             input_step=node.input_step if parent else None,
             input_module=node.input_module,
             lumi_mask=self._lumi_mask(node),
-            algorithm=algorithm,
-            splitting=splitting,
-            memory_mb=_get(slot, "Memory"),
-            memory_limit_mb=slot["MemoryLimit"].value,
-            time_per_event_s=_get(slot, "TimePerEvent"),
-            size_per_event_kb=_get(slot, "SizePerGeneratedEvent", _get(slot, "SizePerEvent")),
-            steps=self._steps(node, slot),
-            prep_id=_get(link, "PrepID"),
-            extra_requirements=_get(link, "JobExtraMatchRequirements", "") if node.type in WORKERS else "",
-            settings=slot,
+            algorithm=splitting.algorithm,
+            splitting=splitting.parameters,
+            memory_mb=_amount(values, "Memory"),
+            memory_limit_mb=values["MemoryLimit"].value,
+            time_per_event_s=_amount(values, "TimePerEvent"),
+            size_per_event_kb=_amount(values, "SizePerGeneratedEvent") or _amount(values, "SizePerEvent"),
+            steps=self._steps(node, values),
+            prep_id=value_of(link.settings, "PrepID"),
+            extra_requirements=extra_requirements,
+            settings=values,
         )
 
-    def _dataset(self, slot: Settings) -> DatasetInput | None:
-        if "InputDataset" not in slot:
-            return None
-        lists = ("RunWhitelist", "RunBlacklist", "BlockWhitelist", "BlockBlacklist")
-        return DatasetInput(slot["InputDataset"].value, *(tuple(_get(slot, name, ())) for name in lists))
+    def _values(self, node: Node) -> TaskValues:
+        """Return a task's values in force, with those that are derived from them."""
+        if node.name != node.link:
+            values = dict(self._resolver.slots[node.name])
+        else:
+            values = dict(self._links[node.link].settings)
+            if node.type not in WORKERS:
+                _drop_single_hardware_values(values)
 
-    def _generation(self, node: Node, slot: Settings) -> Generation | None:
-        total = total_events(node.type, slot) if node.type is TaskType.PRODUCTION else None
-        return Generation(total, self.request["FirstEvent"].value, self.request["FirstLumi"].value) if total else None
+        if node.type is TaskType.PRODUCTION and self._type.task_per_link and filter_efficiency(values) != 1:
+            values["SizePerGeneratedEvent"] = Setting(
+                values["SizePerEvent"].value * filter_efficiency(values),
+                formula="SizePerEvent x FilterEfficiency",
+                inputs=(("SizePerEvent", values["SizePerEvent"]), ("FilterEfficiency", values["FilterEfficiency"])),
+            )
+
+        if memory := values.get("Memory"):
+            limit = Setting(int(memory.value), formula="Memory in whole MB", inputs=(("Memory", memory),))
+        else:
+            limit = self._request["UnsetMemoryLimit"]
+        values["MemoryLimit"] = limit
+        return values
+
+    def _generation(self, node: Node, values: Settings) -> Generation | None:
+        if node.type is not TaskType.PRODUCTION:
+            return None
+        events = total_events(node.type, values)
+        if not events:
+            return None
+        return Generation(
+            total_events=events,
+            first_event=self._request["FirstEvent"].value,
+            first_lumi=self._request["FirstLumi"].value,
+        )
 
     def _lumi_mask(self, node: Node) -> LumiMask:
-        if self.request_type.steps_in_one_job and node.name != self.first:
+        if self._type.steps_in_one_job and node.name != self._first:
             return {}
-        mask: LumiMask = _get(
-            self.links[node.link if self.request_type.task_per_link else self.first].settings, "LumiList", {}
-        )
+        link = node.link if self._type.task_per_link else self._first
+        mask: LumiMask = value_of(self._links[link].settings, "LumiList", {})
         return mask
 
-    def _splitting(self, node: Node, slot: Settings) -> Splitting:
+    def _splitting(self, node: Node, values: Settings) -> _Splitting:
         if node.type in WORKERS:
-            return self._worker_splitting(node, slot)
+            return self._worker_splitting(node, values)
         if node.type is TaskType.MERGE:
-            return self._merge_splitting(node, slot)
+            return self._merge_splitting(node, values)
         if node.type is TaskType.HARVESTING:
-            interval = self.request["PeriodicHarvestInterval"].value
-            has_sibling = bool(interval and not node.periodic and node.parent)
-            return "Harvest", {
-                "periodic_harvest_interval": _get(slot, "PeriodicHarvestInterval", interval if node.periodic else 0),
-                "periodic_harvest_sibling": has_sibling,
-                "dqmHarvestUnit": self.request["DQMHarvestUnit"].value,
-            }
-        algorithm, files = _HOUSEKEEPING_SPLIT[node.type]
-        return algorithm, {"files_per_job": _get(slot, "FilesPerJob", files)}
+            return self._harvest_splitting(node, values)
+        if node.type is TaskType.CLEANUP:
+            files = value_of(values, "FilesPerJob", _FILES_PER_CLEANUP_JOB)
+            return _Splitting("SiblingProcessingBased", {"files_per_job": files})
+        files = value_of(values, "FilesPerJob", _FILES_PER_LOG_COLLECT_JOB)
+        return _Splitting("MinFileBased", {"files_per_job": files})
 
-    def _worker_splitting(self, node: Node, slot: Settings) -> Splitting:
-        algorithm = algorithm_of(node.type, slot)
-        editable = ((key, _get(slot, name, _UNSAID_SPLITTING.get(name))) for key, name in EDITABLE[algorithm].items())
-        splitting = {key: value for key, value in editable if value is not None}
-        splitting["include_parents"] = node.type is TaskType.SKIM or _get(slot, "IncludeParents", False)
-        if self.request_type.is_chain:
-            splitting["deterministicPileup"] = _get(slot, "DeterministicPileup", False)
-            if "events_per_job" in splitting:
-                splitting["lheInputFiles"] = _get(slot, "LheInputFiles", False)
-        return algorithm, splitting
+    def _worker_splitting(self, node: Node, values: Settings) -> _Splitting:
+        algorithm = algorithm_of(node.type, values)
+        parameters = {}
+        for key, name in EDITABLE[algorithm].items():
+            value = value_of(values, name, _SPLITTING_DEFAULTS.get(name))
+            if value is not None:
+                parameters[key] = value
+        parameters["include_parents"] = node.type is TaskType.SKIM or value_of(values, "IncludeParents", False)
+        if self._type.is_chain:
+            parameters["deterministicPileup"] = value_of(values, "DeterministicPileup", False)
+            if "events_per_job" in parameters:
+                parameters["lheInputFiles"] = value_of(values, "LheInputFiles", False)
+        return _Splitting(algorithm, parameters)
 
-    def _merge_splitting(self, node: Node, slot: Settings) -> Splitting:
-        limits = {key: slot[name].value for key, name in EDITABLE["ParentlessMergeBySize"].items()}
+    def _merge_splitting(self, node: Node, values: Settings) -> _Splitting:
+        parameters = {key: values[name].value for key, name in EDITABLE["ParentlessMergeBySize"].items()}
         if node.parent is None:
-            if slot["MaxWaitTime"].is_default:
-                del limits["max_wait_time"]
-            return "ParentlessMergeBySize", limits
-        source = self.shape.nodes[node.parent]
-        # Files cut by events must be put back in their parents' order.
-        by_events = algorithm_of(source.type, self.resolver.slots[source.name]) == "EventBased"
-        keeps_order = by_events and source.type is not TaskType.PRODUCTION
-        return "WMBSMergeBySize" if keeps_order else "ParentlessMergeBySize", {**limits, "initial_lfn_counter": 0}
+            if values["MaxWaitTime"].is_default:
+                del parameters["max_wait_time"]
+            return _Splitting("ParentlessMergeBySize", parameters)
 
-    def _steps(self, node: Node, slot: TaskValues) -> tuple[Step, ...]:
-        link = self.links[node.link]
+        parameters["initial_lfn_counter"] = 0
+        source = self._shape.nodes[node.parent]
+        # Input files that were split by events must be put back in order. A resubmission that starts at the merge
+        # cannot do so, because it has only the unmerged files, and WMCore's work queue refuses to try.
+        splits_files = (
+            source.type is not TaskType.PRODUCTION
+            and algorithm_of(source.type, self._resolver.slots[source.name]) == "EventBased"
+        )
+        if splits_files and node.name != self._resolver.top:
+            return _Splitting("WMBSMergeBySize", parameters)
+        return _Splitting("ParentlessMergeBySize", parameters)
+
+    def _harvest_splitting(self, node: Node, values: Settings) -> _Splitting:
+        interval = self._request["PeriodicHarvestInterval"].value
+        parameters = {
+            "periodic_harvest_interval": value_of(values, "PeriodicHarvestInterval", interval if node.periodic else 0),
+            "periodic_harvest_sibling": bool(interval and not node.periodic and node.parent),
+            "dqmHarvestUnit": self._request["DQMHarvestUnit"].value,
+        }
+        return _Splitting("Harvest", parameters)
+
+    def _steps(self, node: Node, values: Settings) -> tuple[Step, ...]:
+        link = self._links[node.link]
         if node.type in WORKERS:
-            return tuple(map(self._worker_step, self.links.values() if self.request_type.steps_in_one_job else (link,)))
+            if self._type.steps_in_one_job:
+                return tuple(self._worker_step(step_link) for step_link in self._links.values())
+            return (self._worker_step(link),)
         if node.type is TaskType.CLEANUP:
             return ()
-        release, architectures = link.settings["CMSSWVersion"].value, tuple(link.settings["ScramArch"].value)
         if node.type is TaskType.LOG_COLLECT:
-            return (Step("logCollect1", link.name, release, architectures),)
-        if node.name == link.name:
-            # The one task of a DQMHarvest or StoreResults is no worker: only a map gives it cores or a GPU.
-            for name in HARDWARE:
-                setting: Setting | None = slot.pop(name)
-                while setting and setting.scope is Scope.SINGLE:
-                    setting = setting.replaced
-                slot.update({name: setting} if setting else {})
-        tag = (self.request if self.request_type.steps_in_one_job else link.settings)["GlobalTag"].value
+            return (_step("logCollect1", link, {}),)
+
+        conditions = self._request if self._type.steps_in_one_job else link.settings
+        global_tag = conditions["GlobalTag"].value
         if node.type is TaskType.HARVESTING:
-            return (
-                Step(
-                    FIRST_STEP,
-                    link.name,
-                    release,
-                    architectures,
-                    tag,
-                    self.request["DQMConfigCacheID"].value,
-                    *_hardware(slot),
-                ),
-            )
-        module = MERGED if self.request_type.only_merges else node.input_module
-        merged = as_a_merge_writes(next(output for output in link.outputs if output.module == module))
-        return (Step(FIRST_STEP, link.name, release, architectures, tag, None, *_hardware(slot), outputs=(merged,)),)
+            config_id = self._request["DQMConfigCacheID"].value
+            return (_step(FIRST_STEP, link, values, global_tag=global_tag, config_id=config_id),)
+        module = MERGED if self._type.only_merges else node.input_module
+        unmerged = next(output for output in link.outputs if output.module == module)
+        return (_step(FIRST_STEP, link, values, global_tag=global_tag, outputs=(as_a_merge_writes(unmerged),)),)
 
     def _worker_step(self, link: Link) -> Step:
-        slot, in_steps = link.settings, self.request_type.steps_in_one_job
-        source = self.shape.links[link.input_link] if in_steps and link.input_link else None
-        return Step(
-            self.shape.links[link.name].step,
-            link.name,
-            slot["CMSSWVersion"].value,
-            tuple(slot["ScramArch"].value),
-            slot["GlobalTag"].value,
-            slot["ConfigCacheID"].value,
-            *_hardware(slot),
-            keeps_output=_get(slot, "KeepOutput", True) or not in_steps,
-            input_step=source.step if source else None,
-            input_module=link.input_module if source else None,
-            mc_pileup=_get(slot, "MCPileup"),
-            data_pileup=_get(slot, "DataPileup"),
-            outputs=as_a_worker_writes(self.resolver, link.outputs),
+        values = link.settings
+        keeps_output = True
+        input_step = None
+        if self._type.steps_in_one_job:
+            keeps_output = value_of(values, "KeepOutput", True)
+            if link.input_link:
+                input_step = self._shape.links[link.input_link].step
+        return _step(
+            self._shape.links[link.name].step,
+            link,
+            values,
+            global_tag=values["GlobalTag"].value,
+            config_id=values["ConfigCacheID"].value,
+            keeps_output=keeps_output,
+            input_step=input_step,
+            outputs=as_a_worker_writes(self._resolver, link.outputs),
         )
 
 
-def _hardware(slot: Settings) -> tuple[int, int, str, dict[str, Any] | None]:
-    gpu, parameters = _get(slot, "RequiresGPU", "forbidden"), _get(slot, "GPUParams", "null")
-    requirements = None if parameters == "null" else json.loads(parameters)
-    return _get(slot, "Multicore", 1), _get(slot, "EventStreams", 0), gpu, requirements
+def _step(
+    name: str,
+    link: Link,
+    values: Settings,
+    *,
+    global_tag: str | None = None,
+    config_id: str | None = None,
+    keeps_output: bool = True,
+    input_step: str | None = None,
+    outputs: tuple[Output, ...] = (),
+) -> Step:
+    """Return a step that runs the link's software with the hardware and pileup in `values`."""
+    gpu_parameters = value_of(values, "GPUParams", "null")
+    return Step(
+        name=name,
+        link=link.name,
+        release=link.settings["CMSSWVersion"].value,
+        architectures=tuple(link.settings["ScramArch"].value),
+        global_tag=global_tag,
+        config_id=config_id,
+        cores=value_of(values, "Multicore", 1),
+        event_streams=value_of(values, "EventStreams", 0),
+        gpu=value_of(values, "RequiresGPU", "forbidden"),
+        gpu_requirements=None if gpu_parameters == "null" else json.loads(gpu_parameters),
+        mc_pileup=value_of(values, "MCPileup"),
+        data_pileup=value_of(values, "DataPileup"),
+        keeps_output=keeps_output,
+        input_step=input_step,
+        input_module=link.input_module if input_step else None,
+        outputs=outputs,
+    )
+
+
+def _amount(values: Settings, name: str) -> float | None:
+    """Return a numeric value in force. From here on, mypy follows it to the job ad."""
+    amount: float | None = value_of(values, name)
+    return amount
+
+
+def _dataset(values: Settings) -> DatasetInput | None:
+    if "InputDataset" not in values:
+        return None
+    return DatasetInput(
+        name=values["InputDataset"].value,
+        run_whitelist=tuple(value_of(values, "RunWhitelist", ())),
+        run_blacklist=tuple(value_of(values, "RunBlacklist", ())),
+        block_whitelist=tuple(value_of(values, "BlockWhitelist", ())),
+        block_blacklist=tuple(value_of(values, "BlockBlacklist", ())),
+    )
+
+
+def _drop_single_hardware_values(values: TaskValues) -> None:
+    """Keep only the cores and GPUs that a map gave to the one task of a DQMHarvest or StoreResults."""
+    for name in HARDWARE:
+        for setting in values.pop(name).history():
+            if setting.scope is not Scope.SINGLE:
+                values[name] = setting
+                break

@@ -1,9 +1,9 @@
 """What one job asks of the batch system, by the formulas and default limits of CMS's agents."""
 
 import math
-from dataclasses import dataclass
 
-from reqmgr.model.spec import Task, TaskType
+from reqmgr.model.published import JobNeeds, TaskType
+from reqmgr.model.spec import Task
 
 UNSET_MEMORY_MB = 1000
 LONGEST_JOB_HOURS = 45
@@ -11,38 +11,36 @@ LARGEST_DISK_GB = 20
 _KB_PER_GB = 1_000_000
 # Finishing work that is under way goes before starting more.
 _RANK = {TaskType.CLEANUP: 1, TaskType.LOG_COLLECT: 2, TaskType.SKIM: 3, TaskType.MERGE: 4, TaskType.HARVESTING: 5}
-
-
-@dataclass(frozen=True, slots=True)
-class JobNeeds:
-    """Time and disk are None where they depend on how many events the input files hold."""
-
-    memory_mb: int
-    cores: int
-    gpus: int
-    events: int | None
-    wall_time_minutes: int | None
-    disk_kb: int | None
-    priority: int
+_PRIORITY_PER_RANK = 10_000_000
 
 
 def wall_time_minutes(events: int, time_per_event_s: float) -> int:
-    return 60 * min(max(math.ceil(events * time_per_event_s / 3600), 1), LONGEST_JOB_HOURS)
+    """Return the wall time to ask for, rounded up to whole hours and kept within the agents' limits."""
+    hours = math.ceil(events * time_per_event_s / 3600)
+    return 60 * min(max(hours, 1), LONGEST_JOB_HOURS)
 
 
 def disk_kb(events: int, size_per_event_kb: float) -> int:
-    return _KB_PER_GB * min(max(math.ceil(events * size_per_event_kb / _KB_PER_GB), 1), LARGEST_DISK_GB)
+    """Return the disk to ask for, rounded up to whole GB and kept within the agents' limits."""
+    gigabytes = math.ceil(events * size_per_event_kb / _KB_PER_GB)
+    return _KB_PER_GB * min(max(gigabytes, 1), LARGEST_DISK_GB)
 
 
 def job_needs(task: Task, request_priority: int) -> JobNeeds:
-    events = task.splitting.get("events_per_job")
-    time, size = task.time_per_event_s, task.size_per_event_kb
+    """Return what one job of a task asks for. Time and disk are None if they depend on the input files."""
+    events: int | None = task.splitting.get("events_per_job")
+    minutes = None
+    if events or not task.time_per_event_s:
+        minutes = wall_time_minutes(events or 0, task.time_per_event_s or 0)
+    disk = None
+    if events or not task.size_per_event_kb:
+        disk = disk_kb(events or 0, task.size_per_event_kb or 0)
     return JobNeeds(
         memory_mb=int(task.memory_mb or UNSET_MEMORY_MB),
         cores=task.cores,
         gpus=int(any(step.gpu == "required" for step in task.steps)),
         events=events,
-        wall_time_minutes=None if time and not events else wall_time_minutes(events or 0, time or 0),
-        disk_kb=None if size and not events else disk_kb(events or 0, size or 0),
-        priority=request_priority + 10_000_000 * _RANK.get(task.type, 0),
+        wall_time_minutes=minutes,
+        disk_kb=disk,
+        priority=request_priority + _PRIORITY_PER_RANK * _RANK.get(task.type, 0),
     )

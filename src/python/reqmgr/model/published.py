@@ -3,7 +3,8 @@
 The compiler fills these types, the server encodes them, and the client and the agent decode into them. The published
 JSON Schema and the field names in a write's `changes` are read from the same declarations.
 
-A field that is added later needs a default, so that specs from an earlier release still decode.
+A field that is added later needs a default, so that specs from an earlier release still decode. It is left out of the
+JSON while it has that default, so the specs of requests that do not use it stay as they were.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Annotated, Final, Literal, NotRequired, Required, TypedDict
 
 from msgspec import Meta, Struct
 
+from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.status import STATUSES
 
 SPEC_FORMAT: Final = 1
@@ -81,7 +83,7 @@ class GpuRequirements(TypedDict):
     CUDARuntimeVersion: NotRequired[str]
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One run of the experiment's software. The agent adds the stage-out and the archiving of logs."""
 
     name: str
@@ -154,7 +156,7 @@ class Splitting(TypedDict, total=False):
     dqmHarvestUnit: str
 
 
-class JobNeeds(Struct, frozen=True, kw_only=True):
+class JobNeeds(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What one job asks of the batch system."""
 
     memory_mb: Count
@@ -166,7 +168,7 @@ class JobNeeds(Struct, frozen=True, kw_only=True):
     priority: Whole
 
 
-class TaskFields(Struct, frozen=True, kw_only=True):
+class TaskFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The fields of a compiled task that are published just as they are."""
 
     name: str
@@ -212,7 +214,7 @@ class Recovery(Struct, frozen=True, kw_only=True):
     depth: Annotated[Count, Meta(description="It is 1 for a resubmission of an original request.")]
 
 
-class SpecFields(Struct, frozen=True, kw_only=True):
+class SpecFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The fields of a compiled request that are published just as they are."""
 
     name: str
@@ -236,3 +238,4 @@ class PublishedSpec(SpecFields, frozen=True, kw_only=True):
     output_datasets: tuple[str, ...]
     lumi_masks: Annotated[dict[str, LumiMask], Meta(description="Tasks share masks, so each mask stands here once.")]
     tasks: Annotated[tuple[PublishedTask, ...], Meta(min_length=1, description="Parents come before their children.")]
+    dbs_url: Annotated[str, Meta(description="The input is looked up in this DBS.")] = PARAMETERS["DbsUrl"].default

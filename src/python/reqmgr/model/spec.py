@@ -1,95 +1,26 @@
-"""The compiled request: a frozen task tree in which every value knows where it came from."""
+"""The compiled request: a frozen task tree in which every value knows where it came from.
+
+What agents get is declared in `published`. The types here add what only the service needs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from reqmgr.model.links import task_name
-from reqmgr.model.record import Values
+from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, SpecFields, TaskFields
+from reqmgr.model.published import TaskType as TaskType
+from reqmgr.model.record import OutputModule, Values
 from reqmgr.model.request_types import RESUBMISSION, TYPES, RequestType
 from reqmgr.model.setting import Settings, value_of
-
-LumiMask = Mapping[str, list[list[int]]]
-
-
-class TaskType(StrEnum):
-    PRODUCTION = "Production"
-    PROCESSING = "Processing"
-    SKIM = "Skim"
-    MERGE = "Merge"
-    HARVESTING = "Harvesting"
-    CLEANUP = "Cleanup"
-    LOG_COLLECT = "LogCollect"
-
 
 WORKERS = frozenset({TaskType.PRODUCTION, TaskType.PROCESSING, TaskType.SKIM})
 HOUSEKEEPING = frozenset({TaskType.CLEANUP, TaskType.LOG_COLLECT})
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
-    module: str
-    primary: str
-    processed: str
-    tier: str
-    filter_name: str
-    lfn_base: str  # Where the step writes.
-    merged_lfn_base: str
-    is_merged: bool  # Its files end up in the dataset, rather than only feeding a later task or step.
+class Task(TaskFields, frozen=True, kw_only=True):
+    """One task of a compiled request."""
 
-    @property
-    def dataset(self) -> str:
-        return f"/{self.primary}/{self.processed}/{self.tier}"
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """One run of the experiment's software. Staging out and archiving logs are the agent's business."""
-
-    name: str
-    link: str
-    release: str
-    architectures: tuple[str, ...]
-    global_tag: str | None = None
-    config_id: str | None = None
-    cores: int = 1
-    event_streams: int = 0
-    gpu: str = "forbidden"
-    gpu_requirements: Values | None = None
-    keeps_output: bool = True
-    input_step: str | None = None
-    input_module: str | None = None
-    mc_pileup: str | None = None
-    data_pileup: str | None = None
-    outputs: tuple[Output, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class DatasetInput:
-    name: str
-    run_whitelist: tuple[int, ...]
-    run_blacklist: tuple[int, ...]
-    block_whitelist: tuple[str, ...]
-    block_blacklist: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Generation:
-    """The events that a task with no input makes."""
-
-    total_events: int
-    first_event: int
-    first_lumi: int
-
-
-@dataclass(frozen=True, slots=True)
-class Task:
-    name: str
-    path: str
-    type: TaskType
-    parent: str | None
-    children: tuple[str, ...]
     link: str  # The link whose names, release and PrepID it takes.
     dataset: DatasetInput | None
     generation: Generation | None
@@ -97,22 +28,17 @@ class Task:
     input_module: str | None
     lumi_mask: LumiMask
     algorithm: str
-    splitting: Values  # By the agents' names: events_per_job, min_merge_size and so on.
-    memory_mb: float | None
-    memory_limit_mb: float  # Where the watchdog kills a job.
-    time_per_event_s: float | None
-    size_per_event_kb: float | None
-    steps: tuple[Step, ...]  # Empty for cleanup.
-    prep_id: str | None
-    extra_requirements: str
-    settings: Settings  # By parameter name, and MemoryLimit.
+    splitting: Values  # The algorithm's parameters, with the keys of `Splitting`.
+    settings: Settings  # Each value with its origin, by parameter name. MemoryLimit is among them.
 
     @property
     def cores(self) -> int:
+        """Return the cores that a job needs, which are those of its widest step."""
         return max((step.cores for step in self.steps), default=1)
 
     @property
     def outputs(self) -> tuple[Output, ...]:
+        """Return the outputs of all the task's steps."""
         return tuple(output for step in self.steps for output in step.outputs)
 
 
@@ -126,34 +52,16 @@ class Link:
     input_module: str | None
     outputs: tuple[Output, ...]
     settings: Settings
+    modules: tuple[OutputModule, ...]  # The output modules of its configuration.
 
 
-@dataclass(frozen=True, slots=True)
-class Recovery:
-    """Where a resubmission's failed work is listed."""
+class Spec(SpecFields, frozen=True, kw_only=True):
+    """A compiled request."""
 
-    parent: str
-    task_path: str  # In the parent.
-    collection: str
-    server: str
-    database: str
-    depth: int  # 1 for a resubmission of an original request.
-
-
-@dataclass(frozen=True, slots=True)
-class Spec:
-    name: str
-    request_type: str  # Of the first ancestor, so never Resubmission.
-    status: str
-    revision: int  # Rises with every write.
-    generation: int  # Rises with every write that sets a value.
-    assigned: bool  # It or an ancestor was, so the assignment's defaults are in force.
-    soft_timeout_s: int
-    hard_timeout_s: int
-    recovery: Recovery | None
+    assigned: bool  # It or an ancestor was assigned, so the assignment's defaults are in force.
     tasks: Mapping[str, Task]  # By name, each parent before its children.
     links: Mapping[str, Link]  # By name, in the order given.
-    settings: Settings  # The request-wide values, as last said.
+    settings: Settings  # The request-wide values in force.
 
     @property
     def type(self) -> RequestType:
@@ -167,13 +75,16 @@ class Spec:
 
     @property
     def top(self) -> Task:
+        """Return the first task, which in a resubmission is the one that failed."""
         return next(iter(self.tasks.values()))
 
     @property
     def output_datasets(self) -> list[str]:
+        """Return the datasets that the merge tasks write."""
         return [task.outputs[0].dataset for task in self.tasks.values() if task.type is TaskType.MERGE]
 
     def value(self, parameter: str, default: Any = None) -> Any:
+        """Return the request-wide value of a parameter, or `default` if it has none."""
         return value_of(self.settings, parameter, default)
 
     def find_task(self, name_or_path: str) -> Task | None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from reqmgr.model.spec import Step, Task, TaskType
+from reqmgr.model.published import Step
+from reqmgr.model.spec import Task, TaskType
 
 PhysicsTypes = Mapping[str, str]  # By configuration id.
 

@@ -6,7 +6,8 @@ from typing import Any
 from reqmgr.formats.document import CONFIG_DATABASE
 from reqmgr.formats.workload.physics import PhysicsTypes, step_physics
 from reqmgr.formats.workload.section import Section, StepSection, attach, empty, given
-from reqmgr.model.spec import WORKERS, Output, Spec, Step, Task, TaskType
+from reqmgr.model.published import Output, Step
+from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 
 _RETRIES = {"retryCount": 3, "retryDelay": 300}
 
@@ -170,7 +171,7 @@ def _output(spec: Spec, task: Task, step: Step) -> Section:
         stderr=f"{step.name}-stderr.log",
         keep=step.keeps_output,
         analysisFiles=Section(),
-        modules=Section({each.module: _module(spec, task, each) for each in step.outputs}),
+        modules=Section({each.module: _module(spec, task, step, each) for each in step.outputs}),
     )
     if task.type not in WORKERS:
         return output
@@ -181,12 +182,19 @@ def _output(spec: Spec, task: Task, step: Step) -> Section:
     return output
 
 
-def _module(spec: Spec, task: Task, output: Output) -> Section:
+def _filter_name(spec: Spec, task: Task, step: Step, output: Output) -> str | None:
+    if spec.type.only_merges:
+        return None
+    name = task.input_module if task.type is TaskType.MERGE else output.module
+    return next(module.filter_name for module in spec.links[step.link].modules if module.name == name)
+
+
+def _module(spec: Spec, task: Task, step: Step, output: Output) -> Section:
     return Section(
         primaryDataset=output.primary,
         processedDataset=output.processed,
         dataTier=output.tier,
-        filterName=None if spec.type.only_merges else output.filter_name,
+        filterName=_filter_name(spec, task, step, output),
         rawSkim=None,
         lfnBase=output.lfn_base,
         mergedLFNBase=output.merged_lfn_base,

@@ -6,7 +6,8 @@ from reqmgr.formats.splitting import agent_splitting, trusts
 from reqmgr.formats.workload.physics import PhysicsTypes, task_physics
 from reqmgr.formats.workload.section import Section, TaskSection, attach, empty, given
 from reqmgr.formats.workload.steps import steps_section
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, DatasetInput, Spec, Task, TaskType
+from reqmgr.model.published import DatasetInput
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 
 _WATCHDOG_INTERVAL_S = 300
 
