@@ -7,7 +7,7 @@ import sys
 from reqmgr.cli import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pytest", "reqmgr.cli", "reqmgr.web.server", "reqmgr.service.startup"])
+_CONTEXT.set_forkserver_preload(["pytest", "reqmgr.cli", "reqmgr.web.server.running", "reqmgr.service.startup"])
 
 
 def _serve(log, arguments):

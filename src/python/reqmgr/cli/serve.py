@@ -56,19 +56,20 @@ def serve(settings: Settings, demo: bool) -> None:
     from reqmgr.service.admin.demo import load_demo
     from reqmgr.service.admin.replicas import publish_writer
     from reqmgr.service.startup import open_service
-    from reqmgr.web import server
-    from reqmgr.web.logs import start_logging
+    from reqmgr.web.core.logs import start_logging
+    from reqmgr.web.server import running
+    from reqmgr.web.server.httpd import HttpServer
 
     start_logging(settings.log_level)
-    httpd = server.HttpServer(settings)
+    httpd = HttpServer(settings)
     with closing(open_service(httpd.settings)) as service:
         publish_writer(service)
         hints = load_demo(service) if demo else []
-        server.serve(httpd, service, lambda: _announce(service, hints))
+        running.serve(httpd, service, lambda: _announce(service, hints))
 
 
 def _announce(service: "Service", hints: list[str]) -> None:
-    from reqmgr.web.signin import admin_link
+    from reqmgr.web.auth.signin import admin_link
 
     settings = service.settings
     store = "CouchDB" if settings.couch_url else f"SQLite in {settings.data_dir}"

@@ -7,8 +7,12 @@ from reqmgr.model.problems import Forbidden, Problem
 
 
 class Role(IntEnum):
-    """Each role includes those below it."""
+    """From reader up, each role includes those below it.
 
+    An agent has none of their rights, not even a reader's. It may use only the routes that are declared for agents.
+    """
+
+    AGENT = -1
     READER = 0
     PPD = 1
     OPS = 2
@@ -17,11 +21,14 @@ class Role(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """A person or a program whose credentials have been checked."""
+
     login: str
     dn: str
     role: Role
 
     def require(self, role: Role, action: str) -> None:
+        """Refuse the action unless the caller has at least this role."""
         if self.role < role:
             message = f"{action} needs the role {role.name.lower()}; {self.login} has {self.role.name.lower()}"
             raise Forbidden(Problem("", "forbidden", message))

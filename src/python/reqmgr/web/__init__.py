@@ -1,1 +1,1 @@
-"""HTTP: the API, the CouchDB-shaped routes, identity and the pages."""
+"""The HTTP side of the service: a CherryPy application, and the server that runs it."""

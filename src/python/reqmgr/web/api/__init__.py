@@ -1,1 +1,15 @@
-"""The routes under /reqmgr2/data."""
+"""The routes under /reqmgr2/data. Each module serves the room of the service that has its name."""
+
+from reqmgr.web.api import admin, agents, auth, documents, reading, recovery, requests, schemas, wmcore
+
+ROUTES = [
+    *admin.routes,
+    *agents.routes,
+    *auth.routes,
+    *documents.routes,
+    *reading.routes,
+    *recovery.routes,
+    *requests.routes,
+    *schemas.routes,
+    *wmcore.routes,
+]

@@ -1,61 +1,66 @@
-"""What agents call: the change feed, claims and leases."""
+"""What agents call to take requests, to keep them, and to report on their jobs."""
 
-from marshmallow import ValidationError
-
-from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.status import role_for_status
-from reqmgr.schemas.leases import read_body, text
-from reqmgr.schemas.values import choice, flag, number
-from reqmgr.service.agents import claims, leases
-from reqmgr.web.routing import DATA, Call, Reply, Routes, json_reply, result
+from reqmgr.model.caller import Role
+from reqmgr.schemas.attempts import batch_schema
+from reqmgr.schemas.calls import Choice, Flag, Line, Object, Text
+from reqmgr.service.agents import attempts, claims, leases
+from reqmgr.web.core.routes import BULK_BODY_LIMIT, DATA, Call, RawBody, Reply, Routes, result
 
 routes = Routes()
 
-_AGENT = role_for_status("acquired")
-_TEXT = {"type": "string", "minLength": 1}
-_CLAIM = {"type": "object", "properties": {"team": _TEXT, "agent": _TEXT}, "required": ["team", "agent"]}
-_RENEWAL = {
-    "type": "object",
-    "properties": {"lease": _TEXT, "status": {"enum": [*claims.MOVES]}, "note": _TEXT, "release": {"type": "boolean"}},
-    "required": ["lease"],
-}
+_CLAIM = Object(
+    {
+        "team": Line("The team whose requests the agent runs.", required=True),
+        "agent": Line("The agent's name.", required=True),
+    }
+)
+_RENEWAL = Object(
+    {
+        "lease": Line("The id that the claim gave.", required=True),
+        "status": Choice(claims.MOVES, "The status to move the request to.", default=None),
+        "note": Line("Why, for people to read.", longest=1000, default=None),
+        "release": Flag("End the lease, so that another agent may claim the request now."),
+    }
+)
 
 
-@routes.add("GET", f"{DATA}/changes", query=("since", "wait"))
-def changed(call: Call) -> Reply:
-    """Up to 1000 requests written after the cursor `since` ("0" or "now" at first), waiting up to `wait` seconds."""
-    call.allow_query("since", "wait")
-    try:
-        wait_s = number(call.text("wait", "0"), 0, 10**9, unit="seconds")
-    except ValidationError as error:
-        raise Invalid(Problem("wait", "invalid", str(error))) from None
-    page = call.service.change_feed.read(call.text("since") or "0", wait_s)
-    return json_reply({"result": page.rows, "cursor": page.cursor})
-
-
-@routes.add("POST", f"{DATA}/claim", role=_AGENT, writer_only=True, query=("dry_run",), body=_CLAIM)
+@routes.write("POST", f"{DATA}/claim", role=Role.ADMIN, body=_CLAIM)
 def claim(call: Call) -> Reply:
     """Take the team's highest-priority request that is ready or whose lease has expired. There may be none."""
-    fields = read_body(call.json(), {"team": text(200), "agent": text(200)}, {})
-    return json_reply(claims.claim(call.service, call.write(), fields["team"], fields["agent"]))
+    return claims.claim(call.service, call.write, **call.body)
 
 
-@routes.add("PUT", f"{DATA}/lease/{{name}}", role=_AGENT, writer_only=True, query=("dry_run",), body=_RENEWAL)
+@routes.write("PUT", f"{DATA}/lease/{{name}}", role=Role.ADMIN, body=_RENEWAL)
 def renew(call: Call) -> Reply:
-    """Renew a lease. `status` moves the request on, `note` says why, and `release` lets another agent claim it now."""
-    optional = {"status": lambda value: choice(value, tuple(claims.MOVES)), "note": text(1000), "release": flag}
-    fields = read_body(call.json(), {"lease": text(200)}, optional)
-    return json_reply(claims.renew(call.service, call.write(), call.path["name"], fields.pop("lease"), **fields))
+    """Renew or release a lease, and move its request on if asked."""
+    lease_id = call.body.pop("lease")
+    return claims.renew(call.service, call.write, call.path["name"], lease_id, **call.body)
 
 
 @routes.add("GET", f"{DATA}/lease/{{name}}")
 def lease(call: Call) -> Reply:
-    """Which agent has claimed a request, and whether its lease has expired. The result is empty if none has."""
+    """Show which agent has claimed a request, and whether its lease has expired. The result is empty if none has."""
     shown = leases.shown_lease(call.service, call.service.load(call.path["name"]))
     return result(shown) if shown else result()
 
 
 @routes.add("GET", f"{DATA}/lease")
 def running_leases(call: Call) -> Reply:
-    """The leases of all requests that agents are running."""
+    """List the leases of all requests that agents are running."""
     return result(*leases.running_leases(call.service))
+
+
+@routes.write(
+    "POST",
+    f"{DATA}/attempts/{{name}}",
+    role=Role.OPS,
+    writer_only=False,
+    query={"lease": Text("The lease under which the jobs ran.", default="")},
+    body=RawBody(batch_schema()),  # A batch is decoded and checked in one pass, from the type that is published here.
+    body_limit=BULK_BODY_LIMIT,
+)
+def report(call: Call) -> Reply:
+    """Store a batch of attempt records, all or none. Sending one again changes nothing."""
+    lease_id = call.query["lease"] or None
+    counts = attempts.report(call.service, call.path["name"], call.raw_body, lease_id, call.write.dry_run)
+    return result(counts, warnings=[], changes=[])

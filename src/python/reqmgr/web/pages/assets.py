@@ -3,9 +3,12 @@
 import hashlib
 from importlib.resources import files
 
+import cherrypy
+
 from reqmgr.model.problems import NotFound, Problem, quoted
+from reqmgr.web.core.replies import typed
+from reqmgr.web.core.routes import Call, Reply, Routes
 from reqmgr.web.pages.addresses import HOME
-from reqmgr.web.routing import Call, Reply, Routes
 
 routes = Routes()
 
@@ -24,4 +27,5 @@ def asset(call: Call) -> Reply:
         raise NotFound(Problem("", "not-found", f"there is no file {quoted(name)}"))
     # During an upgrade, a page from one replica may ask another.
     keeping = "max-age=31536000, immutable" if call.path["version"] == _VERSION else "no-store"
-    return Reply(_FILES[name], 200, _TYPES[name.rpartition(".")[2]], {"Cache-Control": keeping})
+    cherrypy.response.headers["Cache-Control"] = keeping
+    return typed(_FILES[name], _TYPES[name.rpartition(".")[2]])

@@ -2,12 +2,13 @@
 
 from reqmgr.model.caller import Role
 from reqmgr.model.status import LIVE
+from reqmgr.schemas.calls import Text
 from reqmgr.service.recovery import failures
+from reqmgr.web.core.routes import Call, Reply
 from reqmgr.web.pages import charts
 from reqmgr.web.pages.proposal import proposal
 from reqmgr.web.pages.rendering import Pages, render
 from reqmgr.web.pages.request import REQUEST, heading_context
-from reqmgr.web.routing import Call, Reply
 
 routes = Pages()
 
@@ -29,9 +30,9 @@ def failures_page(call: Call) -> Reply:
     )
 
 
-@routes.page(f"{REQUEST}/tasks/{{task}}/job")
+@routes.page(f"{REQUEST}/tasks/{{task}}/job", query={"id": Text(default="")})
 def job_page(call: Call) -> Reply:
     """One job's verdict, and its attempts on a timeline."""
-    name, task, job = call.path["name"], call.path["task"], call.text("id").strip()
+    name, task, job = call.path["name"], call.path["task"], call.query["id"]
     reports = failures.job(call.service, name, task, job)
     return render(call, "job.html", name=name, task=task, job=job, reports=reports, timeline=charts.timeline)

@@ -10,11 +10,11 @@ from reqmgr.model.spec import HOUSEKEEPING, Spec
 from reqmgr.model.status import TRANSITIONS, role_for_status
 from reqmgr.service.admin.demo import example_configs, example_requests
 from reqmgr.service.requests.updates import stage_of
+from reqmgr.web.core.routes import DATA, Call, Reply
 from reqmgr.web.pages.addresses import HOME
 from reqmgr.web.pages.form import Form
 from reqmgr.web.pages.rendering import Pages, render
 from reqmgr.web.pages.request import REQUEST, named_task
-from reqmgr.web.routing import DATA, Call, Reply
 
 routes = Pages()
 

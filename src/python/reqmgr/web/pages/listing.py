@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass
 
-from reqmgr.formats.search import FILTERS
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
+from reqmgr.schemas.calls import Text, Whole
 from reqmgr.service.reading import queries
+from reqmgr.web.core.filters import FILTER_QUERY
+from reqmgr.web.core.replies import redirect
+from reqmgr.web.core.routes import Call, Reply
 from reqmgr.web.pages.actions import move_to
 from reqmgr.web.pages.addresses import HOME, list_url
 from reqmgr.web.pages.fields import filled
-from reqmgr.web.pages.rendering import Pages, redirect, render
-from reqmgr.web.routing import Call, Reply
+from reqmgr.web.pages.rendering import Pages, render
 
 routes = Pages()
 
@@ -41,13 +43,12 @@ def front_door(call: Call) -> Reply:
     return redirect(list_url())
 
 
-@routes.page(HOME)
+@routes.page(HOME, query={**FILTER_QUERY, "sort": Text(default=_NEWEST_FIRST), "page": Whole(default=1)})
 def request_list(call: Call) -> Reply:
     """The requests that match, a page at a time, with how many are in each status."""
-    call.allow_query(*FILTERS, "text", "sort", "page")
-    said = {key: [value for value in call.query.get(key, ()) if value.strip()] for key in (*FILTERS, "text")}
-    view = View({key: values for key, values in said.items() if values}, call.text("sort", _NEWEST_FIRST))
-    page = max(1, call.whole("page", 1))
+    given = {key: [value for value in call.query.get(key, ()) if value] for key in FILTER_QUERY}
+    view = View({key: values for key, values in given.items() if values}, call.query["sort"])
+    page = max(1, call.query["page"])
     query = queries.query_of(view.filters, view.sort, (page - 1) * PAGE_SIZE, PAGE_SIZE)
     rows, counts = queries.page(call.service, query)
     total = sum(counts.values())

@@ -1,18 +1,20 @@
 """Turns a template into a reply, and a refusal into a page."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
+import cherrypy
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reqmgr.model.caller import Role
-from reqmgr.model.problems import Problem, Refusal
-from reqmgr.web.errors import refusal_reply
+from reqmgr.model.problems import Problem, Refusal, Unauthenticated
+from reqmgr.schemas.calls import Value
+from reqmgr.web.auth.signin import session_secret
+from reqmgr.web.core.errors import status_of
+from reqmgr.web.core.replies import typed
+from reqmgr.web.core.routes import DATA, Call, Handler, Routes
 from reqmgr.web.pages import addresses, assets, words
-from reqmgr.web.routing import DATA, Call, Handler, Reply, Routes
-from reqmgr.web.signin import session_secret
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -49,39 +51,33 @@ _TEMPLATES.filters.update(
 )
 
 
-def render(call: Call, template: str, status: int = 200, /, **context: Any) -> Reply:
-    has_session = bool(session_secret(call.headers))
+def render(call: Call, template: str, status: int = 200, /, **context: Any) -> bytes:
+    """Reply with a page."""
+    has_session = bool(session_secret(cherrypy.request.headers))
     html = _TEMPLATES.get_template(template).render(user=call.identity, has_session=has_session, **context)
-    return Reply(html.encode(), status, "text/html; charset=utf-8", dict(_HEADERS))
+    cherrypy.response.status = status
+    cherrypy.response.headers.update(_HEADERS)
+    return typed(html.encode(), "text/html; charset=utf-8")
 
 
-def sign_in_form(call: Call, then: str, problems: Sequence[Problem] = ()) -> Reply:
-    """`then` is the page to go on to."""
-    reply = render(call, "sign_in.html", 401, then=then, problems=problems)
-    reply.headers["WWW-Authenticate"] = "Bearer"
-    return reply
-
-
-def redirect(address: str) -> Reply:
-    return Reply(status=303, content_type="text/plain", headers={"Location": address})
+def sign_in_form(call: Call, then: str, problems: Sequence[Problem] = ()) -> bytes:
+    """Reply with the sign-in form, which leads on to the page `then`."""
+    cherrypy.response.headers["WWW-Authenticate"] = "Bearer"
+    return render(call, "sign_in.html", 401, then=then, problems=problems)
 
 
 class Pages(Routes):
-    def page(self, *paths: str, role: Role = Role.READER) -> Callable[[Handler], Handler]:
-        """A route for people: without credentials it gives the sign-in form, and a refusal is a page too."""
+    """The routes of one module of pages."""
 
-        def register(handler: Handler) -> Handler:
-            @wraps(handler)
-            def serve(call: Call) -> Reply:
-                if call.identity is None:
-                    return sign_in_form(call, call.target)
-                try:
-                    call.caller.require(role, "this page")
-                    return handler(call)
-                except Refusal as refusal:
-                    status = HTTPStatus(refusal_reply(refusal).status)
-                    return render(call, "refused.html", status, status=status, problems=refusal.problems)
+    def page(
+        self, *paths: str, role: Role = Role.READER, query: Mapping[str, Value] | None = None
+    ) -> Callable[[Handler], Handler]:
+        """Declare a route for people. Without credentials it gives the sign-in form, and a refusal is a page too."""
+        return self.add("GET", *paths, role=role, query=query, explain_refusal=_refusal_page)
 
-            return self.add("GET", *paths, role=None)(serve)
 
-        return register
+def _refusal_page(call: Call, refusal: Refusal) -> bytes:
+    if isinstance(refusal, Unauthenticated):
+        return sign_in_form(call, cherrypy.request.target)
+    status = HTTPStatus(status_of(refusal))
+    return render(call, "refused.html", status, status=status, problems=refusal.problems)

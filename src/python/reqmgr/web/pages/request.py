@@ -11,20 +11,22 @@ from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.summary import causes_of_jobs
 from reqmgr.recovery.verdicts import Verdict
+from reqmgr.schemas.calls import Flag, Text
 from reqmgr.service.agents.attempts import attempts_of
 from reqmgr.service.agents.leases import shown_lease
 from reqmgr.service.core.context import Request
 from reqmgr.service.reading import families, queries
+from reqmgr.web.core.routes import Call, Reply
 from reqmgr.web.pages import task_table
 from reqmgr.web.pages.actions import moves
 from reqmgr.web.pages.addresses import HOME
 from reqmgr.web.pages.graph import graph
 from reqmgr.web.pages.rendering import Pages, render
-from reqmgr.web.routing import Call, Reply
 
 routes = Pages()
 
 REQUEST = f"{HOME}/requests/{{name}}"
+_OVERVIEW_QUERY = {"housekeeping": Flag()}
 _UNITS = {name: parameter.unit for name, parameter in PARAMETERS.items()} | {
     "MemoryLimit": "MB",
     "WallTime": "min",
@@ -32,15 +34,15 @@ _UNITS = {name: parameter.unit for name, parameter in PARAMETERS.items()} | {
 }
 
 
-@routes.page(f"{HOME}/fetch")
+@routes.page(f"{HOME}/fetch", query={"rid": Text(default=""), **_OVERVIEW_QUERY})
 def fetch(call: Call) -> Reply:
     """A request's page, at the address that ReqMgr2's links have."""
-    if not (name := call.text("rid").strip()):
+    if not (name := call.query["rid"]):
         raise Invalid(Problem("rid", "required", "name the request, as in fetch?rid=NAME"))
     return _overview(call, call.service.load(name))
 
 
-@routes.page(REQUEST)
+@routes.page(REQUEST, query=_OVERVIEW_QUERY)
 def request_page(call: Call) -> Reply:
     """A request's tasks, outputs, family, history and JSON."""
     return _overview(call, call.service.load(call.path["name"]))
@@ -84,7 +86,7 @@ def heading_context(call: Call, request: Request) -> dict[str, Any]:
 
 
 def _overview(call: Call, request: Request) -> Reply:
-    spec, shows_all = request.spec, call.flag("housekeeping")
+    spec, shows_all = request.spec, call.query["housekeeping"]
     tasks = [task for task in spec.tasks.values() if shows_all or task.type not in HOUSEKEEPING]
     documents = dict(queries.documents(call.service, [spec.name]))
     return render(

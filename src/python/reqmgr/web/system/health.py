@@ -2,23 +2,23 @@
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.service.admin.health import check_ready
-from reqmgr.web.routing import Call, Reply, Routes, json_reply
+from reqmgr.web.core.routes import Call, Reply, Routes
 
 routes = Routes()
 
 
 @routes.add("GET", "/healthz", role=None)
 def alive(call: Call) -> Reply:
-    """The process answers. It says nothing of the store, since a restart would not mend that."""
-    return json_reply({"status": "ok"})
+    """Show that the process answers. This says nothing of the store, since a restart would not mend that."""
+    return {"status": "ok"}
 
 
 @routes.add("GET", "/readyz", role=None)
 def ready(call: Call) -> Reply:
-    """The store can be used. Otherwise 503."""
+    """Show that the store can be used. If it cannot, the reply is 503."""
     try:
         check_ready(call.service)
     except Unavailable as refusal:
         # Anyone may ask, so the addresses and paths in the message stay out.
         raise Unavailable(Problem("", refusal.problems[0].code, "not ready")) from refusal
-    return json_reply({"status": "ok", "writer": call.service.settings.is_writer})
+    return {"status": "ok", "writer": call.service.settings.is_writer}

@@ -10,11 +10,14 @@ from typing import Any
 import orjson
 from apispec import APISpec
 
-from reqmgr.formats.search import FILTERS
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
-from reqmgr.web.errors import PROBLEM_JSON
-from reqmgr.web.routing import DATA, Call, Reply, Route, Routes
-from reqmgr.web.signin import SESSION_COOKIE
+from reqmgr.schemas.calls import Value
+from reqmgr.web import api, couch
+from reqmgr.web.auth.signin import SESSION_COOKIE
+from reqmgr.web.core.errors import PROBLEM_JSON
+from reqmgr.web.core.routes import DATA, Call, Reply, Route, Routes
+from reqmgr.web.core.write_options import WRITE_HEADERS
+from reqmgr.web.system import health, metrics
 
 routes = Routes()
 
@@ -22,15 +25,6 @@ Json = dict[str, Any]
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _TEXT: Json = {"type": "string"}
-_QUERY_SCHEMAS: dict[str, Json] = {
-    **{name: {"type": "array", "items": _TEXT} for name in (*FILTERS, "mask")},
-    **{name: {"type": "boolean"} for name in ("dry_run", "detail", "common_dict", "transition", "include_docs")},
-    **{name: {"type": "integer", "minimum": 0} for name in ("offset", "limit", "skip", "wait")},
-}
-_WRITE_HEADERS = {
-    "If-Match": "The revision that was read. If the request has changed since, the reply is 412.",
-    "Idempotency-Key": "A write of requests that repeats a key gets the first reply, and writes nothing.",
-}
 _SIGN_INS: dict[str, Json] = {
     "token": {"type": "http", "scheme": "bearer"},
     "basic": {"type": "http", "scheme": "basic", "description": "Any user name, with a token as the password."},
@@ -66,38 +60,36 @@ _REFUSAL = {
 
 @routes.add("GET", "/openapi.json")
 def openapi(call: Call) -> Reply:
-    """This description of the API."""
-    return Reply(_document())
+    """Give this description of the API."""
+    return _encoded_description()
 
 
 @cache
-def _document() -> bytes:
-    from reqmgr.web.table import ROUTES  # The table imports this module.
-
-    return orjson.dumps(describe(route for route in ROUTES if _family(route) != "pages"))
+def _encoded_description() -> bytes:
+    return orjson.dumps(describe([*api.ROUTES, *couch.ROUTES, *health.routes, *metrics.routes, *routes]))
 
 
 def describe(served: Iterable[Route]) -> Json:
+    """Return the OpenAPI document of some routes."""
     about = {"description": "ReqMgr2's API, with additions. Bodies are read as JSON whatever their Content-Type."}
-    api = APISpec("reqmgr", version("reqmgr"), "3.1.0", info=about, security=[{name: []} for name in _SIGN_INS])
+    spec = APISpec("reqmgr", version("reqmgr"), "3.1.0", info=about, security=[{name: []} for name in _SIGN_INS])
     for name, scheme in _SIGN_INS.items():
-        api.components.security_scheme(name, scheme)
+        spec.components.security_scheme(name, scheme)
     for name, schema in _REPLY_SCHEMAS.items():
-        api.components.schema(name, schema)
-    api.components.response("Refusal", _REFUSAL)
+        spec.components.schema(name, schema)
+    spec.components.response("Refusal", _REFUSAL)
     for route in served:
-        api.path(route.path, operations={route.method.lower(): _operation(api, route)})
-    return api.to_dict()
+        spec.path(route.path, operations={route.method.lower(): _operation(spec, route)})
+    return spec.to_dict()
 
 
-def _operation(api: APISpec, route: Route) -> Json:
+def _operation(spec: APISpec, route: Route) -> Json:
     summary, *rest = re.split(r"(?<=\.)\s+", inspect.getdoc(route.handler) or "", maxsplit=1)
-    needs = "Open to anyone." if route.role is None else f"Needs at least the role {route.role.name.lower()}."
     operation: Json = {
         "operationId": re.sub(r"\W+", "_", f"{route.method.lower()} {route.path.removeprefix(DATA)}").strip("_"),
-        "tags": [route.path.removeprefix(DATA).split("/")[1] if _family(route) == "api" else _family(route)],
+        "tags": [_tag(route)],
         "summary": summary,
-        "description": " ".join((*rest, needs)),
+        "description": " ".join((*rest, _who_may_call(route))),
         "parameters": _parameters(route),
         "responses": {"2XX": _success(route), "default": "Refusal"},
     }
@@ -105,40 +97,59 @@ def _operation(api: APISpec, route: Route) -> Json:
         operation["responses"]["304"] = {"description": "The ETag in If-None-Match still holds."}
     if route.role is None:
         operation["security"] = []
-    if route.body is not None:
-        operation["requestBody"] = {"content": {"application/json": {"schema": _shared(api, route.body)}}}
+    if body := _body_schema(route):
+        operation["requestBody"] = {"content": {"application/json": {"schema": _shared(spec, body)}}}
     return operation
 
 
+def _tag(route: Route) -> str:
+    if route.path.startswith(DATA):
+        return route.path.removeprefix(DATA).split("/")[1]
+    return "couch" if route.path.startswith("/couchdb") else "system"
+
+
+def _who_may_call(route: Route) -> str:
+    if route.role is None:
+        return "Open to anyone."
+    or_agent = ", or the role agent" if route.for_agents else ""
+    return f"Needs at least the role {route.role.name.lower()}{or_agent}."
+
+
 def _parameters(route: Route) -> list[Json]:
-    headers = _WRITE_HEADERS if "dry_run" in route.query else {}
-    return [
-        *({"name": name, "in": "path", "schema": _TEXT} for name in _PLACEHOLDER.findall(route.path)),
-        *({"name": name, "in": "query", "schema": _QUERY_SCHEMAS.get(name, _TEXT)} for name in route.query),
-        *({"name": name, "in": "header", "schema": _TEXT, "description": text} for name, text in headers.items()),
-    ]
+    parameters: list[Json] = []
+    for name in _PLACEHOLDER.findall(route.path):
+        parameters.append({"name": name, "in": "path", "schema": _TEXT})
+    for name, member in route.query.members.items():
+        parameters.append({"name": name, "in": "query", "required": member.required, "schema": member.json_schema()})
+    if route.is_write:
+        for name, meaning in WRITE_HEADERS.items():
+            parameters.append({"name": name, "in": "header", "schema": _TEXT, "description": meaning})
+    return parameters
+
+
+def _body_schema(route: Route) -> Mapping[str, Any] | None:
+    if isinstance(route.body, Value):
+        return route.body.json_schema()
+    return route.body.published if route.body else None
 
 
 def _success(route: Route) -> Json:
-    schema = _REPLIES_THAT_DIFFER.get(route.path, "Result" if _family(route) == "api" else None)
-    return {"description": "Success.", "content": {"application/json": {"schema": schema}} if schema else {"*/*": {}}}
+    usual = "Result" if route.path.startswith(DATA) else None
+    schema = _REPLIES_THAT_DIFFER.get(route.path, usual)
+    content = {"application/json": {"schema": schema}} if schema else {"*/*": {}}
+    return {"description": "Success.", "content": content}
 
 
-def _shared(api: APISpec, schema: Any) -> Any:
-    """Each schema that has a title becomes a component, which gives generated clients a class of that name."""
+def _shared(spec: APISpec, schema: Any) -> Any:
+    """Make each schema that has a title a component, which gives generated clients a class of that name."""
     if isinstance(schema, list | tuple):
-        return [_shared(api, each) for each in schema]
+        return [_shared(spec, each) for each in schema]
     if not isinstance(schema, Mapping):
         return schema
-    inlined = {key: _shared(api, value) for key, value in schema.items()}
+    inlined = {key: _shared(spec, value) for key, value in schema.items()}
     if not isinstance(title := schema.get("title"), str) or schema.get("type") != "object":
         return inlined
     name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", title))
-    if name not in api.components.schemas:
-        api.components.schema(name, inlined)
-    return {"$ref": f"#/components/schemas/{name}"} if api.components.schemas[name] == inlined else inlined
-
-
-def _family(route: Route) -> str:
-    """api, couch, pages or system."""
-    return route.handler.__module__.split(".")[2]
+    if name not in spec.components.schemas:
+        spec.components.schema(name, inlined)
+    return {"$ref": f"#/components/schemas/{name}"} if spec.components.schemas[name] == inlined else inlined

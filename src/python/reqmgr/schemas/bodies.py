@@ -1,0 +1,100 @@
+"""The bodies of the calls that make and change requests. Each is enforced and published from this one declaration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from reqmgr.model.problems import Problem
+from reqmgr.model.request_types import REQUEST_TYPES
+from reqmgr.schemas.calls import Document, Flag, ListOf, Object, Text, Value
+from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
+
+MOST_IN_BULK = 10_000
+MOST_IN_ONE_TRANSACTION = 1000
+
+CREATION = Document({"oneOf": [creation_schema(request_type) for request_type in REQUEST_TYPES]})
+CLONE = Document(clone_schema())
+UPDATE = Document(update_schema())
+
+SPLITTING = ListOf(
+    Object(
+        {
+            "taskName": Text("The name or the path of a task.", required=True),
+            "taskType": Text("A row that has it was copied from the listing, so only what differs counts as an edit."),
+            "splitAlgo": Text("The algorithm."),
+            "splitParams": Document(help="The parameters of that algorithm."),
+        }
+    )
+)
+
+
+def _submission_problems(sections: dict[str, Any]) -> Iterator[Problem]:
+    if ("createRequest" in sections) == ("cloneRequest" in sections):
+        yield Problem("createRequest", "required", "the file needs either createRequest or cloneRequest")
+    if sections["cancelSource"] and "cloneRequest" not in sections:
+        yield Problem("cancelSource", "invalid", "only a cloneRequest has a source")
+
+
+class _Submission(Object):
+    """The operators' file. One with none of the sections is a bare request, and counts as its createRequest."""
+
+    def parse(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, dict) and value.keys().isdisjoint(self.members):
+            value = {"createRequest": value}
+        return super().parse(value)
+
+
+SUBMISSION = _Submission(
+    {
+        "createRequest": Document(help="The request to create."),
+        "cloneRequest": Document(help="The RequestName of the request to clone, and the fields to change."),
+        "changeSplitting": Value("Splitting parameters by task name, or the list that `POST splitting` takes."),
+        "approve": Flag("Approve the request. An assignRequest implies this."),
+        "assignRequest": Document(help="The assignment."),
+        "cancelSource": Flag("Reject or abort the request that is cloned."),
+    },
+    check=_submission_problems,
+)
+
+
+def _bulk_problems(body: dict[str, Any]) -> Iterator[Problem]:
+    if ("names" in body) == ("query" in body):
+        yield Problem("names", "invalid", "give either names or a query")
+    if not body["set"] or "cascade" in body["set"]:
+        yield Problem("set", "invalid", "give the fields to set, without cascade; a query can name a family")
+
+
+BULK_UPDATE = Object(
+    {
+        "names": ListOf(Text(), "The requests to change.", most=MOST_IN_BULK),
+        "query": Document(help="Filters that find the requests to change, as `GET request` takes them."),
+        "set": Document(update_schema(), required=True),
+    },
+    check=_bulk_problems,
+)
+
+MULTI_UPDATE = Object(
+    {
+        "ids": ListOf(Text(), "Each is request-NAME.", most=MOST_IN_ONE_TRANSACTION, or_one=True, required=True),
+        "new_status": Text("The status to move them to."),
+    },
+    "Any other member is a field to set.",
+    open=True,
+)
+
+_OBJECTS = {"type": "array", "items": {"type": "object"}}
+_IMPORTED_REQUEST = {
+    "type": "object",
+    "properties": {"document": {"type": "object"}, "splitting": _OBJECTS, "resources": _OBJECTS},
+    "required": ["document"],
+}
+IMPORT = Object(
+    {
+        "requests": ListOf(
+            Document(_IMPORTED_REQUEST),
+            "Parents come before their resubmissions. Each is imported or refused by itself.",
+            most=MOST_IN_ONE_TRANSACTION,
+            required=True,
+        ),
+        "configs": ListOf(Document(), "Configuration documents. Those whose ids are in the cache are skipped."),
+    }
+)

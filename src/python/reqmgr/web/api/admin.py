@@ -1,0 +1,14 @@
+"""Importing requests from ReqMgr2."""
+
+from reqmgr.model.caller import Role
+from reqmgr.schemas.bodies import IMPORT
+from reqmgr.service.admin.importing.batches import import_requests
+from reqmgr.web.core.routes import BULK_BODY_LIMIT, DATA, Call, Reply, Routes, result
+
+routes = Routes()
+
+
+@routes.write("POST", f"{DATA}/import", role=Role.ADMIN, body=IMPORT, body_limit=BULK_BODY_LIMIT)
+def import_(call: Call) -> Reply:
+    """Take over ReqMgr2's requests with their names and history. Each gets a row: imported, present or refused."""
+    return result(*import_requests(call.service, call.write, call.body))

@@ -1,0 +1,47 @@
+"""Named tokens, and who the caller is."""
+
+import cherrypy
+
+from reqmgr.model.caller import Role
+from reqmgr.model.names import Form
+from reqmgr.schemas.calls import Choice, Name, Object
+from reqmgr.service.auth import tokens
+from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
+
+routes = Routes()
+
+_NAME = Form(tokens.NAME_FORM, "up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first")
+_NEW_TOKEN = Object(
+    {
+        "name": Name(_NAME, "The login that the token gives.", required=True),
+        "role": Choice(tokens.ROLES, required=True),
+    },
+    title="Token",
+)
+
+
+@routes.add("GET", f"{DATA}/whoami", for_agents=True)
+def whoami(call: Call) -> Reply:
+    """Show the login, subject and role that the caller's credentials give."""
+    caller = call.caller
+    return result({"login": caller.login, "dn": caller.dn, "role": caller.role.name.lower()})
+
+
+@routes.add("GET", f"{DATA}/token", role=Role.ADMIN)
+def list_tokens(call: Call) -> Reply:
+    """List the named tokens, without their secrets."""
+    return result(*tokens.list_tokens(call.service, call.caller))
+
+
+@routes.write("POST", f"{DATA}/token", role=Role.ADMIN, body=_NEW_TOKEN)
+def create_token(call: Call) -> Reply:
+    """Make a named token. Only this reply holds its secret."""
+    cherrypy.response.headers["Cache-Control"] = "no-store"
+    return result(tokens.create_token(call.service, call.write, call.body))
+
+
+@routes.write("DELETE", f"{DATA}/token/{{name}}", role=Role.ADMIN)
+def revoke_token(call: Call) -> Reply:
+    """Revoke a token, and with it the browser sessions that it opened."""
+    tokens.revoke_token(call.service, call.write, call.path["name"])
+    return result({call.path["name"]: "OK"})

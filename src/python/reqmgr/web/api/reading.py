@@ -1,0 +1,166 @@
+"""Finding requests, and reading their documents, their specs and where their values came from."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import orjson
+
+from reqmgr.formats.explain import explanation, history
+from reqmgr.formats.mask import masked
+from reqmgr.formats.spec_json import spec_json
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.request_types import REQUEST_TYPES
+from reqmgr.model.status import STATUSES, TRANSITIONS
+from reqmgr.schemas.calls import Flag, ListOf, Number, Text, Value, Whole
+from reqmgr.service.reading import comparing, families, queries
+from reqmgr.web.core.filters import FILTER_QUERY, filters_of
+from reqmgr.web.core.renderings import Rendering
+from reqmgr.web.core.replies import batches, is_unchanged
+from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
+
+routes = Routes()
+
+_AT_ONCE = 100
+_LONGEST_PAGE = 10_000
+_SHAPING: dict[str, Value] = {
+    "detail": Flag("Give documents, and not only names.", default=True),
+    "mask": ListOf(Text(), "Keep only these fields."),
+    "common_dict": Flag("Give a list of documents, and not one object of documents by name."),
+}
+_PAGING: dict[str, Value] = {
+    "sort": Text("created, updated, name, priority or status. A minus in front reverses the order."),
+    "offset": Whole("How many requests to skip."),
+    "limit": Whole("The most requests to give."),
+}
+_IGNORED = {name: Text("ReqMgr2's clients send this, and it is ignored.") for name in ("_nostale", "initialpriority")}
+_SPEC = Rendering("application/json", lambda _, request: orjson.dumps({"result": [spec_json(request.spec)]}))
+
+
+@routes.add("GET", f"{DATA}/request", f"{DATA}/request/{{name}}", query=FILTER_QUERY | _SHAPING | _PAGING | _IGNORED)
+def find(call: Call) -> Reply:
+    """Find the requests that match every filter. A repeated filter means any of its values. No filter finds none."""
+    filters = filters_of(call)
+    if call.path:
+        filters["name"] = [call.path["name"].strip()]
+    paging = {name: value for name, value in call.query.items() if name in _PAGING}
+    if filters.keys() == {"name"} and call.query["detail"] and not paging:
+        return _documents_reply(call, filters["name"])
+    query = queries.query_of(filters, **paging)
+    names = queries.find_names(call.service, query) if filters else []
+    return _documents_reply(call, names) if call.query["detail"] else result(*names)
+
+
+@routes.add("POST", f"{DATA}/request/bynames", query=_SHAPING | _IGNORED, body=ListOf(Text(), "Request names."))
+def by_names(call: Call) -> Reply:
+    """Read the documents of the requests that are listed."""
+    return _documents_reply(call, call.body)
+
+
+@routes.add("GET", f"{DATA}/list", query=FILTER_QUERY | _PAGING)
+def list_summaries(call: Call) -> Reply:
+    """List a page of one-line summaries, newest first, with how many of all the matches are in each status."""
+    limit = call.query.get("limit", 50)
+    if limit > _LONGEST_PAGE:
+        raise Invalid(Problem("limit", "too-many", f"a page holds at most {_LONGEST_PAGE} requests"))
+    query = queries.query_of(filters_of(call), call.query.get("sort", "-created"), call.query.get("offset", 0), limit)
+    summaries, counts = queries.page(call.service, query)
+    rows = []
+    for summary in summaries:
+        rows.append({name: getattr(summary, name) for name in summary.__slots__ if name != "text"})
+    return result(*rows, total=sum(counts.values()), by_status=counts)
+
+
+@routes.add(
+    "GET",
+    f"{DATA}/changes",
+    for_agents=True,
+    query={
+        "since": Text("The cursor of the last reply. At first it is 0 or now.", default="0"),
+        "wait": Number("How many seconds to wait for a change.", most=10**9, default=0),
+    },
+)
+def changes(call: Call) -> Reply:
+    """List up to 1000 requests that were written after a cursor."""
+    page = call.service.change_feed.read(call.query["since"] or "0", call.query["wait"])
+    return result(*page.rows, cursor=page.cursor)
+
+
+@routes.add("GET", f"{DATA}/spec/{{name}}", for_agents=True)
+def spec(call: Call) -> Reply:
+    """Read the compiled task tree, with what one job of each task will ask for. Its ETag serves for If-Match."""
+    return _SPEC.reply(call.service, call.path["name"])
+
+
+@routes.add(
+    "GET",
+    f"{DATA}/explain/{{name}}",
+    query={"task": Text("Only this task or step.", default=""), "field": Text("Only this field.", default="")},
+)
+def explain(call: Call) -> Reply:
+    """Show each value's origin: its layer, who set it and when, what it replaced, or its formula and inputs."""
+    request = call.service.load(call.path["name"])
+    return result(*explanation(request.spec, call.query["task"], call.query["field"]))
+
+
+@routes.add("GET", f"{DATA}/history/{{name}}")
+def layers(call: Call) -> Reply:
+    """List each layer as it was sent, oldest first."""
+    return result(*history(call.service.load(call.path["name"]).record))
+
+
+@routes.add("GET", f"{DATA}/diff/{{before}}/{{after}}")
+def diff(call: Call) -> Reply:
+    """List what differs between two requests. Each is NAME, or NAME@REVISION."""
+    differences = comparing.differences(call.service, call.path["before"], call.path["after"])
+    return result(*(change._asdict() for change in differences))
+
+
+@routes.add("GET", f"{DATA}/family/{{name}}")
+def family(call: Call) -> Reply:
+    """List the tree of resubmissions and clones that the request is in, each after the one that it came from."""
+    return result(*families.family(call.service, call.path["name"]))
+
+
+@routes.add("GET", f"{DATA}/orphans")
+def orphans(call: Call) -> Reply:
+    """List the completed resubmissions whose parent has been closed or ended without them."""
+    return result(*families.orphans(call.service))
+
+
+@routes.add("GET", f"{DATA}/status", query={"transition": Flag("Give the moves from each status.")})
+def statuses(call: Call) -> Reply:
+    """List the statuses."""
+    return result(TRANSITIONS) if call.query["transition"] else result(*STATUSES)
+
+
+@routes.add("GET", f"{DATA}/type")
+def request_types(call: Call) -> Reply:
+    """List the request types."""
+    return result(*REQUEST_TYPES)
+
+
+def _documents_reply(call: Call, names: Sequence[str]) -> Reply:
+    """Reply with the stored documents of some requests. They are joined as bytes, without being parsed."""
+    members = _members(call, list(dict.fromkeys(names)))
+    # The first are read before answering, so that a store that is down still gives a 503.
+    first = list(islice(members, _AT_ONCE))
+    if call.query["common_dict"] or not first:
+        start, end = b'{"result":[', b"]}"
+    else:
+        start, end = b'{"result":[{', b"}]}"
+    if len(first) == _AT_ONCE:
+        rest = (b"," + b",".join(batch) for batch in batches(members, _AT_ONCE))
+        return chain([start + b",".join(first)], rest, [end])
+    body = start + b",".join(first) + end
+    return b"" if is_unchanged(f'"c{zlib.crc32(body):08x}{len(body):x}"') else body
+
+
+def _members(call: Call, names: Sequence[str]) -> Iterator[bytes]:
+    """Yield each document as an item of a list, or as a member of an object under its name."""
+    mask = call.query.get("mask")
+    as_list = call.query["common_dict"]
+    for name, document in queries.documents(call.service, names):
+        if mask:
+            document = orjson.dumps(masked(orjson.loads(document), mask))
+        yield document if as_list else b'"%s":%s' % (name.encode(), document)

@@ -1,0 +1,60 @@
+"""What attempts say about jobs, and the recovery of failed work."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from reqmgr.schemas.calls import Document, Text
+from reqmgr.schemas.recovery import RECOVER_SCHEMA
+from reqmgr.service.recovery import failures, recovering
+from reqmgr.web.core.replies import batches
+from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
+
+routes = Routes()
+
+_AT_ONCE = 500
+
+
+@routes.add("GET", f"{DATA}/job/{{name}}/{{task}}/{{job}}")
+def job(call: Call) -> Reply:
+    """Show one job's verdict and cause, then each of its attempts."""
+    return result(*failures.job(call.service, call.path["name"], call.path["task"], call.path["job"]))
+
+
+@routes.add(
+    "GET",
+    f"{DATA}/jobs/{{name}}",
+    for_agents=True,
+    query={"task": Text("Only this task.", default=""), "verdict": Text("Only jobs with this verdict.", default="")},
+)
+def jobs(call: Call) -> Reply:
+    """List every job that has an attempt, with its verdict, its work and its deciding attempt."""
+    return _stream(failures.jobs(call.service, call.path["name"], call.query["task"], call.query["verdict"]))
+
+
+@routes.add("GET", f"{DATA}/failures/{{name}}")
+def summary(call: Call) -> Reply:
+    """Sum up each task: jobs by verdict and cause, sites, memory and time, what is missing, and truer settings."""
+    return result(*failures.summary(call.service, call.path["name"]))
+
+
+@routes.add("GET", f"{DATA}/work/{{name}}", for_agents=True)
+def work(call: Call) -> Reply:
+    """List the files, lumis and events that the first task of a resubmission has to run."""
+    return result(*failures.work_to_run(call.service, call.path["name"]))
+
+
+@routes.write("POST", f"{DATA}/recover/{{name}}", body=Document(RECOVER_SCHEMA))
+def recover(call: Call) -> Reply:
+    """Resubmit every task that has lost work, sized from the evidence. Repeating it makes no duplicates."""
+    return recovering.recover(call.service, call.write, call.path["name"], call.body)
+
+
+def _stream(items: Iterable[Any]) -> Iterator[bytes]:
+    yield b'{"result":['
+    separator = b""
+    for batch in batches(items, _AT_ONCE):
+        yield separator + msgspec.json.encode(batch)[1:-1]
+        separator = b","
+    yield b"]}"

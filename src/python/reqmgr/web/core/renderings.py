@@ -1,0 +1,38 @@
+"""Serves a rendering of a request, made once for each revision, with an ETag and gzip."""
+
+import gzip
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cherrypy
+
+from reqmgr.service.core.context import Request, Service
+from reqmgr.service.reading import queries
+from reqmgr.web.core.replies import is_unchanged
+
+
+@dataclass(frozen=True, slots=True)
+class Rendering:
+    """One format in which requests are served."""
+
+    content_type: str
+    render: Callable[[Service, Request], bytes]
+
+    def reply(self, service: Service, name: str) -> bytes:
+        """Reply with the request in this format, or with 304 if the caller has it already."""
+        etag = f'"{queries.revision(service, name)}"'
+        if is_unchanged(etag):
+            return b""
+        zipped = service.rendered.get((self.content_type, name, etag))
+        if zipped is None:
+            request = service.load(name)
+            etag = f'"{request.record.revision}"'
+            # It is kept gzipped: that is a tenth of the size, and unzipping is twenty times as fast as rendering.
+            zipped = gzip.compress(self.render(service, request), compresslevel=3)
+            service.rendered.put((self.content_type, name, etag), zipped, len(zipped))
+        headers = cherrypy.serving.response.headers
+        headers.update({"Content-Type": self.content_type, "ETag": etag, "Vary": "Accept-Encoding"})
+        if "gzip" not in cherrypy.serving.request.headers.get("Accept-Encoding", ""):
+            return gzip.decompress(zipped)
+        headers["Content-Encoding"] = "gzip"
+        return zipped

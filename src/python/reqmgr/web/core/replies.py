@@ -1,0 +1,50 @@
+"""Helpers for the replies that are not plain JSON with the status 200."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+import cherrypy
+
+T = TypeVar("T")
+
+PLAIN_TEXT = "text/plain; charset=utf-8"
+
+
+def typed(body: bytes, content_type: str) -> bytes:
+    """Set the Content-Type of the reply, and return its body."""
+    cherrypy.response.headers["Content-Type"] = content_type
+    return body
+
+
+def created(reply: T) -> T:
+    """Set the status to 201, which CouchDB's clients expect of a write, and return the reply."""
+    cherrypy.response.status = 201
+    return reply
+
+
+def redirect(address: str) -> bytes:
+    """Send the browser on to another of our addresses.
+
+    CherryPy's own redirect makes the address absolute, with a host that may be wrong behind a proxy.
+    """
+    cherrypy.response.status = 303
+    cherrypy.response.headers["Location"] = address
+    return typed(b"", "text/plain")
+
+
+def is_unchanged(etag: str) -> bool:
+    """Give the reply its ETag. If the caller holds that version already, make the status 304 and return True."""
+    response = cherrypy.serving.response
+    response.headers["ETag"] = etag
+    if cherrypy.serving.request.headers.get("If-None-Match", "").removeprefix("W/") != etag:
+        return False
+    response.status = 304
+    return True
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yield the items in lists of at most `size`, for a reply that is streamed."""
+    waiting = iter(items)
+    while batch := list(islice(waiting, size)):
+        yield batch

@@ -1,1 +1,0 @@
-"""The HTTP server: CherryPy's own, cheroot, fitted to long waits, silent peers and refused bodies."""

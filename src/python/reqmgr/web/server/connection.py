@@ -1,0 +1,28 @@
+"""One client's connection."""
+
+import socket
+from contextlib import suppress
+
+from cheroot.server import HTTPConnection
+
+from reqmgr.web.server.request import Request
+
+
+class Connection(HTTPConnection):
+    """cheroot's connection, with our `Request`, and with what the `Pool` needs to make room for new ones."""
+
+    RequestHandlerClass = Request
+
+    def set_busy(self, busy: bool) -> None:
+        """Tell the pool whether a call is being served. A connection that waits for its client may be cut off."""
+        self.server.requests.set_busy(self, busy)
+
+    def cut_off(self) -> None:
+        """End the connection from any thread. Whoever waits on the socket then sees its end, and closes it."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Close the connection, and give its place in the pool back."""
+        self.server.requests.forget(self)
+        super().close()

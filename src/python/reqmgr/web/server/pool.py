@@ -1,0 +1,118 @@
+"""The threads that serve connections, in place of cheroot's pool.
+
+Fault: cheroot's pool has a fixed size, so ten long polls block everyone.
+Test: test_500_long_waits_beside_busy_clients.
+
+Fault: a new connection holds a thread until it speaks, and at the limit on open files no new one gets in.
+Test: test_1000_quiet_connections_neither_spin_the_server_nor_lock_out_a_client.
+"""
+
+import logging
+import resource
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from reqmgr.web.server.connection import Connection
+
+_MOST_CONNECTIONS = 2048
+_TIME_TO_SPEAK_S = 1.0
+_log = logging.getLogger("reqmgr")
+
+
+def connection_limit() -> int:
+    """Raise the limit on open files if it can be, and return a number of connections that is well under it."""
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * _MOST_CONNECTIONS
+    if ceiling != resource.RLIM_INFINITY:
+        wanted = min(wanted, ceiling)
+    if allowed != resource.RLIM_INFINITY and allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+    return min(_MOST_CONNECTIONS, wanted * 2 // 3)
+
+
+class Pool:
+    """Gives a thread to each connection that has sent something. When it is full, quiet ones make room."""
+
+    def __init__(self, server: Any, limit: int) -> None:
+        self._server = server
+        self._limit = limit
+        self._threads = ThreadPoolExecutor(limit + 64, "http")
+        self._changed = threading.Condition(threading.Lock())
+        # Every open connection is in one of these, oldest first, with the time at which it got there.
+        self._silent: dict[Connection, float] = {}  # It has not made a call yet.
+        self._idle: dict[Connection, float] = {}
+        self._busy: dict[Connection, float] = {}
+
+    def start(self) -> None:
+        """Do nothing, since threads start as they are needed."""
+
+    def put(self, connection: Connection) -> None:
+        """Take a connection from cheroot: a new one, or one that has sent something."""
+        if connection.last_used is not None:
+            self._threads.submit(self._serve, connection)
+        elif self._admit(connection):
+            self._server.put_conn(connection)  # It gets a thread once it sends something.
+        else:
+            connection.close()
+
+    def set_busy(self, connection: Connection, busy: bool) -> None:
+        """Note whether a call on the connection is being served."""
+        group = self._busy if busy else self._idle
+        with self._changed:
+            if self._remove(connection):
+                group[connection] = time.monotonic()
+
+    def forget(self, connection: Connection) -> None:
+        """Note that a connection has been closed."""
+        with self._changed:
+            self._remove(connection)
+            self._changed.notify_all()
+
+    def stop(self, timeout: float) -> None:
+        """Give the calls that are under way `timeout` seconds to finish, then end every connection."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._busy, timeout)
+            for connection in (*self._silent, *self._idle, *self._busy):
+                connection.cut_off()
+        self._threads.shutdown()
+
+    def _remove(self, connection: Connection) -> bool:
+        for group in (self._busy, self._idle, self._silent):
+            if connection in group:
+                del group[connection]
+                return True
+        return False
+
+    def _admit(self, connection: Connection) -> bool:
+        with self._changed:
+            if len(self._silent) + len(self._idle) + len(self._busy) >= self._limit:
+                quietest = self._quietest()
+                if quietest is None:
+                    return False
+                self._remove(quietest)
+                quietest.cut_off()
+            self._silent[connection] = time.monotonic()
+            return True
+
+    def _quietest(self) -> Connection | None:
+        """Return the connection that can best be spared, or None if all are busy."""
+        for connection, since in self._silent.items():
+            has_had_its_time = time.monotonic() - since > _TIME_TO_SPEAK_S
+            if has_had_its_time or len(self._silent) > len(self._idle):
+                return connection
+            break
+        return next(iter(self._idle), None)
+
+    def _serve(self, connection: Connection) -> None:
+        try:
+            stays_open = connection.communicate()  # type: ignore[no-untyped-call]
+            if stays_open:
+                self._server.put_conn(connection)
+                return
+        except Exception:
+            _log.exception("a connection failed")
+        with suppress(OSError):
+            connection.close()

@@ -1,0 +1,50 @@
+"""The tools that decide whether a call may go on."""
+
+import cherrypy
+from routes import Mapper
+
+from reqmgr.model.caller import Role
+from reqmgr.model.problems import NotFound, Problem, Refusal, quoted
+from reqmgr.web.auth.identity import Identities
+from reqmgr.web.auth.origin import Guard
+from reqmgr.web.core.errors import Refused, WrongMethod
+from reqmgr.web.core.routes import current_call
+
+_METHODS = ("DELETE", "GET", "POST", "PUT")
+
+
+def check_origin(guard: Guard) -> None:
+    """Refuse a foreign Host, and a write from another site's page."""
+    request = cherrypy.serving.request
+    try:
+        guard.check(request.method, request.headers)
+    except Refusal as refusal:
+        raise Refused(refusal) from None
+
+
+def require_route(mapper: Mapper) -> None:
+    """Refuse a call that matched no route. CherryPy's dispatcher would answer 404 for a wrong method too."""
+    if current_call().route:
+        return
+    request = cherrypy.serving.request
+    allowed = [method for method in _METHODS if mapper.match(request.path_info, {"REQUEST_METHOD": method})]
+    if not allowed:
+        path = request.target.partition("?")[0]
+        raise Refused(NotFound(Problem("", "not-found", f"nothing is served at {quoted(path)}")))
+    cherrypy.serving.response.headers["Allow"] = ", ".join(allowed)
+    raise Refused(WrongMethod(Problem("", "method", f"{quoted(request.method)} is not served at this address")))
+
+
+def identify_caller(identities: Identities) -> None:
+    """Find out who is calling, and refuse a caller whose role may not use the route."""
+    request = cherrypy.serving.request
+    call = current_call()
+    route = call.route
+    assert route is not None
+    try:
+        call.identity = identities.identify(request.headers, request.wsgi_environ, required=route.role is not None)
+        if route.role is None or (route.for_agents and call.caller.role is Role.AGENT):
+            return
+        call.caller.require(route.role, "this call")
+    except Refusal as refusal:
+        raise call.refused(refusal) from None
