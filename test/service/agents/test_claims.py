@@ -6,7 +6,9 @@ import pytest
 
 from reqmgr.client import Client
 from reqmgr.model.problems import Unavailable
-from reqmgr.service.agents import claims, leases
+from reqmgr.schemas.leases import ClaimBody, RenewalBody
+from reqmgr.service.agents import claims, leases, sightings
+from reqmgr.service.core import timers
 from reqmgr.service.requests import use_cases
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco
@@ -19,6 +21,12 @@ STALE = (409, {"lease": "stale-lease"})
 @pytest.fixture
 def team():
     return f"team{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def service(tmp_path):
+    with running_service(tmp_path) as service:
+        yield service
 
 
 def attempt(agent, job="1"):
@@ -36,8 +44,9 @@ def move(service, name, *statuses):
         use_cases.update(service, WRITE, name, {"RequestStatus": status, **(PLACEMENT if status == "assigned" else {})})
 
 
-def claimed(service, agent="a"):
-    return [grant["request"] for grant in claims.claim(service, WRITE, PLACEMENT["Team"], agent)["result"]]
+def claimed(service, agent="a", **more):
+    body = ClaimBody(PLACEMENT["Team"], agent, **more)
+    return [grant["request"] for grant in claims.claim(service, WRITE, body)["result"]]
 
 
 def test_sixteen_agents_racing_for_six_requests_take_each_exactly_once(either_server, team):
@@ -112,6 +121,7 @@ def test_an_agent_cannot_undo_an_abort(client, team):
     [
         ({}, {"team": "required", "agent": "required"}),
         ({"team": 3, "agent": "a\nb", "Team": "x"}, {"team": "invalid", "agent": "invalid", "Team": "unknown"}),
+        ({"team": "t", "agent": "a", "sites": ["CERN"]}, {"sites": "invalid"}),
     ],
 )
 def test_a_bad_claim_is_refused_with_every_problem(client, body, problems):
@@ -152,5 +162,85 @@ def test_after_an_outage_the_holder_of_an_expired_lease_has_time_to_renew(tmp_pa
     eventually(lambda: time.time() > lease.expires)
     with running_service(tmp_path) as service:
         assert claimed(service, "other") == []
-        claims.renew(service, WRITE, name, lease.id, status=None, note=None, release=True)
+        claims.renew(service, WRITE, name, RenewalBody(lease.id, release=True))
         assert claimed(service, "other") == [name]
+
+
+def test_a_claim_passes_over_any_number_of_requests_that_rule_out_its_sites(service, monkeypatch):
+    def placed(**lists):
+        name = stored(service)
+        use_cases.update(service, WRITE, name, lists)
+        return name
+
+    monkeypatch.setattr(claims, "_PAGE", 2)
+    at_alpha = [placed(SiteWhitelist=["T2_XX_Alpha"]) for _ in range(3)]
+    at_beta = placed(SiteWhitelist=["T2_XX_Beta"])
+    assert claimed(service, sites=("T2_XX_Gamma",)) == []
+    assert claimed(service, sites=("T2_XX_Beta", "T2_XX_Gamma")) == [at_beta]
+    claims.renew(service, WRITE, at_beta, RenewalBody(leases.lease_of(service, service.load(at_beta)).id, release=True))
+    assert [claimed(service, sites=("T2_XX_Alpha",)) for _ in range(4)] == [*([name] for name in at_alpha), []]
+    assert claimed(service) == [at_beta]
+
+
+def test_an_agent_is_not_given_what_it_found_unrunnable_until_something_changes(either_server, team):
+    client = either_server.client
+    name = assigned(client, rereco(), Team=team)
+
+    def claims_and_releases(agent, setup="first"):
+        grant = client.claim(team, agent, setup=setup)
+        if grant:
+            client.renew(name, grant["lease"], unrunnable=f"{agent} has no files")
+        return bool(grant)
+
+    assert [claims_and_releases(agent) for agent in "aabab"] == [True, False, True, False, False]
+    lease = client.lease(name)
+    assert (lease["released"], lease["note"]) == (True, "b has no files")
+    assert [(each["agent"], each["reason"]) for each in lease["unrunnable"]] == [
+        ("a", "a has no files"),
+        ("b", "b has no files"),
+    ]
+    assert client.document(name)["RequestStatus"] == "acquired"
+    assert [claims_and_releases("a", "second") for _ in range(2)] == [True, False]
+    client.update(name, {"Memory": 4321})
+    assert client.lease(name)["unrunnable"] == []
+    assert [claims_and_releases("b") for _ in range(2)] == [True, False]
+
+
+def test_totals_sent_with_a_lease_replace_the_earlier_ones(client, team):
+    name, lease = assigned(client, rereco(), Team=team), client.claim(team, "a")["lease"]
+    client.renew(name, lease, totals={"input_lumis": 12, "total_jobs": 6})
+    revision = client.renew(name, lease, totals={"input_lumis": 10})["revision"]
+    assert client.renew(name, lease, totals={"input_lumis": 10})["revision"] == revision
+    document = client.document(name)
+    assert (document["TotalInputLumis"], document["TotalEstimatedJobs"]) == (10, 6)
+    for bad in ({"lumis": 1}, {"input_lumis": -1}, [1]):
+        status, problems = refusal(client.renew, name, lease, totals=bad)
+        assert (status, [field.split(".")[0] for field in problems]) == (400, ["totals"])
+
+
+def test_agents_are_recorded_by_team_even_if_they_get_nothing_and_not_at_every_call(service):
+    team = PLACEMENT["Team"]
+    assert sightings.agents_seen(service, team) == []
+    claimed(service, "a")
+    claimed(service, "b", sites=("T2_XX_Alpha",))
+    before = sightings.agents_seen(service, team)
+    assert [(each.agent, each.sites) for each in before] == [("b", ("T2_XX_Alpha",)), ("a", ())]
+    claimed(service, "a")
+    assert sightings.all_agents_seen(service) == before
+    claimed(service, "a", sites=("T2_XX_Beta",))
+    assert [each.sites for each in sightings.agents_seen(service, team)] == [("T2_XX_Beta",), ("T2_XX_Alpha",)]
+
+
+@pytest.mark.parametrize("step_s", [3600, -3600])
+def test_a_lease_lasts_its_time_however_the_wall_clock_is_stepped(service, monkeypatch, step_s):
+    wall_clock, steady_clock = time.time, timers.steady_time
+    monkeypatch.setattr(timers, "steady_time", lambda: steady_clock() + 100)
+    name = stored(service)
+    claimed(service)
+    monkeypatch.setattr(time, "time", lambda: wall_clock() + step_s)
+    shown = leases.shown_lease(service, service.load(name))
+    assert (claimed(service, "b"), shown["expired"]) == ([], False)
+    assert 0 < shown["expires"] - time.time() <= service.settings.lease_s
+    monkeypatch.setattr(timers, "steady_time", lambda: steady_clock() + 100 + service.settings.lease_s)
+    assert leases.shown_lease(service, service.load(name))["expired"]
+    assert claimed(service, "b") == [name]

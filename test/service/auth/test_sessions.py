@@ -8,10 +8,11 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid
 from reqmgr.service.auth import sessions
 from reqmgr.service.auth.tokens import token_for
+from reqmgr.service.core import timers
 from reqmgr.service.core.admin_token import LINK_LIFE_S, AdminToken
 from reqmgr.service.startup import open_service
 from reqmgr.settings import Settings
-from reqmgr.web.identity import CLIENT_SUBJECT, Identities
+from reqmgr.web.auth.identity import CLIENT_SUBJECT, Identities
 
 
 @pytest.fixture
@@ -24,16 +25,37 @@ def service(tmp_path):
 @pytest.fixture
 def wait(monkeypatch):
     def move_on(seconds):
-        later = time.time() + seconds
+        later, steady_later = time.time() + seconds, timers.steady_time() + seconds
         monkeypatch.setattr(time, "time", lambda: later)
+        monkeypatch.setattr(timers, "steady_time", lambda: steady_later)
 
     return move_on
+
+
+@pytest.mark.parametrize("step_s", [10**7, -(10**7)])
+def test_a_step_of_the_wall_clock_neither_ends_nor_prolongs_what_expires(service, wait, monkeypatch, step_s):
+    admin, replica_pass = service.admin_token, sessions.ReplicaPass(service)
+    session, first_pass = sessions.open_session(service, token_for(service, admin.secret)), replica_pass.secret()
+
+    def in_force():
+        return [
+            bool(token_for(service, admin.link_secret)),
+            sessions.is_replica_pass(service, first_pass),
+            bool(sessions.session_caller(service, session)),
+        ]
+
+    stepped = time.time() + step_s
+    monkeypatch.setattr(time, "time", lambda: stepped)
+    assert in_force() == [True, True, True]
+    wait(sessions.SESSION_LIFE_S + 1)
+    assert in_force() == [False, False, False]
+    assert sessions.is_replica_pass(service, replica_pass.secret())
 
 
 def test_the_printed_link_expires_before_the_session_that_it_opened(service, wait):
     admin = service.admin_token
     session = sessions.open_session(service, token_for(service, admin.link_secret))
-    wait(LINK_LIFE_S)
+    wait(LINK_LIFE_S + 1)
     assert token_for(service, admin.link_secret) is None
     assert sessions.session_caller(service, session).login == "admin"
     wait(sessions.SESSION_LIFE_S)

@@ -126,9 +126,15 @@ def test_reading_parents_needs_a_dataset_that_has_some(client, dbs):
     assert refusal(client.clone, without, {"IncludeParents": True}) == expected
 
 
+def test_a_name_that_the_lexicon_of_dbs_refuses_is_bad_input_and_no_outage(client, dbs):
+    dbs.fault = (400, '[{"error": {"reason": "invalid parameter(s)"}}]')
+    assert refusal(client.create, rereco(InputDataset=dbs.dataset())) == (400, {"InputDataset": "not-found"})
+    dbs.fault = None
+
+
 @pytest.mark.parametrize(
     "fault",
-    ["drop", (500, "[]"), (400, "[]"), (403, ""), (302, "[]"), (200, "<html>"), (200, "{}"), (200, '[{"error": 1}]')],
+    ["drop", (500, "[]"), (403, ""), (302, "[]"), (200, "<html>"), (200, "{}"), (200, '[{"error": 1}]')],
 )
 def test_an_outage_is_503_and_stores_nothing(client, dbs, fault):
     dbs.fault, body = fault, rereco(InputDataset=dbs.dataset())

@@ -1,24 +1,54 @@
 """The calls that agents make."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 from reqmgr.client.transport import Transport, WriteOptions, segment
 from reqmgr.model.replies.agents import GrantedLease, LeaseRow
+from reqmgr.model.totals import InputTotals
 
 
 class AgentCalls(Transport):
     """The calls on claims and leases."""
 
-    def claim(self, team: str, agent: str, **options: Unpack[WriteOptions]) -> GrantedLease | None:
-        """Take the team's next request and return its lease, or return None if no request is ready."""
-        granted: list[GrantedLease] = self.write("POST", "claim", {"team": team, "agent": agent}, **options).result
+    def claim(
+        self,
+        team: str,
+        agent: str,
+        *,
+        sites: Sequence[str] = (),
+        setup: str | None = None,
+        reports_every_task: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> GrantedLease | None:
+        """Take the team's next request that can run at one of `sites`. Return its lease, or None if none is ready."""
+        body = {"team": team, "agent": agent, "sites": sites, "setup": setup, "reports_every_task": reports_every_task}
+        granted: list[GrantedLease] = self.write("POST", "claim", body, **options).result
         return granted[0] if granted else None
 
     def renew(
-        self, name: str, lease: str, *, status: str | None = None, note: str | None = None, release: bool = False
+        self,
+        name: str,
+        lease: str,
+        *,
+        status: str | None = None,
+        note: str | None = None,
+        release: bool = False,
+        unrunnable: str | None = None,
+        totals: InputTotals | None = None,
     ) -> GrantedLease:
-        """Keep a request and perhaps move it to `status`, or `release` it. A stale lease is refused with 409."""
-        body = {"lease": lease, "status": status, "note": note, "release": release}
+        """Keep a request and perhaps move it to `status`, or let it go. A stale lease is refused with 409.
+
+        `unrunnable` releases the request with that reason, and the agent is not given it again until something changes.
+        """
+        body = {
+            "lease": lease,
+            "status": status,
+            "note": note,
+            "release": release,
+            "unrunnable": unrunnable,
+            "totals": totals,
+        }
         granted: GrantedLease = self.write("PUT", f"lease/{segment(name)}", body).result[0]
         return granted
 

@@ -12,6 +12,7 @@ from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.setting import Scope, Setting, Settings
 from reqmgr.model.spec import WORKERS, Link, Spec
+from reqmgr.model.totals import input_totals
 
 WORKLOAD_DATABASE = "reqmgr_workload_cache"
 CONFIG_DATABASE = "reqmgr_config_cache"
@@ -167,11 +168,7 @@ def _priority_history(record: Record) -> Iterator[Document]:
 
 
 def _totals(record: Record) -> Document:
-    totals: Document = {}
-    for layer in record.layers:
-        for name, amount in layer.values.items() if layer.kind is LayerKind.STATISTICS else ():
-            totals[STATISTICS[name]] = totals.get(STATISTICS[name], 0) + amount
-    return totals
+    return {STATISTICS[name]: amount for name, amount in input_totals(record).items()}
 
 
 def _unmerged_bases(spec: Spec) -> list[str]:

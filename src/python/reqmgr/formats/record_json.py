@@ -9,7 +9,7 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
 
 # These are stored only when they are set, so a layer that has none of them reads the same in every release.
-_OPTIONAL = ("reason",)
+_OPTIONAL = ("reason", "replaces_totals")
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 

@@ -48,6 +48,7 @@ class Layer:
     tasks: Mapping[str, Values] = field(default_factory=dict)  # By task name.
     sent: Any = None
     reason: str | None = None  # The controller says here why it acted.
+    replaces_totals: bool = False  # Its statistics stand in place of earlier ones, and are not added to them.
 
     @property
     def sets_values(self) -> bool:

@@ -1,38 +1,74 @@
-"""The bodies that agents send to claim a request and to keep it."""
+"""These are the bodies that agents send to claim a request and to keep it."""
 
-from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from marshmallow import ValidationError
+from reqmgr.model import names
+from reqmgr.model.parameters import STATISTICS
+from reqmgr.model.status import WITH_AGENT
+from reqmgr.model.totals import InputTotals
+from reqmgr.schemas.calls import Choice, Flag, Line, ListOf, Name, Object, Whole
 
-from reqmgr.model.problems import Problem, refuse, suggestion
-from reqmgr.schemas.request import as_object
-from reqmgr.schemas.values import expected
+# An agent may move its request to each of these statuses, from the ones listed.
+AGENT_MOVES = {
+    "running-open": ("acquired",),
+    "running-closed": ("acquired", "running-open"),
+    "completed": tuple(sorted(WITH_AGENT)),
+    "failed": ("acquired",),
+    "aborted-completed": ("aborted",),
+}
+LONGEST_NOTE = 1000
 
-Readers = Mapping[str, Callable[[Any], Any]]
+CLAIM = Object(
+    {
+        "team": Line("The team whose requests the agent runs.", required=True),
+        "agent": Line("The agent's name.", required=True),
+        "sites": ListOf(
+            Name(names.SITE), "The request must be able to run at one of these sites, if any.", most=1000, or_one=True
+        ),
+        "setup": Line("Any text. When it changes, the agent is again given the requests that it found unrunnable."),
+        "reports_every_task": Flag("The agent reports attempts for every task, so a task without any has run nothing."),
+    }
+)
+RENEWAL = Object(
+    {
+        "lease": Line("The id that the claim gave.", required=True),
+        "status": Choice(AGENT_MOVES, "The status to move the request to."),
+        "note": Line("Why, for people to read.", longest=LONGEST_NOTE),
+        "release": Flag("End the lease, so that any agent may claim the request now."),
+        "unrunnable": Line(
+            "Why this agent cannot run the request. It is released, and kept from this agent until something changes.",
+            longest=LONGEST_NOTE,
+        ),
+        "totals": Object({name: Whole() for name in STATISTICS}, "The size of the input, in place of earlier totals."),
+    }
+)
 
 
-def text(longest: int) -> Callable[[Any], str]:
-    def read(value: Any) -> str:
-        line = value.strip() if isinstance(value, str) else ""
-        if not (0 < len(line) <= longest and line.isprintable()):
-            expected(f"one line of text, of 1 to {longest} characters", value)
-        return line
+@dataclass(frozen=True, slots=True)
+class ClaimBody:
+    """The members of `CLAIM`, with their types."""
 
-    return read
+    team: str
+    agent: str
+    sites: tuple[str, ...] = ()
+    setup: str | None = None
+    reports_every_task: bool = False
+
+    @classmethod
+    def of(cls, members: dict[str, Any]) -> "ClaimBody":
+        """Return the body whose members `CLAIM` has read."""
+        sites = tuple(sorted(set(members.get("sites", ()))))
+        return cls(**{**members, "sites": sites})
 
 
-def read_body(body: Any, required: Readers, optional: Readers) -> dict[str, Any]:
-    """Every field, with None for an optional one that was not given."""
-    readers, fields = {**required, **optional}, {}
-    unknown = [name for name in as_object(body) if name not in readers][:20]
-    problems = [Problem(name[:100], "unknown", f"not a field here{suggestion(name, readers)}") for name in unknown]
-    for name, read in readers.items():
-        if body.get(name) is None and name in required:
-            problems.append(Problem(name, "required", "required"))
-        try:
-            fields[name] = None if body.get(name) is None else read(body[name])
-        except ValidationError as error:
-            problems.append(Problem(name, "invalid", str(error)))
-    refuse(problems)
-    return fields
+@dataclass(frozen=True, slots=True)
+class RenewalBody:
+    """The members of `RENEWAL`, with their types."""
+
+    lease: str
+    status: str | None = None
+    note: str | None = None
+    release: bool = False
+    unrunnable: str | None = None
+    totals: InputTotals | None = None

@@ -15,6 +15,14 @@ class GrantedLease(TypedDict):
     revision: int
 
 
+class UnrunnableRow(TypedDict):
+    """Why an agent has released a request that it could not run."""
+
+    agent: str
+    reason: str
+    since: float
+
+
 class LeaseRow(TypedDict):
     """A lease as anyone may see it, without its id."""
 
@@ -23,5 +31,7 @@ class LeaseRow(TypedDict):
     claimed: float
     expires: float
     expired: bool
+    released: bool
     ended: bool
     note: str | None
+    unrunnable: list[UnrunnableRow]

@@ -1,126 +1,244 @@
-"""Handing each ready request to one agent, and what that agent may then do under its lease."""
+"""This module hands each ready request to one agent, and carries out what that agent then asks under its lease."""
 
+import heapq
 import time
 import uuid
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reqmgr.formats.search import Summary
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.record import LayerKind
+from reqmgr.model.replies.agents import GrantedLease
+from reqmgr.model.sites import is_site_allowed
 from reqmgr.model.status import WITH_AGENT, route
+from reqmgr.model.totals import InputTotals, input_totals
+from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
 from reqmgr.service.agents import leases
-from reqmgr.service.agents.leases import Lease
+from reqmgr.service.agents.leases import Lease, Unrunnable
+from reqmgr.service.agents.sightings import note_sighting
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
+from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
 
-# Where an agent may take its request, and from which statuses.
-MOVES = {
-    "running-open": ("acquired",),
-    "running-closed": ("acquired", "running-open"),
-    "completed": sorted(WITH_AGENT),
-    "failed": ("acquired",),
-    "aborted-completed": ("aborted",),
-}
-_GRACE_AFTER_START_S = 30
+_PAGE = 100
 
 
-def claim(service: Service, write: Write, team: str, agent: str) -> WriteReply:
-    """Hand the team's next request to an agent. Its new status and its lease are stored together."""
+class _SiteLists(Struct, rename={"whitelist": "SiteWhitelist", "blacklist": "SiteBlacklist"}):
+    """These fields of a flat document let a claim pass over other sites' requests without compiling them."""
+
+    whitelist: tuple[str, ...] = ()
+    blacklist: tuple[str, ...] = ()
+
+    def allow_any(self, sites: Sequence[str]) -> bool:
+        return not sites or any(is_site_allowed(site, self.whitelist, self.blacklist) for site in sites)
+
+
+def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
+    """Hand an agent the next request that it can run. The request's new status and its lease are stored together."""
 
     def decide() -> Outcome:
-        for name in _candidates(service, team):
+        for name in _candidates(service, body):
             draft = Draft(service)
-            request = service.load(name)
+            request = service.find(name)
+            if request is None:
+                continue
             earlier_lease = leases.lease_of(service, request, draft)
-            if not _is_claimable(service, request, earlier_lease, team):
+            if not _is_claimable(service, request, earlier_lease, body):
                 continue
             plan = Plan.unchanged(request)
             if request.spec.status not in WITH_AGENT:
-                plan = _moved(service, write, plan, "acquired")
-            lease = _new_lease(service, plan.after, agent, earlier_lease)
+                plan = _move(service, write, plan, "acquired")
+            lease = _new_lease(service, plan.after, body, earlier_lease)
             leases.put_lease(draft, name, lease)
+            note_sighting(draft, body.team, body.agent, body.sites)
             return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
-        return Outcome([])
+        draft = Draft(service)
+        note_sighting(draft, body.team, body.agent, body.sites)
+        return Outcome([], draft=draft)
 
-    return transact(service, write, decide)
+    return _start_timers(service, transact(service, write, decide))
 
 
-def renew(
-    service: Service, write: Write, name: str, lease_id: str, *, status: str | None, note: str | None, release: bool
-) -> WriteReply:
-    """Extend a lease, or end it now, and move the request on if asked."""
+def renew(service: Service, write: Write, name: str, body: RenewalBody) -> WriteReply:
+    """Extend a lease or end it now. If asked, also record the request's input totals and move it on."""
 
     def decide() -> Outcome:
         draft = Draft(service)
         request = service.load(name)
-        lease = leases.held_lease(service, request, lease_id, draft)
+        lease = leases.held_lease(service, request, body.lease, draft)
         write.check_revision(request)
         plan = Plan.unchanged(request)
-        if status and status != request.spec.status:
-            if request.spec.status not in MOVES[status]:
-                message = f"{name} is {request.spec.status}, from where an agent cannot move it to {status}"
+        if body.totals:
+            plan = _replace_totals(write, plan, body.totals)
+        if body.status and body.status != request.spec.status:
+            if request.spec.status not in AGENT_MOVES[body.status]:
+                message = f"{name} is {request.spec.status}, from where an agent cannot move it to {body.status}"
                 raise Invalid(Problem("status", "transition", message))
-            plan = _moved(service, write, plan, status)
-        lease = leases.extended(lease, 0 if release else service.settings.lease_s, note)
+            plan = _move(service, write, plan, body.status)
+        lease = _renewed_lease(service, plan.after, body, lease)
         leases.put_lease(draft, name, lease)
+        note_sighting(draft, request.spec.value("Team"), lease.agent, lease.sites)
         return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
 
-    return transact(service, write, decide)
+    return _start_timers(service, transact(service, write, decide))
 
 
-def _candidates(service: Service, team: str) -> list[str]:
-    """Return the requests that are ready or whose lease has expired: highest priority first, and then the oldest."""
+def _candidates(service: Service, body: ClaimBody) -> Iterator[str]:
+    """Yield the requests that seem claimable: highest priority first, and then the oldest."""
+    ready = _ready_requests(service, body)
+    expired = sorted(_requests_with_expired_leases(service, body), key=_place_in_queue)
+    for summary in heapq.merge(ready, expired, key=_place_in_queue):
+        yield summary.name
+
+
+def _place_in_queue(summary: Summary) -> tuple[int, float]:
+    return -summary.priority, summary.created
+
+
+def _ready_requests(service: Service, body: ClaimBody) -> Iterator[Summary]:
+    """Yield the team's ready requests in order. Most claims take one of the first few, so the pages start small."""
+    keys = {"team": [body.team], "status": _ready_statuses(service)}
+    offset = 0
+    limit = _PAGE
+    while True:
+        names = service.store.find(
+            Query(keys, sort="priority", descending=True, ties="created", offset=offset, limit=limit)
+        )
+        yield from sorted(service.store.summaries(_at_sites(service, names, body.sites)), key=_place_in_queue)
+        if len(names) < limit:
+            return
+        offset += limit
+        limit *= 10
+
+
+def _requests_with_expired_leases(service: Service, body: ClaimBody) -> Iterator[Summary]:
     store = service.store
-    ready = {"team": [team], "status": _ready_statuses(service)}
-    waiting = store.find(Query(ready, sort="priority", descending=True, ties="created", limit=100))
-    running = store.find(Query({"team": [team], "status": sorted(WITH_AGENT)}))
-    stored_leases = store.documents_with_keys(LEASE_KIND, running)
-    expired = [document.key for document in stored_leases if _has_expired(service, leases.parse_lease(document))]
-    summaries = sorted(store.summaries([*waiting, *expired]), key=lambda each: (-each.priority, each.created))
-    return [summary.name for summary in summaries]
+    running = store.find(Query({"team": [body.team], "status": sorted(WITH_AGENT)}))
+    expired = {}
+    for document in store.documents_with_keys(LEASE_KIND, running):
+        lease = leases.parse_lease(document)
+        if leases.has_expired(service, document.key, lease):
+            expired[document.key] = lease
+    for summary in store.summaries(_at_sites(service, list(expired), body.sites)):
+        if not _found_unrunnable(body, expired[summary.name], summary.generation, summary.status):
+            yield summary
 
 
-def _is_claimable(service: Service, request: Request, lease: Lease | None, team: str) -> bool:
-    """Return whether a candidate can still be claimed, since another write may have come after the search."""
-    if request.spec.value("Team") != team:
+def _at_sites(service: Service, names: list[str], sites: Sequence[str]) -> list[str]:
+    """Return the requests whose site lists allow one of the sites."""
+    if not sites:
+        return names
+    documents = service.store.request_documents(names)
+    return [name for name, document in documents if msgspec.json.decode(document, type=_SiteLists).allow_any(sites)]
+
+
+def _found_unrunnable(body: ClaimBody, lease: Lease, generation: int, status: str) -> bool:
+    """Return whether the claiming agent has released the request as unrunnable, with nothing changed since."""
+    return any(
+        each.agent == body.agent and each.setup == body.setup and each.stands_at(generation, status)
+        for each in lease.unrunnable
+    )
+
+
+def _is_claimable(service: Service, request: Request, lease: Lease | None, body: ClaimBody) -> bool:
+    """Return whether a candidate can really be claimed, since another write may have come after the search."""
+    spec = request.spec
+    site_lists = _SiteLists(spec.value("SiteWhitelist", ()), spec.value("SiteBlacklist", ()))
+    if spec.value("Team") != body.team or not site_lists.allow_any(body.sites):
         return False
-    if request.spec.status in WITH_AGENT:
-        return lease is not None and _has_expired(service, lease)
-    return request.spec.status in _ready_statuses(service)
+    if spec.status not in WITH_AGENT:
+        return spec.status in _ready_statuses(service) and holder_of(service, request.record) is not Holder.WORK_QUEUE
+    if lease is None or not leases.has_expired(service, spec.name, lease):
+        return False
+    return not _found_unrunnable(body, lease, spec.generation, spec.status)
 
 
 def _ready_statuses(service: Service) -> tuple[str, ...]:
-    return ("staged",) if service.settings.staging_service else ("assigned", "staging", "staged")
+    if service.settings.staging_service:
+        return ("staged",)
+    return ("assigned", "staging", "staged")
 
 
-def _has_expired(service: Service, lease: Lease) -> bool:
-    if lease.expires < service.started:
-        # Nobody could renew while the server was down, so the holder gets the first turn.
-        return time.time() >= service.started + min(service.settings.lease_s, _GRACE_AFTER_START_S)
-    return time.time() >= lease.expires
-
-
-def _moved(service: Service, write: Write, plan: Plan, goal: str) -> Plan:
+def _move(service: Service, write: Write, plan: Plan, goal: str) -> Plan:
+    """Take the request to a status, by way of each one between."""
     for status in route(plan.after.spec.status, goal):
         plan = plan_update(service, write, plan, {"RequestStatus": status})
     return plan
 
 
-def _new_lease(service: Service, request: Request, agent: str, before: Lease | None) -> Lease:
-    earlier = {*before.earlier_agents, before.agent} - {agent} if before else set()
-    now, acquisition = time.time(), acquisition_of(request.record) or ""
-    return Lease(uuid.uuid4().hex, agent, acquisition, now, now + service.settings.lease_s, sorted(earlier))
+def _replace_totals(write: Write, plan: Plan, totals: InputTotals) -> Plan:
+    record = plan.after.record
+    if totals.items() <= input_totals(record).items():
+        return plan
+    layer = write.layer(LayerKind.STATISTICS, record.name, values=totals, replaces_totals=True)
+    return plan.then(Request.of(record.with_layers(layer), plan.after.resolver))
 
 
-def _grant(service: Service, request: Request, lease: Lease) -> dict[str, Any]:
-    return {
-        "request": request.record.name,
-        "lease": lease.id,
-        "agent": lease.agent,
-        "expires": lease.expires,
-        "lease_s": service.settings.lease_s,
-        "status": request.spec.status,
-        "revision": request.record.revision,
-    }
+def _new_lease(service: Service, request: Request, body: ClaimBody, earlier: Lease | None) -> Lease:
+    now = time.time()
+    lease = Lease(
+        id=uuid.uuid4().hex,
+        agent=body.agent,
+        acquisition=acquisition_of(request.record) or "",
+        claimed=now,
+        expires=now + service.settings.lease_s,
+        earlier_agents=[],
+        sites=body.sites,
+        setup=body.setup,
+        reports_every_task=body.reports_every_task,
+    )
+    if earlier is None:
+        return lease
+    return replace(
+        lease,
+        earlier_agents=sorted({*earlier.earlier_agents, earlier.agent} - {body.agent}),
+        reports_every_task=body.reports_every_task and earlier.reports_every_task,
+        unrunnable=tuple(each for each in earlier.unrunnable if each.agent != body.agent),
+    )
+
+
+def _renewed_lease(service: Service, request: Request, body: RenewalBody, lease: Lease) -> Lease:
+    now = time.time()
+    lease = replace(lease, note=body.unrunnable or body.note or lease.note)
+    if not (body.release or body.unrunnable):
+        return replace(lease, expires=now + service.settings.lease_s, released=False)
+    lease = replace(lease, expires=now, released=True)
+    if not body.unrunnable:
+        return lease
+    entry = Unrunnable(
+        agent=lease.agent,
+        reason=body.unrunnable,
+        since=now,
+        setup=lease.setup,
+        generation=request.spec.generation,
+        status=request.spec.status,
+    )
+    of_other_agents = [each for each in lease.unrunnable if each.agent != lease.agent]
+    return replace(lease, unrunnable=(*of_other_agents, entry))
+
+
+def _grant(service: Service, request: Request, lease: Lease) -> GrantedLease:
+    return GrantedLease(
+        request=request.record.name,
+        lease=lease.id,
+        agent=lease.agent,
+        expires=lease.expires,
+        lease_s=service.settings.lease_s,
+        status=request.spec.status,
+        revision=request.record.revision,
+    )
+
+
+def _start_timers(service: Service, reply: WriteReply) -> WriteReply:
+    """Start timing the lease that a write has stored, before the wall clock can be stepped, and return the reply."""
+    for grant in reply["result"]:
+        if document := service.store.document(LEASE_KIND, grant["request"]):
+            leases.seconds_left(service, document.key, leases.parse_lease(document))
+    return reply

@@ -1,4 +1,4 @@
-"""Which agent holds a request. A lease is a document beside the request, so renewing it rewrites nothing else.
+"""A lease says which agent holds a request. It is a document beside the request, so renewing it rewrites nothing else.
 
 A lease that has expired only makes the request claimable. It turns stale when another claim replaces it, so an agent
 that was cut off for a while loses nothing unless its work has really been handed on.
@@ -6,33 +6,58 @@ that was cut off for a while loses nothing unless its work has really been hande
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
 
-import orjson
+import msgspec
+from msgspec import Struct
 
 from reqmgr.model.problems import Clash, Problem
+from reqmgr.model.replies.agents import LeaseRow, UnrunnableRow
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
 from reqmgr.store.interface import Document, Query
 
+_GRACE_AFTER_START_S = 30
+# A stored expiry that is further than this from the timed one was written before the wall clock was stepped.
+_CLOCK_STEP_S = 2
 
-@dataclass(frozen=True, slots=True)
-class Lease:
+
+class Unrunnable(Struct, frozen=True, kw_only=True):
+    """An agent's word that it cannot run a request. It stands until the request or the agent's setup changes."""
+
+    agent: str
+    reason: str
+    since: float
+    setup: str | None
+    generation: int
+    status: str
+
+    def stands_at(self, generation: int, status: str) -> bool:
+        """Return whether a request with this generation and status is still the one that the agent could not run."""
+        return generation == self.generation and status == self.status
+
+
+class Lease(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The latest claim on a request."""
+
     id: str
     agent: str
-    acquisition: str  # The id of the layer that made the request acquired.
+    acquisition: str  # This is the id of the layer that made the request acquired.
     claimed: float
     expires: float
     earlier_agents: list[str]
     note: str | None = None
+    released: bool = False
+    sites: tuple[str, ...] = ()
+    setup: str | None = None
+    reports_every_task: bool = False  # Every holder so far has promised attempts for each task that ran jobs.
+    unrunnable: tuple[Unrunnable, ...] = ()  # It has at most one entry for each agent, this holder or an earlier one.
 
 
 def parse_lease(document: Document) -> Lease:
     """Return the lease that a stored document holds."""
-    return Lease(**orjson.loads(document.body))
+    return msgspec.json.decode(document.body, type=Lease)
 
 
 def lease_of(service: Service, request: Request, draft: Draft | None = None) -> Lease | None:
@@ -46,7 +71,7 @@ def lease_of(service: Service, request: Request, draft: Draft | None = None) -> 
 
 def put_lease(draft: Draft, name: str, lease: Lease) -> None:
     """Store a request's lease with the draft's commit."""
-    draft.put(LEASE_KIND, name, orjson.dumps(lease))
+    draft.put(LEASE_KIND, name, msgspec.json.encode(lease))
 
 
 def held_lease(service: Service, request: Request, lease_id: str, draft: Draft | None = None) -> Lease:
@@ -61,38 +86,60 @@ def check_report(service: Service, request: Request, lease_id: str | None, agent
     """Refuse attempts sent under a stale lease. Where no lease is named, the agents' names stand for theirs."""
     if lease_id is not None:
         held_lease(service, request, lease_id)
-    elif (lease := lease_of(service, request)) and not set(lease.earlier_agents).isdisjoint(agents):
+        return
+    lease = lease_of(service, request)
+    if lease and not set(lease.earlier_agents).isdisjoint(agents):
         raise _stale(request, lease)
 
 
-def extended(lease: Lease, seconds: float, note: str | None) -> Lease:
-    return replace(lease, expires=time.time() + seconds, note=note or lease.note)
+def seconds_left(service: Service, name: str, lease: Lease) -> float:
+    """Return how long the lease on a request has left, which is negative once it has expired."""
+    left_s = service.timers.seconds_left(LEASE_KIND, name, lease.expires, service.settings.lease_s)
+    if lease.released:
+        return min(left_s, 0)
+    return left_s
 
 
-def shown_lease(service: Service, request: Request) -> dict[str, Any] | None:
-    """What any reader may see, which leaves out the lease's id."""
+def has_expired(service: Service, name: str, lease: Lease) -> bool:
+    """Return whether the lease has been released, or has run out and its holder has had the chance to renew it."""
+    if lease.released:
+        return True
+    # Nobody could renew while the server was down, so for a while after its start the holders keep their requests.
+    is_starting = service.timers.uptime_s < min(service.settings.lease_s, _GRACE_AFTER_START_S)
+    return seconds_left(service, name, lease) <= 0 and not is_starting
+
+
+def shown_lease(service: Service, request: Request) -> LeaseRow | None:
+    """Return what any reader may see of a request's lease, which leaves out the lease's id."""
     lease = lease_of(service, request)
     if lease is None:
         return None
-    ended = request.spec.status not in WITH_AGENT
-    return {
-        "request": request.record.name,
-        "agent": lease.agent,
-        "claimed": lease.claimed,
-        "expires": lease.expires,
-        "expired": not ended and lease.expires <= time.time(),
-        "ended": ended,
-        "note": lease.note,
-    }
-
-
-def running_leases(service: Service) -> list[dict[str, Any]]:
-    claimed = (
-        name
-        for name in service.store.find(Query({"status": sorted(WITH_AGENT)}))
-        if service.store.document(LEASE_KIND, name)
+    spec = request.spec
+    has_ended = spec.status not in WITH_AGENT
+    left_s = seconds_left(service, spec.name, lease)
+    expires = time.time() + left_s
+    if abs(expires - lease.expires) < _CLOCK_STEP_S:
+        expires = lease.expires
+    standing = [each for each in lease.unrunnable if each.stands_at(spec.generation, spec.status)]
+    return LeaseRow(
+        request=spec.name,
+        agent=lease.agent,
+        claimed=lease.claimed,
+        expires=expires,
+        expired=not has_ended and left_s <= 0,
+        released=lease.released,
+        ended=has_ended,
+        note=lease.note,
+        unrunnable=[UnrunnableRow(agent=each.agent, reason=each.reason, since=each.since) for each in standing],
     )
-    return [shown for name in claimed if (shown := shown_lease(service, service.load(name)))]
+
+
+def running_leases(service: Service) -> list[LeaseRow]:
+    """Return the lease of every request that an agent has claimed and not finished."""
+    running = service.store.find(Query({"status": sorted(WITH_AGENT)}))
+    leased = {document.key for document in service.store.documents_with_keys(LEASE_KIND, running)}
+    rows = (shown_lease(service, service.load(name)) for name in running if name in leased)
+    return [row for row in rows if row]
 
 
 def _stale(request: Request, lease: Lease | None) -> Clash:

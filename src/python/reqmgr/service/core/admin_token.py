@@ -4,11 +4,11 @@ import hashlib
 import hmac
 import re
 import secrets
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.service.core import timers
 
 ADMIN = "admin"
 NAME_FORM = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
@@ -42,11 +42,11 @@ class AdminToken:
         # The sign-in link that is printed at start ends up in logs, so it has a secret of its own that expires.
         self.link_secret = new_secret(ADMIN)
         self._link_digest = digest_of(self.link_secret)
-        self._link_expires = time.time() + LINK_LIFE_S
+        self._link_expires = timers.steady_time() + LINK_LIFE_S
 
     def accepts(self, digest: str) -> bool:
         """Return whether the digest is that of the admin's token, or of a sign-in link that is still valid."""
-        is_link = hmac.compare_digest(digest, self._link_digest) and time.time() < self._link_expires
+        is_link = hmac.compare_digest(digest, self._link_digest) and timers.steady_time() < self._link_expires
         return is_link or hmac.compare_digest(digest, self.digest)
 
 

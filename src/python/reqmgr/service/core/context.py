@@ -1,7 +1,6 @@
 """What every use case works with: the store, the settings, and requests compiled lately."""
 
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +15,7 @@ from reqmgr.model.spec import Spec
 from reqmgr.service.core.admin_token import AdminToken
 from reqmgr.service.core.cache import SizedCache
 from reqmgr.service.core.change_feed import ChangeFeed
+from reqmgr.service.core.timers import Timers
 from reqmgr.service.external.dbs import Dbs
 from reqmgr.settings import Settings
 from reqmgr.store.attempts.interface import Attempts
@@ -52,7 +52,7 @@ class Service:
         self.store = store
         self.attempts = attempts
         self.commit_hooks = list(commit_hooks)
-        self.started = time.time()
+        self.timers = Timers()
         # This is held from the last check to the commit, so that rules across requests hold.
         self.write_lock = threading.RLock()
         # This is notified after every commit, and when the server stops.

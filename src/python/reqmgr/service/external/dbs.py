@@ -85,6 +85,8 @@ class Dbs:
     def _column(self, api: str, column: str, **query: str) -> list[Any]:
         options = {"timeout": self._timeout_s, "allow_redirects": False, "stream": True, **self._tls}
         with requests.get(f"{self._url}/{api}", query, headers={"Accept": "application/json"}, **options) as response:
+            if response.status_code == 400:
+                return []  # DBS's lexicon refuses the name, so DBS can have no such dataset.
             if response.status_code != 200:
                 raise _outage(f"answered HTTP {response.status_code}")
             body = response.raw.read(_LONGEST_REPLY, decode_content=True)

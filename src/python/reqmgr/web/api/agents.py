@@ -2,39 +2,24 @@
 
 from reqmgr.model.caller import Role
 from reqmgr.schemas.attempts import batch_schema
-from reqmgr.schemas.calls import Choice, Flag, Line, Object, Text
+from reqmgr.schemas.calls import Text
+from reqmgr.schemas.leases import CLAIM, RENEWAL, ClaimBody, RenewalBody
 from reqmgr.service.agents import attempts, claims, leases
 from reqmgr.web.core.routes import BULK_BODY_LIMIT, DATA, Call, RawBody, Reply, Routes, result
 
 routes = Routes()
 
-_CLAIM = Object(
-    {
-        "team": Line("The team whose requests the agent runs.", required=True),
-        "agent": Line("The agent's name.", required=True),
-    }
-)
-_RENEWAL = Object(
-    {
-        "lease": Line("The id that the claim gave.", required=True),
-        "status": Choice(claims.MOVES, "The status to move the request to.", default=None),
-        "note": Line("Why, for people to read.", longest=1000, default=None),
-        "release": Flag("End the lease, so that another agent may claim the request now."),
-    }
-)
 
-
-@routes.write("POST", f"{DATA}/claim", role=Role.ADMIN, body=_CLAIM)
+@routes.write("POST", f"{DATA}/claim", role=Role.ADMIN, body=CLAIM)
 def claim(call: Call) -> Reply:
     """Take the team's highest-priority request that is ready or whose lease has expired. There may be none."""
-    return claims.claim(call.service, call.write, **call.body)
+    return claims.claim(call.service, call.write, ClaimBody.of(call.body))
 
 
-@routes.write("PUT", f"{DATA}/lease/{{name}}", role=Role.ADMIN, body=_RENEWAL)
+@routes.write("PUT", f"{DATA}/lease/{{name}}", role=Role.ADMIN, body=RENEWAL)
 def renew(call: Call) -> Reply:
     """Renew or release a lease, and move its request on if asked."""
-    lease_id = call.body.pop("lease")
-    return claims.renew(call.service, call.write, call.path["name"], lease_id, **call.body)
+    return claims.renew(call.service, call.write, call.path["name"], RenewalBody(**call.body))
 
 
 @routes.add("GET", f"{DATA}/lease/{{name}}")
