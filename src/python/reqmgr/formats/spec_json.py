@@ -7,6 +7,7 @@ import msgspec
 
 from reqmgr.formats.splitting import lfn_counter
 from reqmgr.model.job import job_needs
+from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.published import (
     SPEC_FORMAT,
     PublishedSpec,
@@ -23,13 +24,14 @@ from reqmgr.model.spec import Spec, Task
 
 def publish(spec: Spec) -> PublishedSpec:
     """Return the part of a compiled request that agents get."""
+    dbs_url = spec.value("DbsUrl")
     return PublishedSpec(
         **_shared_fields(spec, SpecFields),
         format=SPEC_FORMAT,
         priority=spec.value("RequestPriority"),
         team=spec.value("Team"),
         campaign=spec.value("Campaign"),
-        dbs_url=spec.value("DbsUrl"),
+        dbs_url=None if dbs_url == PARAMETERS["DbsUrl"].default else dbs_url,
         sites=Sites(
             whitelist=tuple(spec.value("SiteWhitelist", ())),
             blacklist=tuple(spec.value("SiteBlacklist")),

@@ -3,8 +3,8 @@
 The compiler fills these types, the server encodes them, and the client and the agent decode into them. The published
 JSON Schema and the field names in a write's `changes` are read from the same declarations.
 
-A field that is added later needs a default, so that specs from an earlier release still decode. It is left out of the
-JSON while it has that default, so the specs of requests that do not use it stay as they were.
+A field that is added later needs the default None, False or (), so that specs from an earlier release still decode. It
+is left out of the JSON while it has that default, so the specs of requests that do not use it stay as they were.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from typing import Annotated, Final, Literal, NotRequired, Required, TypedDict
 
 from msgspec import Meta, Struct
 
-from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.status import STATUSES
 
 SPEC_FORMAT: Final = 1
@@ -238,4 +237,4 @@ class PublishedSpec(SpecFields, frozen=True, kw_only=True):
     output_datasets: tuple[str, ...]
     lumi_masks: Annotated[dict[str, LumiMask], Meta(description="Tasks share masks, so each mask stands here once.")]
     tasks: Annotated[tuple[PublishedTask, ...], Meta(min_length=1, description="Parents come before their children.")]
-    dbs_url: Annotated[str, Meta(description="The input is looked up in this DBS.")] = PARAMETERS["DbsUrl"].default
+    dbs_url: Annotated[str | None, Meta(description="It names the DBS of the input, unless that is CMS's own.")] = None
