@@ -13,10 +13,10 @@ import pytest
 from reqmgr.model.problems import Invalid
 from reqmgr.store import base
 from reqmgr.store.couch.store import CouchStore
-from reqmgr.store.interface import Change, Conflict, Document, Query, Receipt, SortKey
+from reqmgr.store.interface import Change, Conflict, Deletion, Document, Query, Receipt, SortKey
 from reqmgr.store.sqlite import SqliteStore
 from support.couch import STORES
-from support.rows import no_merge, row
+from support.rows import as_writer, no_render, row
 
 AWKWARD = b'{"_deleted":true,"_x":1,"a":2300.0,"b":-0.0,"c":123456789012345678901234567890,"d":"\xc3\xa9\\u0000"}'
 
@@ -29,8 +29,8 @@ def open_store(request, tmp_path_factory):
 
     def opened(writer=True):
         folder = tmp_path_factory.mktemp("copy")
-        store = CouchStore(url, folder, no_merge, writer=writer) if url else SqliteStore(path, writer=writer)
-        return stack.enter_context(closing(store))
+        store = CouchStore(url, folder, no_render) if url else SqliteStore(path, no_render)
+        return as_writer(stack.enter_context(closing(store)), writer)
 
     with ExitStack() as stack:
         yield opened
@@ -83,8 +83,8 @@ def test_old_receipts_are_dropped_and_young_ones_stay(store, monkeypatch):
 def test_a_deleted_request_is_gone_and_its_name_is_free(store):
     store.commit([row("a", team=["blue"])])
     with pytest.raises(Conflict):
-        store.delete("a", 2)
-    store.delete("a", 1)
+        store.commit([], deletions=[Deletion("a", 2)])
+    store.commit([], deletions=[Deletion("a", 1)])
     assert (store.record("a"), store.find(Query({"team": ["blue"]})), store.summaries(["a"])) == (None, [], [])
     assert store.changes("0", 10)[0] == [Change("a", deleted=True)]
     store.commit([row("a"), row("b")])
@@ -144,7 +144,7 @@ def test_another_process_sees_each_write_at_once(store, open_store):
         store.commit([row(name, (store.revision(name) or 0) + 1, team=[f"t{revision}"]) for name in names])
         assert other.find(Query({"team": [f"t{revision}"]}, sort="name")) == names
         assert other.changes("now", 1) == store.changes("now", 1)
-    store.delete("a", 20)
+    store.commit([], deletions=[Deletion("a", 20)])
     assert other.find(Query()) == ["b"]
 
 
@@ -152,7 +152,7 @@ def test_everything_is_there_after_reopening(store, open_store):
     rows = [row(f"r{number:03}", team=["blue"]) for number in range(150)]
     store.commit(rows, receipt := Receipt("key", "f", b"{}"))
     store.put_document(document := Document("config", "x", 1, AWKWARD), None)
-    store.delete("r000", 1)
+    store.commit([], deletions=[Deletion("r000", 1)])
     changes = store.changes("0", 1000)
     store.close()
     again = open_store()

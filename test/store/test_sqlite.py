@@ -6,7 +6,7 @@ import pytest
 from reqmgr.model.problems import Unavailable
 from reqmgr.store.interface import Query
 from reqmgr.store.sqlite import SqliteStore
-from support.rows import row
+from support.rows import as_writer, no_render, row
 
 
 def test_a_file_of_a_newer_format_is_refused_and_left_alone(tmp_path):
@@ -14,14 +14,14 @@ def test_a_file_of_a_newer_format_is_refused_and_left_alone(tmp_path):
         db.execute("PRAGMA user_version = 2")
     before = path.read_bytes()
     with pytest.raises(Unavailable, match="format 2, and this reqmgr reads up to 1"):
-        SqliteStore(path)
+        SqliteStore(path, no_render)
     assert path.read_bytes() == before
 
 
 def test_a_file_that_is_no_database_is_named(tmp_path):
     (path := tmp_path / "store").write_text("something else, and long enough to fill a header\n" * 9)
     with pytest.raises(Unavailable, match="cannot be opened"):
-        SqliteStore(path)
+        SqliteStore(path, no_render)
 
 
 def test_the_work_of_a_selective_query_does_not_grow_with_the_store(tmp_path, monkeypatch):
@@ -41,7 +41,7 @@ def test_the_work_of_a_selective_query_does_not_grow_with_the_store(tmp_path, mo
     monkeypatch.setattr(sqlite3, "connect", counting)
     query = Query({"status": ["new", "assigned"], "inputdataset": ["/d7"], "team": ["blue"]})
     rows = [row(f"r{number}", inputdataset=[f"/d{number}"], team=["blue"]) for number in range(3000)]
-    with closing(SqliteStore(tmp_path / "store")) as store:
+    with closing(as_writer(SqliteStore(tmp_path / "store", no_render))) as store:
         store.commit(rows[:100])
         small = work(store)
         store.commit(rows[100:])

@@ -18,7 +18,7 @@ class _Relay(BaseHTTPRequestHandler):
     def relay(self):
         link = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        is_write = self.path.endswith("_bulk_docs")
+        is_write = self.command == "PUT" or self.path.endswith("_bulk_docs")
         fate = link.fates.pop(0) if is_write and link.fates else PASS
         link.is_down |= fate == GO_DOWN
         link.calls.append(self.path.partition("?")[0].rpartition("/")[2])

@@ -15,5 +15,12 @@ def row(name, revision=1, status="new", priority=0, created=0.0, text="", record
     return Row(summary, record, document, {"name": [name], "status": [status], **keys}, revision - 1 or None)
 
 
-def no_merge(records):
-    raise AssertionError("twin revisions were not expected here")
+def no_render(records):
+    raise AssertionError("nothing was expected to be rendered again or merged here")
+
+
+def as_writer(store, writer=True):
+    """Return the store, having made it the writer unless told not to."""
+    if writer:
+        store.become_writer()
+    return store

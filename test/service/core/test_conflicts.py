@@ -14,7 +14,7 @@ from reqmgr.service.core.context import Request
 from reqmgr.service.core.writes import row_of
 from reqmgr.service.requests.use_cases import create, update
 from reqmgr.store.couch.connection import Database
-from reqmgr.store.couch.documents import to_document, with_own_revision
+from reqmgr.store.couch.documents import to_document
 from reqmgr.store.entries import request_entry
 from reqmgr.store.interface import Query
 from support.couch import eventually
@@ -43,7 +43,7 @@ def test_of_two_edits_both_hold_and_the_later_wins_where_they_differ(service, ap
 
 @settings(max_examples=60)
 @given(st.data())
-def test_any_twins_merge_into_a_legal_history_that_has_every_layer(service, approved, data):
+def test_any_revisions_merge_into_a_legal_history_that_has_every_layer(service, approved, data):
     def branch():
         plan = approved
         for _ in range(data.draw(st.integers(0, 4))):
@@ -54,14 +54,14 @@ def test_any_twins_merge_into_a_legal_history_that_has_every_layer(service, appr
                 plan = updated(service, plan, {"total_jobs": data.draw(st.integers(1, 9))})
         return plan.after.record
 
-    twins = [branch() for _ in range(data.draw(st.integers(2, 3)))]
-    merged = merge(twins)
+    revisions = [branch() for _ in range(data.draw(st.integers(2, 3)))]
+    merged = merge(revisions)
     statuses = [layer.status for layer in merged.layers if layer.status]
     assert all(after in TRANSITIONS[before] for before, after in pairwise(statuses))
-    assert sorted(ids(merged)) == sorted({each for twin in twins for each in ids(twin)})
-    assert all([each for each in ids(merged) if each in ids(twin)] == ids(twin) for twin in twins)
-    assert (merged.status in CANCELLED) == any(twin.status in CANCELLED for twin in twins)
-    assert merge(twins[::-1]) == merge([merged, *twins]) == merged
+    assert sorted(ids(merged)) == sorted({each for rival in revisions for each in ids(rival)})
+    assert all([each for each in ids(merged) if each in ids(rival)] == ids(rival) for rival in revisions)
+    assert (merged.status in CANCELLED) == any(rival.status in CANCELLED for rival in revisions)
+    assert merge(revisions[::-1]) == merge([merged, *revisions]) == merged
     assert Request.of(merged).spec.status == merged.status
 
 
@@ -82,6 +82,9 @@ def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, t
         update(near, WRITE, name, ASSIGN)
         replicate(couch, there, here)
         eventually(lambda: near.store.find(Query({"status": ["rejected"]})) == [name])
+        assert not near.is_writer  # The other side has written more, so its head has won.
+    with running_service(tmp_path / "here", couch_url=here) as near:
+        eventually(lambda: near.store.find(Query({"status": ["rejected"]})) == [name])
         assert near.load(name).spec.top.memory_mb == 5000
         update(near, WRITE, made_there, {"RequestPriority": 9})
         assert near.load(made_there).spec.value("RequestPriority") == 9
@@ -90,23 +93,25 @@ def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, t
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(ASSIGN, REJECT), (REJECT, ASSIGN)])
-def test_twins_in_couchdb_become_one_revision_in_which_the_rejection_wins(couch, tmp_path, ours, theirs):
+def test_conflicting_revisions_in_couchdb_become_one_in_which_the_rejection_wins(couch, tmp_path, ours, theirs):
     database = Database(url := couch.new_url())
     with running_service(tmp_path, couch_url=url) as service:
         plan = advanced(service, created(service, rereco()), "assignment-approved")
         key, store = f"request:{plan.name}", service.store
         store.commit([row_of(plan.after, None)])
-        forked = database.read(key).body
-        twins = [updated(service, plan, body).after for body in (ours, theirs)]
-        store.commit([row_of(twins[0], plan.after.record.revision)])
+        forked = eventually(lambda: database.read(key).body)
+        revisions = [updated(service, plan, body).after for body in (ours, theirs)]
+        store.commit([row_of(revisions[0], plan.after.record.revision)])
         _, cursor = store.changes("now", 1)
-        twin = replace(request_entry(row_of(twins[1], None)), sequence=forked["sequence"] + 1, leaves=(forked["_rev"],))
-        database.write("POST", "_bulk_docs", body={"new_edits": False, "docs": [with_own_revision(to_document(twin))]})
+        rival = replace(
+            request_entry(row_of(revisions[1], None)), sequence=forked["sequence"] + 1, leaves=(forked["_rev"],)
+        )
+        database.write("POST", "_bulk_docs", body={"new_edits": False, "docs": [to_document(rival)]})
 
         assert [change.name for change in eventually(lambda: store.changes(cursor, 10)[0])] == [plan.name]
         merged = service.load(plan.name).record
-        assert set(ids(merged)) == {*ids(twins[0].record), *ids(twins[1].record)}
+        assert set(ids(merged)) == {*ids(revisions[0].record), *ids(revisions[1].record)}
         assert store.find(Query({"status": ["rejected"]})) == [plan.name]
-        assert store.find(Query({"owns": twins[0].spec.output_datasets})) == []
+        assert store.find(Query({"owns": revisions[0].spec.output_datasets})) == []
         stored = database.read(key, conflicts=True).body
         assert (stored["version"], stored.get("_conflicts")) == (merged.revision, None)

@@ -8,9 +8,9 @@ from reqmgr.model.problems import Unavailable
 from reqmgr.store.couch import copy, writer
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.store import CouchStore
-from reqmgr.store.interface import Conflict, Document, Query
-from support.couch import free_port
-from support.rows import no_merge, row
+from reqmgr.store.interface import Deletion, Document, Query
+from support.couch import eventually, free_port
+from support.rows import as_writer, no_render, row
 
 
 @pytest.fixture
@@ -21,7 +21,11 @@ def url(couch):
 @pytest.fixture
 def opened(url, tmp_path):
     with ExitStack() as stack:
-        yield lambda at=url, **options: stack.enter_context(closing(CouchStore(at, tmp_path, no_merge, **options)))
+
+        def open_store(at=url, writer=True):
+            return as_writer(stack.enter_context(closing(CouchStore(at, tmp_path, no_render))), writer)
+
+        yield open_store
 
 
 def test_a_replaced_writer_never_answers_from_its_old_copy(opened):
@@ -33,16 +37,17 @@ def test_a_replaced_writer_never_answers_from_its_old_copy(opened):
         assert old.revision("a") == revision
 
 
-def test_a_replaced_writer_must_decide_again_before_it_writes(opened):
+def test_a_replaced_writer_stays_a_replica_even_after_its_successor_has_stopped(opened):
     old, new = opened(), opened()
     new.commit([row("a")])
-    with pytest.raises(Conflict):
-        old.commit([row("b")])
-    old.commit([row("b")])
-    assert new.find(Query()) == ["a", "b"]
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="only reads"):
+            old.commit([row("b")])
+        assert (old.is_writer, old.find(Query())) == (False, ["a"])
+        new.close()
 
 
-def test_a_write_that_was_under_way_during_a_takeover_is_listed_or_refused(opened, monkeypatch):
+def test_a_write_that_was_under_way_during_a_takeover_leaves_nothing(opened, url, monkeypatch):
     old, replica = opened(), opened(writer=False)
     old.commit([row("a")])
     new = opened()
@@ -50,12 +55,52 @@ def test_a_write_that_was_under_way_during_a_takeover_is_listed_or_refused(opene
     # As if the old writer had been suspended just after it last looked at the clock.
     looks = [True]
     monkeypatch.setattr(writer.Writer, "is_trusted", lambda _: bool(looks) and looks.pop())
-    old.commit([row("b")])
-    assert replica.find(Query()) == new.find(Query()) == old.find(Query()) == ["a", "b"]
-    assert [change.name for change in replica.changes("0", 10)[0]] == ["a", "b"]
-    with pytest.raises(Conflict):
-        old.commit([row("a", 2)])
+    with pytest.raises(Unavailable, match="only reads"):
+        old.commit([row("b")])
+    assert replica.find(Query()) == new.find(Query()) == old.find(Query()) == ["a"]
+    assert Database(url).read("request:b").status == 404
     assert old.summaries(["a"])[0].priority == 7
+
+
+def test_a_damaged_copy_is_built_again(opened, tmp_path):
+    store = opened()
+    store.commit([row(f"r{number}") for number in range(200)])
+    store.close()
+    (path,) = tmp_path.glob("*.sqlite3")
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size - 4096)
+        file.write(b"\xff" * 4096)
+    again = opened()
+    assert len(list(again.request_documents(again.find(Query())))) == 200
+
+
+@pytest.mark.parametrize("left_out", ["request:r7", "document:token:revoked"])
+def test_a_feed_that_leaves_out_a_write_is_never_taken_for_the_whole_store(opened, monkeypatch, left_out):
+    store = opened()
+    store.put_document(Document("token", "revoked", 1, b"{}"), None)
+    replica = opened(writer=False)
+    store.delete_document("token", "revoked", 1)
+    for tens in range(10):
+        store.commit([row(f"r{10 * tens + ones}") for ones in range(10)])
+    store.close()
+    read = Database.read
+
+    def read_from_a_lagging_node(database, *path, **query):
+        answer = read(database, *path, **query)
+        if path == ("_changes",):
+            answer.body["results"] = [row for row in answer.body["results"] if row["id"] != left_out]
+            answer.body["last_seq"] = query["since"]
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(copy, "SPREAD_S", 0)
+        patch.setattr(Database, "read", read_from_a_lagging_node)
+        if left_out.startswith("request"):
+            with pytest.raises(Unavailable, match="only a part"):
+                replica.find(Query())
+        else:
+            assert replica.document("token", "revoked") is None
+    assert len(replica.find(Query())) == 100
 
 
 def test_a_replica_writes_sessions_and_nothing_else(opened):
@@ -75,7 +120,7 @@ def test_the_copy_of_a_database_that_was_made_anew_is_dropped(opened, url):
 
 
 def test_the_copy_of_a_database_that_was_put_back_is_dropped(opened, url, monkeypatch):
-    monkeypatch.setattr(copy, "_SPREAD_S", 0)
+    monkeypatch.setattr(copy, "SPREAD_S", 0)
     store, database = opened(), Database(url)
     earlier = database.read("head").body
     store.commit([row("a")])
@@ -90,9 +135,11 @@ def test_a_new_copy_is_built_from_outlines_and_brought_up_to_date(opened, url, m
     monkeypatch.setattr(copy, "_PAGE", 4)
     store, rows = opened(), [row(f"r{number}", team=["blue"]) for number in range(10)]
     store.commit(rows)
-    Database(url).read("_design", "store", "_view", "outlines", patient=True)
+    eventually(
+        lambda: len(Database(url).read("_design", "store", "_view", "outlines", patient=True).body["rows"]) == 10
+    )
     store.commit([row("r0", 2)])
-    store.delete("r1", 1)
+    store.commit([], deletions=[Deletion("r1", 1)])
     fetched, read_leaves = [], copy.read_leaves
     monkeypatch.setattr(copy, "read_leaves", lambda database, keys: fetched.extend(keys) or read_leaves(database, keys))
     new = opened(writer=False)

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,7 +13,8 @@ from reqmgr.cli.serve import takes_settings
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.settings import Settings
 
-_Items = Iterable[tuple[str, Any]]
+if TYPE_CHECKING:
+    from reqmgr.service.admin.backup_file import Item
 
 
 @click.command()
@@ -25,12 +25,12 @@ def backup(settings: Settings, file: Path, force: bool) -> None:
     """Write the whole store to FILE, such as reqmgr.jsonl.gz. The server may keep running."""
     from reqmgr.service.admin.backup import backup_items, expected_items
     from reqmgr.service.admin.backup_file import write_backup
-    from reqmgr.service.startup import open_service
+    from reqmgr.service.startup import open_for_backup
 
     if file.exists() and not (force and file.is_file()):
         raise Invalid(Problem(str(file), "exists", "it exists already; --force replaces an ordinary file"))
     counts: Counter[str] = Counter()
-    with closing(open_service(settings, only_to_read=True)) as service:
+    with closing(open_for_backup(settings)) as service:
         try:
             write_backup(file, _shown("Backing up", backup_items(service), expected_items(service), counts))
         except OSError as error:
@@ -43,27 +43,27 @@ def backup(settings: Settings, file: Path, force: bool) -> None:
 @takes_settings
 def restore(settings: Settings, file: Path) -> None:
     """Fill an empty store, of either kind, from a backup. Do it before starting a server on that store."""
-    from reqmgr.service.admin import backup
+    from reqmgr.service.admin import restore as restoring
     from reqmgr.service.admin.backup_file import read_backup
-    from reqmgr.service.startup import open_service
+    from reqmgr.service.startup import open_for_restore
 
     if not file.is_file():
         raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))
-    with file.open("rb") as opened, closing(open_service(replace(settings, writer_url=None))) as service:
-        counts = backup.check_restorable(service, _shown("Checking", read_backup(opened), None, Counter()))
-        backup.restore(service, _shown("Restoring", read_backup(opened), counts.total(), Counter()))
+    with file.open("rb") as opened, closing(open_for_restore(settings)) as service:
+        counts = restoring.check_restorable(service, _shown("Checking", read_backup(opened), None, Counter()))
+        restoring.restore(service, _shown("Restoring", read_backup(opened), counts.total(), Counter()))
     click.echo(f"Restored {_summary(counts)}")
 
 
-def _shown(doing: str, items: _Items, total: int | None, counts: Counter[str]) -> Iterator[tuple[str, Any]]:
-    """Passes the items on under a progress bar, counting them by kind."""
+def _shown(doing: str, items: Iterable["Item"], total: int | None, counts: Counter[str]) -> Iterator["Item"]:
+    """Pass the items on under a progress bar, and count them by kind."""
     from rich.progress import MofNCompleteColumn, Progress
 
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console(stderr=True)) as progress:
         bar = progress.add_task(doing, total=total)
         for done, item in enumerate(items, start=1):
             yield item
-            counts[item[0]] += 1
+            counts[item.kind] += 1
             progress.update(bar, completed=done, total=total and max(total, done))
         progress.update(bar, total=counts.total())
 
@@ -71,6 +71,3 @@ def _shown(doing: str, items: _Items, total: int | None, counts: Counter[str]) -
 def _summary(counts: Counter[str]) -> str:
     kinds = ("request", "document", "receipt", "attempt")
     return ", ".join(f"{counts[kind]} {kind}{'' if counts[kind] == 1 else 's'}" for kind in kinds)
-
-
-commands = [backup, restore]

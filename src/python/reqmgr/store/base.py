@@ -1,5 +1,7 @@
-"""All that the two stores have in common. Both read from tables; they differ in where a write goes first."""
+"""All that the two stores have in common. Both read from SQLite tables, and differ in where a write goes first."""
 
+import logging
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -9,9 +11,11 @@ from typing import Any
 import orjson
 
 from reqmgr.formats.search import Summary
+from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Invalid, Problem, Unavailable, quoted
 from reqmgr.store import search
 from reqmgr.store.entries import (
+    CURRENT_OUTLINE,
     DOCUMENT,
     RECEIPT,
     REQUEST,
@@ -19,8 +23,10 @@ from reqmgr.store.entries import (
     Entry,
     as_document,
     as_receipt,
+    document_entry,
     document_key,
     receipt_entry,
+    render_again,
     request_entry,
 )
 from reqmgr.store.interface import (
@@ -32,6 +38,7 @@ from reqmgr.store.interface import (
     DocumentEdit,
     Query,
     Receipt,
+    Render,
     Row,
     Stored,
 )
@@ -43,16 +50,30 @@ BATCH = 100
 _SWEEP_EVERY_S = 600
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
 _KEYS_STARTING = "SELECT key FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL ORDER BY key"
+_OUTDATED = f"""
+SELECT key FROM entries WHERE {IS_REQUEST} AND sequence > ?1 AND version IS NOT NULL
+AND substr(outline, 1, length(?2)) != ?2 ORDER BY sequence
+"""
+_log = logging.getLogger("reqmgr")
+
+
+def batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield the keys in runs that are short enough to read at once."""
+    for start in range(0, len(keys), BATCH):
+        yield keys[start : start + BATCH]
 
 
 class TableStore(ABC):
-    def __init__(self, tables: Tables) -> None:
+    """Implements `Store`, whose methods say what each of these does."""
+
+    def __init__(self, tables: Tables, render: Render) -> None:
         self._tables = tables
-        self._swept = 0.0
+        self._render = render
+        self._last_sweep = 0.0
 
     @abstractmethod
     def _write(self, edits: Sequence[Edit]) -> None:
-        """All or none. `Conflict` if a replaced version is not the stored one."""
+        """Store all the edits or none. Raise `Conflict` if a replaced version is not the stored one."""
 
     @abstractmethod
     def _catch_up(self) -> None:
@@ -72,9 +93,8 @@ class TableStore(ABC):
 
     def request_documents(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         self._catch_up()
-        for start in range(0, len(names), BATCH):
-            keys = [REQUEST + name for name in names[start : start + BATCH]]
-            for key, document in self._with_bodies("document", keys):
+        for batch in batches(names):
+            for key, document in self._with_bodies("document", [REQUEST + name for name in batch]):
                 yield key.removeprefix(REQUEST), document
 
     def summaries(self, names: Sequence[str]) -> list[Summary]:
@@ -98,21 +118,17 @@ class TableStore(ABC):
         documents: Sequence[DocumentEdit] = (),
         deletions: Sequence[Deletion] = (),
     ) -> None:
-        edits: list[Edit] = [(request_entry(row), row.replaces) for row in rows]
-        edits += [(receipt_entry(receipt), None) for receipt in receipts]
-        edits += [(Entry(REQUEST + deletion.name, None), deletion.revision) for deletion in deletions]
-        for edit in documents:
-            version = None if edit.body is None else (edit.replaces or 0) + 1
-            edits.append((Entry(document_key(edit.kind, edit.key), version, body=edit.body), edit.replaces))
+        edits = [Edit(request_entry(row), row.replaces) for row in rows]
+        edits += [Edit(receipt_entry(receipt), None) for receipt in receipts]
+        edits += [Edit(document_entry(edit), edit.replaces) for edit in documents]
+        edits += [Edit(Entry(REQUEST + deletion.name, None), deletion.revision) for deletion in deletions]
         if edits:
-            self._store(edits)
-        if time.time() > self._swept + _SWEEP_EVERY_S:
+            self._write(edits)
+            MAY_HAVE_WRITTEN.set(True)
+        if time.time() > self._last_sweep + _SWEEP_EVERY_S:
             # The commit stands whatever happens here, and the next one tries again.
             with suppress(Conflict, Unavailable):
                 self._sweep()
-
-    def delete(self, name: str, revision: int) -> None:
-        self._store([(Entry(REQUEST + name, None), revision)])
 
     def receipt(self, key: str) -> Receipt | None:
         self._catch_up()
@@ -121,17 +137,19 @@ class TableStore(ABC):
     def changes(self, since: str, limit: int) -> tuple[list[Change], str]:
         self._catch_up()
         # A cursor names its store, because a restored store numbers its writes afresh.
-        store, complete = self._tables.note("store"), self._tables.note("sequence")
+        store_id = self._tables.note("store")
+        complete_up_to = self._tables.note("sequence")
         known = f"FROM entries WHERE {IS_REQUEST} AND sequence <= ?"
         if since == "now":
-            return [], f"{store}-{self._tables.value(f'SELECT max(sequence) {known}', complete) or 0}"
-        after = since.removeprefix(f"{store}-")
-        if since != "0" and not (after != since and after.isascii() and after.isdigit() and len(after) < 18):
-            raise Invalid(Problem("since", "invalid", f"{quoted(since)} is not a cursor of this service; start at 0"))
+            latest = self._tables.value(f"SELECT max(sequence) {known}", complete_up_to) or 0
+            return [], f"{store_id}-{latest}"
+        position = _position_of(since, store_id)
         sql = f"SELECT key, version, sequence {known} AND sequence > ? ORDER BY sequence LIMIT ?"
-        rows = self._tables.rows(sql, complete, int(after), limit)
-        found = [Change(key.removeprefix(REQUEST), version is None) for key, version, _ in rows]
-        return found, f"{store}-{rows[-1][2] if rows else after}"
+        found = []
+        for key, version, sequence in self._tables.rows(sql, complete_up_to, position, limit):
+            found.append(Change(key.removeprefix(REQUEST), deleted=version is None))
+            position = sequence
+        return found, f"{store_id}-{position}"
 
     def document(self, kind: str, key: str) -> Document | None:
         self._catch_up()
@@ -139,9 +157,8 @@ class TableStore(ABC):
 
     def documents_with_keys(self, kind: str, keys: Sequence[str]) -> Iterator[Document]:
         self._catch_up()
-        for start in range(0, len(keys), BATCH):
-            batch = [document_key(kind, key) for key in keys[start : start + BATCH]]
-            for row in self._with_bodies("version, body", batch):
+        for batch in batches(keys):
+            for row in self._with_bodies("version, body", [document_key(kind, key) for key in batch]):
                 yield as_document(*row)
 
     def document_version(self, kind: str, key: str) -> int | None:
@@ -151,17 +168,18 @@ class TableStore(ABC):
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
         self._catch_up()
         start = DOCUMENT if kind is None else document_key(kind, prefix)
-        # One at a time, since each may be tens of megabytes.
+        # They are read one at a time, since each may be tens of megabytes.
         for (key,) in self._tables.rows(_KEYS_STARTING, start):
-            if (found := self._document(key)) and found.key.startswith(prefix):
+            found = self._document(key)
+            if found and found.key.startswith(prefix):
                 yield found
 
     def put_document(self, document: Document, replaces: int | None) -> None:
-        entry = Entry(document_key(document.kind, document.key), document.version, body=document.body)
-        self._store([(entry, replaces)])
+        edit = DocumentEdit(document.kind, document.key, document.body, replaces, document.version)
+        self.commit([], documents=[edit])
 
     def delete_document(self, kind: str, key: str, version: int) -> None:
-        self._store([(Entry(document_key(kind, key), None), version)])
+        self.commit([], documents=[DocumentEdit(kind, key, None, version)])
 
     def size(self) -> int:
         self._catch_up()
@@ -172,38 +190,74 @@ class TableStore(ABC):
         for key, version, outline, body in self._tables.stream(sql):
             if key.startswith(REQUEST):
                 yield body
+            elif key.startswith(RECEIPT):
+                yield as_receipt(key, outline, body)
             else:
-                yield as_receipt(key, outline, body) if key.startswith(RECEIPT) else as_document(key, version, body)
-
-    def _store(self, edits: Sequence[Edit]) -> None:
-        self._write(edits)
-        MAY_HAVE_WRITTEN.set(True)
+                yield as_document(key, version, body)
 
     def _document(self, key: str) -> Document | None:
         return next((as_document(*row) for row in self._with_bodies("version, body", [key])), None)
 
     def _with_bodies(self, columns: str, keys: Sequence[str]) -> list[Any]:
-        """The key and `columns` of each that exists, in the order asked. The last column is from `bodies`."""
+        """Return the key and `columns` of each entry that exists, in the order asked. The last column is a body."""
         joined = "LEFT JOIN bodies ON bodies.id = entries.id WHERE version IS NOT NULL"
         for _ in range(3):
             rows = self._tables.rows(f"SELECT entries.key, {columns} {_LISTED} {joined}", json_list(keys))
-            if not (lacking := [row[0] for row in rows if row[-1] is None]):
+            lacking = [row[0] for row in rows if row[-1] is None]
+            if not lacking:
                 return rows
             self._fetch_bodies(lacking)
         raise Unavailable(Problem("", "store-failed", f"the store has lost the body of {quoted(lacking[0])}"))
 
-    def _check(self, edits: Sequence[Edit]) -> None:
-        if any(self._tables.version(entry.key) != replaces for entry, replaces in edits):
+    def _check_versions(self, edits: Sequence[Edit]) -> None:
+        if any(self._tables.version(edit.entry.key) != edit.replaces for edit in edits):
             raise Conflict
 
+    def _render_outdated_requests(self) -> None:
+        """Render again the requests that another release rendered. Their records and revisions stay as they are."""
+        # An older release may have written here since the last start, so what is newer than that is always looked at.
+        is_same_version = self._tables.note("rendered") == RENDERING_VERSION
+        checked_up_to = self._tables.note("rendered_up_to") if is_same_version else 0
+        latest = self._tables.note("sequence")
+        outdated = [key for (key,) in self._tables.rows(_OUTDATED, checked_up_to, CURRENT_OUTLINE)]
+        if outdated:
+            _log.info("rendering %d requests again, since another release stored them", len(outdated))
+        for batch in batches(outdated):
+            entries = [_entry_of(row) for row in self._with_bodies(_ENTRY_COLUMNS, batch)]
+            fresh = [render_again(entry, [entry.body], self._render) for entry in entries if entry.body]
+            self._tables.save(entry for entry in fresh if entry)
+        # The note only saves time at the next start. Without it, a server can still start on a full disk.
+        with suppress(Unavailable):
+            self._tables.save((), rendered=RENDERING_VERSION, rendered_up_to=latest)
+
     def _sweep(self) -> None:
-        """Drops old receipts, a batch at a time, and the marks that deleted receipts and documents leave."""
+        """Drop old receipts, a batch at a time, and the marks that deleted receipts and documents leave."""
         now = time.time()
-        old = now - RECEIPT_LIFE_S
-        expired = self._tables.rows(f"SELECT key FROM entries WHERE {IS_RECEIPT} AND written < ? LIMIT {BATCH}", old)
+        cutoff = now - RECEIPT_LIFE_S
+        expired = self._tables.rows(f"SELECT key FROM entries WHERE {IS_RECEIPT} AND written < ? LIMIT {BATCH}", cutoff)
         if expired:
-            self._write([(Entry(key, None), 1) for (key,) in expired])
+            self._write([Edit(Entry(key, None), replaces=1) for (key,) in expired])
         if len(expired) < BATCH:
             with self._tables.transaction() as db:
-                db.execute(f"DELETE FROM entries WHERE version IS NULL AND written < ? AND NOT {IS_REQUEST}", (old,))
-            self._swept = now
+                db.execute(f"DELETE FROM entries WHERE version IS NULL AND written < ? AND NOT {IS_REQUEST}", (cutoff,))
+            self._last_sweep = now
+
+
+_ENTRY_COLUMNS = "version, written, sequence, leaves, unsettled, body"
+
+
+def _entry_of(row: Sequence[Any]) -> Entry:
+    """Return the entry for a row of a key and `_ENTRY_COLUMNS`. It lacks its renderings."""
+    key, version, written, sequence, leaves, unsettled, body = row
+    return Entry(
+        key, version, body=body, written=written, sequence=sequence, leaves=tuple(leaves.split()), unsettled=unsettled
+    )
+
+
+def _position_of(cursor: str, store_id: str) -> int:
+    if cursor == "0":
+        return 0
+    match = re.fullmatch(rf"{store_id}-([0-9]{{1,17}})", cursor)
+    if match is None:
+        raise Invalid(Problem("since", "invalid", f"{quoted(cursor)} is not a cursor of this service; start at 0"))
+    return int(match[1])

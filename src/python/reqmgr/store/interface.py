@@ -1,10 +1,10 @@
 """What the service asks of a store.
 
-An acknowledged write survives a crash and is seen by the very next read or query. A store that cannot be reached
-raises `Unavailable`.
+An acknowledged write survives a crash, and the very next read or query sees it. A store that cannot be reached raises
+`Unavailable`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -13,25 +13,31 @@ from reqmgr.formats.search import Summary
 
 SortKey = Literal["created", "updated", "name", "priority", "status"]
 
-# Only the writer writes, but for documents of these kinds. Their keys are random, so no two processes race for one.
+# Any process may write documents of these kinds. Their keys are random, so no two processes race for one.
 ANY_PROCESS_KINDS = frozenset({"session", "replica-pass"})
-# Set by a store once the present call may have changed something, since some calls make several writes.
+# A store sets this once the present call may have changed something, since some calls make several writes.
 MAY_HAVE_WRITTEN = ContextVar("may_have_written", default=False)
+# This is the code of the problem with which a replica refuses a write. Nothing of that write is stored.
+NOT_THE_WRITER = "not-the-writer"
 
 
 class Conflict(Exception):
-    """What was read has changed since. Nothing was written."""
+    """Something that a write had read has changed since, so nothing was written."""
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A request's record, and the renderings that are written with it so that reads need not compile."""
+    """A request's record, and the renderings that are stored with it so that reads need not compile."""
 
     summary: Summary
     record: bytes
     document: bytes
     keys: Mapping[str, Sequence[str]]
     replaces: int | None  # The revision that was read, or None if the request must not exist yet.
+
+
+# This renders a stored record afresh. Given the records of conflicting revisions of one request, it merges them first.
+Render = Callable[[Sequence[bytes]], Row]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,16 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True)
+class Document:
+    """Anything that is kept beside the requests, such as a configuration, a campaign, a token or a lease."""
+
+    kind: str
+    key: str
+    version: int  # It counts from 1.
+    body: bytes  # This is JSON, of up to 48 MB.
+
+
+@dataclass(frozen=True, slots=True)
 class DocumentEdit:
     """A document to store or delete as a part of a commit."""
 
@@ -51,6 +67,7 @@ class DocumentEdit:
     key: str
     body: bytes | None  # None deletes the document.
     replaces: int | None  # The version that was read, or None if the document must not exist yet.
+    version: int | None = None  # A restore gives the version to store. Otherwise it is the next one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +80,10 @@ class Deletion:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """Requests that have, for every search key, one of the values. With no filter, all of them."""
+    """A search for the requests that have, for every search key, one of the values. With no filter it finds all."""
 
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    text: str = ""  # A part of `Summary.text`, in any letter case.
+    text: str = ""  # This must be a part of `Summary.text`, in any letter case.
     sort: SortKey = "created"
     descending: bool = False
     offset: int = 0
@@ -76,38 +93,42 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A request that was written or deleted."""
+
     name: str
     deleted: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
-    """Anything kept beside the requests: a configuration, a campaign, a token, a lease."""
-
-    kind: str
-    key: str
-    version: int  # Counts from 1.
-    body: bytes  # JSON, up to 48 MB.
-
-
-Stored = bytes | Receipt | Document  # The first is a request's record.
+Stored = bytes | Receipt | Document  # The bytes are a request's record.
 
 
 class Store(Protocol):
-    def revision(self, name: str) -> int | None: ...
+    """Keeps requests, the documents beside them, and receipts."""
 
-    def record(self, name: str) -> bytes | None: ...
+    @property
+    def is_writer(self) -> bool:
+        """Return whether this process may write, as far as it knows. Once that has ended, it stays False."""
+
+    def become_writer(self) -> None:
+        """Make this process the one that writes. On CouchDB, the process that wrote so far becomes a replica."""
+
+    def revision(self, name: str) -> int | None:
+        """Return a request's revision, or None if it does not exist."""
+
+    def record(self, name: str) -> bytes | None:
+        """Return a request's record as JSON, or None if it does not exist."""
 
     def request_documents(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        """In the order asked, without those that do not exist, and never all in memory at once."""
+        """Yield the name and flat document of each request that exists, in the order asked, a batch at a time."""
 
     def summaries(self, names: Sequence[str]) -> list[Summary]:
-        """In the order asked, without those that do not exist."""
+        """Return the summary of each request that exists, in the order asked."""
 
-    def find(self, query: Query) -> list[str]: ...
+    def find(self, query: Query) -> list[str]:
+        """Return the names of the requests that match."""
 
     def count_by_status(self, query: Query) -> dict[str, int]:
-        """Of all that match, whatever the query's offset and limit."""
+        """Count all the requests that match, whatever the query's offset and limit."""
 
     def commit(
         self,
@@ -118,18 +139,17 @@ class Store(Protocol):
     ) -> None:
         """Write all of it or none. Raise `Conflict` if anything replaced is out of date or a receipt's key is taken."""
 
-    def delete(self, name: str, revision: int) -> None: ...
-
     def receipt(self, key: str) -> Receipt | None:
-        """Receipts are kept for at least seven days."""
+        """Return the receipt with this key, if there is one. Receipts are kept for at least seven days."""
 
     def changes(self, since: str, limit: int) -> tuple[list[Change], str]:
-        """Requests written after the cursor, each once, and the next cursor.
+        """Return the requests that were written after the cursor, each once, and the next cursor.
 
-        "0" is the beginning and "now" the end. A cursor that this store did not give is `Invalid`.
+        "0" is the beginning and "now" is the end. A cursor that this store did not give is `Invalid`.
         """
 
-    def document(self, kind: str, key: str) -> Document | None: ...
+    def document(self, kind: str, key: str) -> Document | None:
+        """Return one document, or None if it does not exist."""
 
     def documents_with_keys(self, kind: str, keys: Sequence[str]) -> Iterator[Document]:
         """Yield those of the documents that exist, in the order asked. This is meant for many small documents."""
@@ -138,20 +158,22 @@ class Store(Protocol):
         """Return a document's version without reading its body, or None if it does not exist."""
 
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
-        """By kind, then key. Those of `ANY_PROCESS_KINDS` may be left out unless their kind is asked for."""
+        """Yield documents by kind and then by key. Those of `ANY_PROCESS_KINDS` come only if their kind is asked."""
 
     def put_document(self, document: Document, replaces: int | None) -> None:
-        """`Conflict` unless `replaces` is the stored version, or None where there is none."""
+        """Store one document by itself. Raise `Conflict` unless `replaces` is the stored version, or None for none."""
 
-    def delete_document(self, kind: str, key: str, version: int) -> None: ...
+    def delete_document(self, kind: str, key: str, version: int) -> None:
+        """Delete one document by itself. Raise `Conflict` unless it is stored at this version."""
 
     def size(self) -> int:
-        """How many things a snapshot would give."""
+        """Return how many things a snapshot would yield."""
 
     def snapshot(self) -> Iterator[Stored]:
-        """Everything, as it was at one moment. For a process that does nothing else with this store meanwhile."""
+        """Yield everything as it was at one moment. The process must do nothing else with this store meanwhile."""
 
     def check(self) -> None:
-        """Raise `Unavailable` unless a write could succeed now."""
+        """Raise `Unavailable` unless the store can be used now."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give back the store's files and connections."""

@@ -6,7 +6,7 @@ from typing import IO
 
 
 def try_lock(path: Path) -> IO[str] | None:
-    """Held until the result is closed or the process ends, however it ends. None if another holds it."""
+    """Lock a file until the result is closed or the process ends. Return None if another process holds the lock."""
     lock_path = path.with_suffix(".lock")
     lock_path.touch(mode=0o600)
     lock = lock_path.open("a")

@@ -10,22 +10,27 @@ _FEW_VALUES = 32
 
 
 def find(tables: Tables, query: Query) -> list[str]:
+    """Return the names of the requests that match, in the query's order."""
     matching, values = _matching(tables, query)
     # The plus keeps SQLite from walking a whole index for its order when a filter gives fewer rows.
     column = f"+{query.sort}" if query.keys else query.sort
-    order = f"ORDER BY {column} {'DESC' if query.descending else 'ASC'}, {query.ties}, name LIMIT ? OFFSET ?"
+    direction = "DESC" if query.descending else "ASC"
+    order = f"ORDER BY {column} {direction}, {query.ties}, name LIMIT ? OFFSET ?"
     limit = -1 if query.limit is None else query.limit
     return [name for (name,) in tables.rows(f"SELECT name {matching} {order}", *values, limit, query.offset)]
 
 
 def count_by_status(tables: Tables, query: Query) -> dict[str, int]:
+    """Return how many of the requests that match are in each status."""
     matching, values = _matching(tables, query)
     column = "+status" if query.keys or query.text else "status"
     return dict(tables.rows(f"SELECT status, count(*) {matching} GROUP BY {column}", *values))
 
 
 def _matching(tables: Tables, query: Query) -> tuple[str, list[Any]]:
-    clauses, values = [], []
+    """Return the FROM and WHERE clauses of a query, and the values of their parameters."""
+    clauses = []
+    values = []
     wanted = {key: json_list(key_values) for key, key_values in query.keys.items()}
     narrowest = _narrowest(tables, wanted)
     for key, listed in wanted.items():
@@ -39,11 +44,13 @@ def _matching(tables: Tables, query: Query) -> tuple[str, list[Any]]:
     if query.text:
         clauses.append("instr(text, ?)")
         values.append(query.text.lower())
-    return f"FROM requests {'WHERE' if clauses else ''} {' AND '.join(clauses)}", values
+    if not clauses:
+        return "FROM requests", values
+    return f"FROM requests WHERE {' AND '.join(clauses)}", values
 
 
 def _narrowest(tables: Tables, wanted: dict[str, str]) -> str | None:
-    """Counts each filter's matches only up to a bound, which rises until one of them stays under it."""
+    """Return the key with the fewest matches. Matches are counted up to a bound, which rises until one is under it."""
     if len(wanted) < 2:
         return next(iter(wanted), None)
     bound = 16

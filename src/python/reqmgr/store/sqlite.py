@@ -6,10 +6,12 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.base import TableStore
 from reqmgr.store.entries import Edit
+from reqmgr.store.interface import NOT_THE_WRITER, Render
 from reqmgr.store.locks import try_lock
 from reqmgr.store.tables import Tables
 
@@ -17,29 +19,41 @@ _LEAST_FREE_BYTES = 2**20
 
 
 class SqliteStore(TableStore):
-    def __init__(self, path: Path, *, writer: bool = True) -> None:
-        """A file has one writer. Others, such as a backup, may read beside it."""
-        self._file_lock = try_lock(path) if writer else None
-        if writer and not self._file_lock:
+    """A store in one file. One process writes it, and others, such as a backup, may read beside that one."""
+
+    def __init__(self, path: Path, render: Render) -> None:
+        super().__init__(Tables(path, durable=True), render)
+        self._lock = threading.Lock()
+        self._file_lock: IO[str] | None = None
+
+    @property
+    def is_writer(self) -> bool:
+        return self._file_lock is not None
+
+    def become_writer(self) -> None:
+        path = self._tables.path
+        self._file_lock = try_lock(path)
+        if self._file_lock is None:
             message = f"another reqmgr is using {path.parent}; stop it, or give this one another --data-dir"
             raise Unavailable(Problem("", "store-in-use", message))
-        super().__init__(Tables(path, durable=True))
-        self._lock = threading.Lock()
-        if writer and self._tables.note("store") is None:
+        if self._tables.note("store") is None:
             self._tables.save((), store=secrets.token_hex(4), sequence=0)
+        self._render_outdated_requests()
 
     def _write(self, edits: Sequence[Edit]) -> None:
+        if not self.is_writer:
+            raise Unavailable(Problem("", NOT_THE_WRITER, "this process has opened the store only to read it"))
         with self._lock:
-            self._check(edits)
+            self._check_versions(edits)
             last = self._tables.note("sequence")
-            entries = [replace(entry, sequence=number) for number, (entry, _) in enumerate(edits, start=last + 1)]
+            entries = [replace(edit.entry, sequence=number) for number, edit in enumerate(edits, start=last + 1)]
             self._tables.save(entries, sequence=last + len(entries))
 
     def _catch_up(self) -> None:
-        """The tables are the store."""
+        """Do nothing, since the tables are the store."""
 
     def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        """Every body is written with its entry."""
+        """Do nothing, since every body is written with its entry."""
 
     def check(self) -> None:
         with self._tables.transaction():

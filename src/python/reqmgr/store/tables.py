@@ -46,16 +46,17 @@ _SAVE_REQUEST = "REPLACE INTO requests VALUES (:id, :name, :status, :priority, :
 
 
 def json_list(values: Iterable[Any]) -> str:
-    """For `json_each(?)`, which takes any number of values as one parameter."""
+    """Return the values for `json_each(?)`, which takes any number of them as one parameter."""
     return orjson.dumps(list(values)).decode()
 
 
 class Tables:
-    """Reads go side by side, and never wait for a write."""
+    """The connections to one file. Reads go side by side, and never wait for a write."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
-        """Unless `durable`, a power cut may undo the latest writes, though never a part of one."""
+        """Open or create the file. Unless `durable`, a power cut may undo the latest writes, each as a whole."""
         self.path = path
+        self._remedy = "restore a backup" if durable else "restart reqmgr, which builds it again from CouchDB"
         self._write_lock = threading.Lock()
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
         try:
@@ -76,58 +77,90 @@ class Tables:
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, timeout=4)
 
+    def _failure(self, action: str, error: sqlite3.DatabaseError) -> Exception:
+        if isinstance(error, sqlite3.OperationalError):
+            return Unavailable(Problem("", "store-failed", f"the store cannot be {action}: {error}"))
+        if _is_damage(error):
+            return Unavailable(Problem("", "store-failed", f"{self.path.name} is damaged; {self._remedy}"))
+        return error
+
     def rows(self, sql: str, *values: Any) -> list[Any]:
+        """Return all the rows of a query."""
         reader = self._readers.get()
         try:
             return reader.execute(sql, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise Unavailable(Problem("", "store-failed", f"the store cannot be read: {error}")) from None
+        except sqlite3.DatabaseError as error:
+            raise self._failure("read", error) from None
         finally:
             self._readers.put(reader)
 
     def value(self, sql: str, *values: Any) -> Any:
+        """Return the first column of a query's first row, or None if it has no row."""
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
     def stream(self, sql: str) -> Iterator[Any]:
-        """The rows as they were at one moment, however long they take to read."""
-        with closing(self._connect()) as reader:
-            yield from reader.execute(sql)
+        """Yield the rows as they were at one moment, however long they take to read."""
+        try:
+            with closing(self._connect()) as reader:
+                yield from reader.execute(sql)
+        except sqlite3.DatabaseError as error:
+            raise self._failure("read", error) from None
 
     def note(self, name: str) -> Any:
+        """Return a value that `save` has kept beside the entries, or None."""
         return self.value("SELECT value FROM notes WHERE name = ?", name)
 
     def version(self, key: str) -> int | None:
+        """Return an entry's version, or None if it does not exist."""
         version: int | None = self.value("SELECT version FROM entries WHERE key = ?", key)
         return version
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Lend the connection that writes, and commit at the end unless there is an error."""
         try:
             with self._write_lock, self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
                 yield self._writer
-        except sqlite3.OperationalError as error:
-            raise Unavailable(Problem("", "store-failed", f"the store cannot be written: {error}")) from None
+        except sqlite3.DatabaseError as error:
+            raise self._failure("written", error) from None
 
     def save(self, entries: Iterable[Entry], **notes: Any) -> None:
+        """Store the entries and the notes in one transaction."""
         with self.transaction() as db:
             for entry in entries:
                 _save(db, entry)
             db.executemany("REPLACE INTO notes VALUES (?, ?)", notes.items())
 
     def clear(self) -> None:
+        """Delete everything."""
         with self.transaction() as db:
             for table in ("notes", "entries", "bodies", "requests", "keys"):
                 db.execute(f"DELETE FROM {table}")
 
     def close(self) -> None:
+        """Close every connection, once the calls that use it have ended."""
         for _ in range(_READERS):
             reader = self._readers.get()
             reader.close()
             self._readers.put(reader)
         with self._write_lock:
             self._writer.close()
+
+
+def is_damaged(path: Path) -> bool:
+    """Return whether SQLite finds a file broken. This reads all of it."""
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        return _is_damage(error)
+    return bool(verdict != "ok")
+
+
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def _save(db: sqlite3.Connection, entry: Entry) -> None:
@@ -144,14 +177,19 @@ def _save(db: sqlite3.Connection, entry: Entry) -> None:
 
 
 def _index(db: sqlite3.Connection, row_id: int, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """Only the keys that changed are touched, since each lies on a page of its own."""
-    old, new = (
-        {(key, value, row_id) for key, values in outline.get("keys", {}).items() for value in values}
-        for outline in (before, after)
-    )
+    """Index a request by its new outline. Only keys that changed are touched, since each lies on its own page."""
+    old = _key_rows(before, row_id)
+    new = _key_rows(after, row_id)
     db.executemany("DELETE FROM keys WHERE key = ? AND value = ? AND id = ?", old - new)
     db.executemany("INSERT INTO keys VALUES (?, ?, ?)", new - old)
     if after:
         db.execute(_SAVE_REQUEST, {**after["summary"], "id": row_id})
     else:
         db.execute("DELETE FROM requests WHERE id = ?", (row_id,))
+
+
+def _key_rows(outline: Mapping[str, Any], row_id: int) -> set[tuple[str, str, int]]:
+    rows: set[tuple[str, str, int]] = set()
+    for key, values in outline.get("keys", {}).items():
+        rows.update((key, value, row_id) for value in values)
+    return rows

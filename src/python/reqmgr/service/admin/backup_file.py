@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import orjson
 
@@ -15,13 +15,18 @@ from reqmgr.model.problems import Invalid, Problem
 
 BACKUP_FORMAT = 1
 
-Item = tuple[str, Any]  # "request", "document", "receipt" or "attempt", and its content.
+_LONGEST_LINE = 128 * 2**20  # This is the largest document, with every character escaped.
 
-_LONGEST_LINE = 128 * 2**20  # The largest side document, with every character escaped.
+
+class Item(NamedTuple):
+    """One line of a backup."""
+
+    kind: str  # This is "request", "document", "receipt" or "attempt".
+    content: Any
 
 
 def write_backup(path: Path, items: Iterable[Item]) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Write a backup. The file appears whole or not at all, and only its owner can read it."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".reqmgr-") as folder:
         unfinished = Path(folder, path.name)
         unfinished.touch(mode=0o600)
@@ -41,7 +46,7 @@ def _line(content: dict[str, Any]) -> bytes:
 
 
 def read_backup(file: IO[bytes]) -> Iterator[Item]:
-    """From the start of the file. Raises `Invalid`, at the latest after the last item, if it is not whole."""
+    """Yield a backup's items from its start. Raise `Invalid`, at the latest after the last one, if it is not whole."""
     file.seek(0)
     number = 1
     try:
@@ -52,7 +57,7 @@ def read_backup(file: IO[bytes]) -> Iterator[Item]:
                 ((kind, content),) = orjson.loads(line).items()
                 if kind == "end" and not packed.read(1):  # Reading on has gzip verify its checksum.
                     return
-                yield kind, content
+                yield Item(kind, content)
             raise EOFError
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, AttributeError):
         why = "is not a gzipped file made by `reqmgr backup`" if number == 1 else f"is damaged at line {number}"

@@ -1,27 +1,31 @@
-"""How replicas find a writer that has moved: it leaves its address in the store."""
+"""How replicas find a writer that has moved: the writer leaves its address in the store."""
 
 import socket
 
 import orjson
 
 from reqmgr.service.core.context import Service
-from reqmgr.store.interface import Document
+from reqmgr.store.interface import NOT_THE_WRITER, Document
+
+__all__ = ["NOT_THE_WRITER", "WRITER", "publish_writer", "published_writer"]
 
 WRITER = "writer"
 _KEY = "address"
 
 
 def publish_writer(service: Service) -> None:
+    """Store this process's address, if it is the writer of a store that replicas can share."""
     settings = service.settings
-    if not (settings.couch_url and settings.is_writer):
+    if not (settings.couch_url and service.is_writer):
         return
-    host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+    listens_everywhere = settings.host in ("0.0.0.0", "::")
+    host = socket.gethostname() if listens_everywhere else settings.host
     url = settings.direct_url or settings.url_at(host)
-    stored = service.store.document(WRITER, _KEY)
-    replaces = stored.version if stored else None
+    replaces = service.store.document_version(WRITER, _KEY)
     service.store.put_document(Document(WRITER, _KEY, (replaces or 0) + 1, orjson.dumps(url)), replaces)
 
 
 def published_writer(service: Service) -> str | None:
+    """Return the address of the process that became the writer last, if any has left one."""
     stored = service.store.document(WRITER, _KEY)
     return orjson.loads(stored.body) if stored else None

@@ -37,7 +37,7 @@ class DutyLoop(threading.Thread):
     def run(self) -> None:
         """Make passes until the service stops, or until another process has become the writer."""
         _FAILURES.labels(self._duty.name)
-        while not self._service.stopping.is_set() and self._service.settings.is_writer:
+        while not self._service.stopping.is_set() and self._service.is_writer:
             try:
                 self._make_pass()
                 self._report_success()

@@ -15,6 +15,7 @@ from reqmgr.model.spec import Spec
 from reqmgr.service.core.admin_token import AdminToken
 from reqmgr.service.core.cache import SizedCache
 from reqmgr.service.core.change_feed import ChangeFeed
+from reqmgr.service.core.commits import Committer
 from reqmgr.service.core.timers import Timers
 from reqmgr.service.external.dbs import Dbs
 from reqmgr.settings import Settings
@@ -55,6 +56,7 @@ class Service:
         self.timers = Timers()
         # This is held from the last check to the commit, so that rules across requests hold.
         self.write_lock = threading.RLock()
+        self.committer = Committer(store, self.write_lock)
         # This is notified after every commit, and when the server stops.
         self.written = threading.Condition()
         self.stopping = threading.Event()
@@ -68,6 +70,11 @@ class Service:
     def admin_token(self) -> AdminToken:
         """Return the admin's token. Its file is created on first use, so a backup leaves none behind."""
         return AdminToken(self.settings.data_dir)
+
+    @property
+    def is_writer(self) -> bool:
+        """Return whether this process writes. That ends for good when another process takes over the store."""
+        return self.store.is_writer
 
     def close(self) -> None:
         """Stop the service's threads, and close its stores."""

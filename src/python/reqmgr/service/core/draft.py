@@ -4,7 +4,7 @@ Deciding happens outside the write lock. Just before the commit, under the lock,
 compared with the store. If any of it has changed, nothing is stored and the write is decided again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from reqmgr.service.core.context import Request, Service
 from reqmgr.store.interface import Deletion, Document, DocumentEdit, Query
@@ -19,6 +19,7 @@ class Draft:
         self._revisions: dict[str, int | None] = {}
         self._versions: dict[tuple[str, str], int | None] = {}
         self._families: dict[str, list[str]] = {}
+        self._families_left: set[str] = set()
         self._conditions: list[Callable[[], bool]] = []
         self._edits: dict[tuple[str, str], DocumentEdit] = {}
 
@@ -67,12 +68,33 @@ class Draft:
     def delete_request(self, request: Request) -> None:
         """Delete a request with the commit."""
         self.depend_on(request)
+        self._families_left.add(request.record.root)
         self.deletions.append(Deletion(request.record.name, request.record.revision))
 
     @property
     def edits(self) -> list[DocumentEdit]:
         """Return the documents to store and to delete."""
         return list(self._edits.values())
+
+    @property
+    def reads(self) -> set[Hashable] | None:
+        """Return a name for each thing that `is_current` looks at, or None if a condition may look at anything."""
+        if self._conditions:
+            return None
+        return {
+            *(("request", name) for name in self._revisions),
+            *(("document", kind, key) for kind, key in self._versions),
+            *(("family", root) for root in self._families),
+        }
+
+    @property
+    def writes(self) -> set[Hashable]:
+        """Return a name for each thing that the draft changes, in the same terms as `reads`."""
+        return {
+            *(("request", deletion.name) for deletion in self.deletions),
+            *(("document", kind, key) for kind, key in self._edits),
+            *(("family", root) for root in self._families_left),
+        }
 
     def is_current(self) -> bool:
         """Return whether everything that was read is still so. Call this under the write lock."""

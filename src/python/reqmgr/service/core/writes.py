@@ -3,7 +3,7 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict, cast
@@ -13,11 +13,12 @@ import orjson
 from reqmgr.compiler.diff import changes
 from reqmgr.formats.document import flat_document
 from reqmgr.formats.record_json import dump_record
-from reqmgr.formats.search import search_keys, summarise
+from reqmgr.formats.search import claims, search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unavailable
 from reqmgr.model.record import Layer, LayerKind
+from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import check_claims
@@ -29,22 +30,25 @@ _QUICK_DECISION_S = 0.25  # A write that takes longer than this to decide never 
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """Who writes, and the options that every write takes."""
+    """The caller of a write, and the options that every write takes."""
 
     caller: Caller
     dry_run: bool = False
     if_match: int | None = None
     idempotency_key: str | None = None
-    fingerprint: str = ""  # Of the call, to notice a key that is used for two different ones.
+    fingerprint: str = ""  # This stands for the call, to notice a key that is used for two different calls.
     exact: bool = False  # Refuse a value that would have to be adjusted, in place of adjusting it.
     reason: str | None = None  # The controller says here why it acts.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
+        """Return a new layer of a request's record, signed by the caller and stamped with the time."""
         who = self.caller
         return Layer(uuid.uuid4().hex, kind, request, who.login, who.dn, time.time(), reason=self.reason, **content)
 
     def check_revision(self, request: Request) -> None:
-        if self.if_match not in (None, revision := request.record.revision):
+        """Raise `Stale` if the caller has named a revision, and the request is at another."""
+        revision = request.record.revision
+        if self.if_match not in (None, revision):
             message = f"{request.record.name} has changed since it was read: it is now at revision {revision}"
             raise Stale(Problem("If-Match", "stale", message))
 
@@ -54,19 +58,22 @@ class Plan:
     """One request as a write would leave it. Plans chain, so that one write can create, approve and assign."""
 
     after: Request
-    stored: Request | None = None  # The same request as it was read; None if it is new.
-    origin: Request | None = None  # A new request's parent or source, which its changes are told against.
+    stored: Request | None = None  # This is the same request as it was read, or None if it is new.
+    origin: Request | None = None  # A new request's changes are reported against this, its parent or source.
     warnings: tuple[Problem, ...] = ()
 
     @classmethod
     def unchanged(cls, request: Request) -> "Plan":
+        """Return a plan that starts from a stored request."""
         return cls(request, request)
 
     @property
     def name(self) -> str:
+        """Return the request's name."""
         return self.after.record.name
 
     def then(self, after: Request, warnings: Sequence[Problem] = ()) -> "Plan":
+        """Return this plan carried one step further, with the warnings of both steps."""
         return Plan(after, self.stored, self.origin, tuple(dict.fromkeys((*self.warnings, *warnings))))
 
 
@@ -81,6 +88,7 @@ class Outcome:
     draft: Draft | None = None  # This has the documents to store, and whatever else the decision rests on.
     warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.
     result_if_repeated: list[Any] | None = None  # A receipt keeps this in place of a result that holds a secret.
+    checks_ownership: bool = True  # An import records what has happened already, so it is not refused for a dataset.
 
 
 # A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
@@ -128,7 +136,7 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
 
 @contextmanager
 def one_call() -> Iterator[None]:
-    """An outage means that nothing changed. Where a part of the call was stored before it, the error says so."""
+    """Wrap one call to the service. If an outage comes after a part of the call was stored, the error says so."""
     MAY_HAVE_WRITTEN.set(False)
     try:
         yield
@@ -140,7 +148,9 @@ def one_call() -> Iterator[None]:
 
 
 def row_of(request: Request, replaces: int | None) -> Row:
-    record, spec = request.record, request.spec
+    """Return a request with its renderings, to be stored in place of the revision `replaces`."""
+    record = request.record
+    spec = request.spec
     keys = search_keys(record, spec)
     document = orjson.dumps(flat_document(record, spec))
     return Row(summarise(record, spec, keys), dump_record(record), document, keys, replaces)
@@ -173,25 +183,43 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
         for hook in service.commit_hooks:
             hook(draft, plans)
     reply = _reply(outcome)
-    ownership_changes = [(plan.stored, plan.after) for plan in plans]
     if write.dry_run:
-        check_claims(service.store, ownership_changes)
+        _check_ownership(service, outcome, plans)
+        return reply
+    receipts = [_receipt(receipt_key, write, outcome, reply)] if receipt_key else []
+    if not (plans or receipts or draft.edits or draft.deletions):
         return reply
 
-    rows = [row_of(plan.after, plan.stored.record.revision if plan.stored else None) for plan in plans]
-    receipts = [_receipt(receipt_key, write, outcome, reply)] if receipt_key else []
-    if not (rows or receipts or draft.edits or draft.deletions):
-        return reply
-    with service.write_lock:
+    def check() -> None:
         if not draft.is_current():
             raise Conflict
-        check_claims(service.store, ownership_changes)
-        service.store.commit(rows, *receipts, documents=draft.edits, deletions=draft.deletions)
-        for plan, row in zip(plans, rows, strict=True):
-            service.remember(plan.after, len(row.record))
+        _check_ownership(service, outcome, plans)
+
+    rows = [row_of(plan.after, plan.stored.record.revision if plan.stored else None) for plan in plans]
+    writes = draft.writes | _changed_by(plans) | {("receipt", receipt.key) for receipt in receipts}
+    service.committer.commit(Transaction(rows, receipts, draft.edits, draft.deletions, check, draft.reads, writes))
+    for plan, row in zip(plans, rows, strict=True):
+        service.remember(plan.after, len(row.record))
     with service.written:
         service.written.notify_all()
     return reply
+
+
+def _check_ownership(service: Service, outcome: Outcome, plans: Sequence[Plan]) -> None:
+    if outcome.checks_ownership:
+        check_claims(service.store, [(plan.stored, plan.after) for plan in plans])
+
+
+def _changed_by(plans: Sequence[Plan]) -> set[Hashable]:
+    """Return a name for each thing that the plans change, in the terms of `Draft.reads`."""
+    changed: set[Hashable] = set()
+    for plan in plans:
+        changed.add(("request", plan.name))
+        if plan.stored is None:
+            changed.add(("family", plan.after.record.root))
+        for key, values in claims(plan.after.record, plan.after.spec).items():
+            changed.update((key, value) for value in values)
+    return changed
 
 
 def _depend_on_requests_read(draft: Draft, plans: Sequence[Plan]) -> None:

@@ -1,10 +1,11 @@
 """In CouchDB each attempt is a document of its own, which any replica may write.
 
 Views cannot judge a job from several documents. So each process copies the requests that it is asked about into a
-temporary SQLite file, and follows the changes feed before every call.
+temporary SQLite file, and follows the changes feed before every call. `couch_counts` shows when that copy is complete.
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,11 +21,14 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import KINDS, Fact
 from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict
+from reqmgr.store.attempts.couch_counts import Count, read_counts
 from reqmgr.store.attempts.sqlite import SqliteAttempts
-from reqmgr.store.couch.connection import Answer, Database
+from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Answer, Database
+from reqmgr.store.couch.documents import read_leaves
 from reqmgr.store.interface import MAY_HAVE_WRITTEN
 
 _PAGE = 1000
+_COUNT_TRIES = 20
 _LONGEST_BACKLOG = 50_000  # Past this many changes, copying afresh is quicker than catching up.
 _WITH_DOCUMENTS: dict[str, Any] = {"include_docs": "true", "conflicts": "true"}
 
@@ -42,6 +46,7 @@ class _FollowedRequest:
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     is_copied: bool = False
+    count: Count = field(default_factory=Count)  # This is the stored count, as this process last saw it.
 
 
 class CouchAttempts:
@@ -59,12 +64,21 @@ class CouchAttempts:
 
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
         """Store the entries that are new, and return how many those are."""
-        with self._lock_request(request) as copy:
+        with self._lock_request(request) as (copy, followed):
             new = copy.new_entries(request, entries)
             if not dry_run:
                 for start in range(0, len(new), _PAGE):
-                    copy.absorb(request, self._write(request, new[start : start + _PAGE]))
+                    self._write(request, new[start : start + _PAGE], copy, followed)
+                self._store_count(request, copy, followed)
         return len(new)
+
+    def least_counts(self, requests: Sequence[str]) -> dict[str, int]:
+        """Return how many attempts each of these requests is known to have, without listing them."""
+        known = {}
+        for request, count in read_counts(self._database, requests):
+            if count.at_most:
+                known[request] = count.before + len(self._read_by_id(count.sent))
+        return known
 
     def count(self, request: str) -> int:
         """Return how many attempts a request has."""
@@ -135,22 +149,65 @@ class CouchAttempts:
 
     def _copy_with(self, request: str) -> SqliteAttempts:
         """Return the copy, with this request up to date in it."""
-        with self._lock_request(request) as copy:
+        with self._lock_request(request, check=True) as (copy, _):
             return copy
 
     @contextmanager
-    def _lock_request(self, request: str) -> Iterator[SqliteAttempts]:
-        """Bring a request up to date in the copy, and keep this process's other calls for it waiting."""
+    def _lock_request(self, request: str, check: bool = False) -> Iterator[tuple[SqliteAttempts, _FollowedRequest]]:
+        """Bring a request up to date in the copy, and keep this process's other calls for it waiting.
+
+        A write need not `check` a request that is copied already: if the count has changed, storing it will fail.
+        """
         with self._lock:
             self._follow_changes()
             copy = self._copy
             followed = self._followed.setdefault(request, _FollowedRequest())
         with followed.lock:
             if not followed.is_copied:
-                for documents in self._pages(f"{request}/"):
-                    self._absorb(copy, documents)
-                followed.is_copied = True
-            yield copy
+                self._copy_request(request, copy)
+            if check or not followed.is_copied:
+                self._complete(request, copy, followed)
+            followed.is_copied = True
+            yield copy, followed
+
+    def _copy_request(self, request: str, copy: SqliteAttempts) -> None:
+        for documents in self._pages(f"{request}/"):
+            self._absorb(copy, documents)
+
+    def _complete(self, request: str, copy: SqliteAttempts, followed: _FollowedRequest) -> None:
+        """Copy whatever the listings have left out. Raise `Unavailable` if CouchDB still lists too little."""
+        ((_, count),) = read_counts(self._database, [request])
+        if copy.count(request) < count.at_most:
+            latest = self._read_by_id(count.sent)
+            self._absorb(copy, [revision for revisions in latest for revision in revisions])
+            expected = count.before + len(latest)
+            deadline = time.monotonic() + SPREAD_S
+            while copy.count(request) < expected:
+                if time.monotonic() > deadline:
+                    raise Unavailable(BEHIND)
+                time.sleep(0.02)
+                with self._lock:
+                    self._follow_changes()
+                if copy.count(request) < expected:
+                    self._copy_request(request, copy)
+        followed.count = count
+
+    def _store_count(self, request: str, copy: SqliteAttempts, followed: _FollowedRequest) -> None:
+        """Store the count by itself, if it did not go with the attempts because another replica had changed it."""
+        for _ in range(_COUNT_TRIES):
+            if copy.count(request) <= followed.count.at_most:
+                return
+            with self._lock:
+                self._follow_changes()
+            self._complete(request, copy, followed)
+            self._write(request, [], copy, followed)
+        raise Unavailable(Problem("", "busy", "other servers keep writing this request's attempts; send them again"))
+
+    def _read_by_id(self, ids: Sequence[str]) -> list[list[Any]]:
+        """Return the revisions of each of these attempts that exists, as a quorum of the nodes has them."""
+        if not ids:
+            return []
+        return [revisions for revisions in read_leaves(self._database, ids).values() if revisions]
 
     def _follow_changes(self) -> None:
         """Read the changes feed to its end, and copy the attempts of the followed requests."""
@@ -197,19 +254,26 @@ class CouchAttempts:
             revisions.append(_body(self._database.read(document["_id"], rev=revision)))
         return [msgspec.json.decode(revision["entry"], type=Entry) for revision in revisions]
 
-    def _write(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
-        """Write the entries to CouchDB, and return those that it stored."""
+    def _write(self, request: str, entries: Sequence[Entry], copy: SqliteAttempts, followed: _FollowedRequest) -> None:
+        """Write the entries and the request's count to CouchDB in one call, and copy the entries that it stored."""
         documents = [
             _Document(_id=_document_id(request, entry), request=request, entry=msgspec.json.encode(entry).decode())
             for entry in entries
         ]
+        # The feed may have brought some of these from another replica since they were found to be new.
+        with self._lock:
+            before = copy.count(request)
+            sent = [_document_id(request, entry) for entry in copy.new_entries(request, entries)]
+        count = Count(before, sent, followed.count.revision)
         MAY_HAVE_WRITTEN.set(True)
-        rows = _body(self._database.write("POST", "_bulk_docs", body={"docs": documents}))
+        answer = self._database.write("POST", "_bulk_docs", body={"docs": [*documents, count.document(request)]})
+        *rows, count_row = _body(answer)
         # A conflict means that another replica was first. The changes feed will bring its record.
-        errors = {row["error"] for row in rows if "rev" not in row} - {"conflict"}
+        errors = {row["error"] for row in (*rows, count_row) if "rev" not in row} - {"conflict"}
         if errors:
             raise Unavailable(Problem("", "store-failed", f"CouchDB refused an attempt: {', '.join(errors)}"))
-        return [entry for entry, row in zip(entries, rows, strict=True) if "rev" in row]
+        followed.count = count._replace(revision=count_row["rev"]) if "rev" in count_row else Count()
+        copy.absorb(request, [entry for entry, row in zip(entries, rows, strict=True) if "rev" in row])
 
 
 def _attempt_documents(rows: Iterable[dict[str, Any]]) -> list[_Document]:

@@ -28,6 +28,9 @@ class Attempts(Protocol):
     def counts(self) -> dict[str, int]:
         """Return the number of attempts of every request that has any."""
 
+    def least_counts(self, requests: Sequence[str]) -> dict[str, int]:
+        """Return how many attempts each of these requests is known to have. A listing with fewer is incomplete."""
+
     def last_received(self, request: str) -> float | None:
         """Return when the newest attempt of a request arrived."""
 

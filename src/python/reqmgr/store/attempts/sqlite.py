@@ -45,8 +45,11 @@ class SqliteAttempts:
     def __init__(self, path: Path | None) -> None:
         """Open the store. With no path it lives in a temporary file, which goes when it is closed."""
         self._lock = threading.RLock()
-        self._db = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False, timeout=30)
-        self._db.executescript(_SCHEMA)
+        try:
+            self._db = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False, timeout=30)
+            self._db.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(Problem("", "store-failed", f"the store of attempts cannot be opened: {error}")) from None
         if self._value("PRAGMA user_version") != RULES:
             self._derive_again()
 
@@ -98,6 +101,11 @@ class SqliteAttempts:
     def counts(self) -> dict[str, int]:
         """Return the number of attempts of every request that has any."""
         return dict(self._rows("SELECT request, attempts FROM totals"))
+
+    def least_counts(self, requests: Sequence[str]) -> dict[str, int]:
+        """Return how many attempts each of these requests has, leaving out those that have none."""
+        counts = self.counts()
+        return {request: counts[request] for request in requests if request in counts}
 
     def last_received(self, request: str) -> float | None:
         """Return when the newest attempt of a request arrived."""
@@ -178,8 +186,11 @@ class SqliteAttempts:
             self._db.close()
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
-        with self._lock:
-            return self._db.execute(sql, values).fetchall()
+        try:
+            with self._lock:
+                return self._db.execute(sql, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise Unavailable(Problem("", "store-failed", f"attempts cannot be read: {error}")) from None
 
     def _value(self, sql: str, *values: Any) -> Any:
         """Return the one value that a query gives, or None if it gives no row."""

@@ -13,6 +13,15 @@ import orjson
 from reqmgr.model.problems import Problem, Unavailable
 
 TIMEOUT_S = 4.0
+SPREAD_S = 2.0  # A write may take this long to reach every node that is up.
+BEHIND = Problem(
+    "",
+    "store-behind",
+    "CouchDB lists only a part of what is stored, as it does while a node that was down catches up; try again shortly",
+)
+
+# Each write of a document rewrites its list of past revisions. At CouchDB's default of 1000 that doubles its time.
+_REVISIONS_KEPT = 20
 _PATIENT_TIMEOUT_S = 600.0
 _LARGE_BODY = 2**20
 _PAUSE_AFTER_SILENCE_S = 1.0
@@ -29,18 +38,22 @@ class Unconfirmed(Unavailable):
 
 
 class Answer(NamedTuple):
-    status: int  # 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
+    """A clear answer from CouchDB."""
+
+    status: int  # It is 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
     body: Any
 
 
 class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
-    """The package's own cache is not safe between threads."""
+    """Keeps nothing, since the package's own cache is not safe between threads."""
 
     def put(self, url: str, response: object) -> None:
         pass
 
 
 class _Node:
+    """One address at which the database can be reached."""
+
     def __init__(self, url: str, suffix: str) -> None:
         parts = urlsplit(url)
         self.address = parts.netloc.rpartition("@")[2]
@@ -50,8 +63,9 @@ class _Node:
         self.reconnect()
 
     def reconnect(self) -> None:
-        """Once one pooled connection has failed, the rest are likely dead too."""
-        self._resources = {False: self._resource(TIMEOUT_S), True: self._resource(_PATIENT_TIMEOUT_S)}
+        """Drop the pooled connections. Once one of them has failed, the rest are likely dead too."""
+        self._prompt = self._resource(TIMEOUT_S)
+        self._patient = self._resource(_PATIENT_TIMEOUT_S)
 
     def _resource(self, timeout: float) -> Any:
         session = couchdb.http.Session(timeout=timeout, retryable_errors=())
@@ -61,25 +75,39 @@ class _Node:
         return resource
 
     def call(self, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any) -> Answer:
-        send = getattr(self._resources[patient or len(body or b"") > _LARGE_BODY], method.lower())
+        """Send one request to this node."""
+        is_large = body is not None and len(body) > _LARGE_BODY
+        resource = self._patient if patient or is_large else self._prompt
+        send = getattr(resource, method.lower())
+        if body is not None:
+            query = {**query, "body": body}
         try:
-            status, _, reply = send(list(path), **({} if body is None else {"body": body}), **query)
+            status, _, reply = send(list(path), **query)
         except tuple(_REFUSALS) as refusal:
             return Answer(_REFUSALS[type(refusal)], None)
-        except (couchdb.http.Unauthorized, couchdb.http.Forbidden):
-            message = f"CouchDB at {self.address} does not let this user at {self.name}; check the setting couch_url"
-            raise Unavailable(Problem("", "store-credentials", message)) from None
+        except (couchdb.http.Unauthorized, couchdb.http.Forbidden) as refusal:
+            raise Unavailable(Problem("", "store-credentials", self._why_refused(str(refusal)))) from None
         except (AttributeError, TypeError, couchdb.http.RedirectLimit):
             # The package trips over an error whose body is a list or is long, as from _bulk_docs on a full disk.
             raise couchdb.http.ServerError(("with an error", None)) from None
         return Answer(status, orjson.loads(reply.read()) if reply else None)
 
+    def _why_refused(self, reason: str) -> str:
+        if "temporarily locked" in reason:
+            return (
+                f"CouchDB at {self.address} has locked this user out after several wrong passwords from this machine; "
+                "it lifts that by itself, after five minutes unless set otherwise"
+            )
+        return f"CouchDB at {self.address} does not let this user at {self.name}; check the setting couch_url"
+
 
 class Database:
-    """`url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster.
+    """One database, on one node or on a cluster.
+
+    `url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster.
 
     NAME is `reqmgr` unless given, and `suffix` is added to it. A path is given in segments, which are quoted here.
-    Query values go as they are, so a view's key must be JSON already. Safe between threads.
+    Query values go as they are, so a view's key must be JSON already. Threads may share it.
     """
 
     def __init__(self, url: str, suffix: str = "") -> None:
@@ -89,11 +117,12 @@ class Database:
         self._paused_until = 0.0
 
     def read(self, *path: str, body: Any = None, patient: bool = False, **query: Any) -> Answer:
-        """A GET, or with a body a POST that changes nothing. `patient` waits minutes, as for a view being built."""
-        method, sent = ("GET", None) if body is None else ("POST", orjson.dumps(body))
+        """Send a GET, or with a body a POST that changes nothing. `patient` waits minutes, as for a view to build."""
+        method = "GET" if body is None else "POST"
+        sent = None if body is None else orjson.dumps(body)
         self._refuse_while_paused()
         silent: set[_Node] = set()
-        # Each node twice, since a pooled connection fails once after a restart.
+        # Each node is tried twice, since a pooled connection fails once after a restart.
         for _ in range(2 * len(self._nodes)):
             node = self._nodes[self._current]
             if node in silent:
@@ -109,15 +138,17 @@ class Database:
         raise Unavailable(problem)
 
     def write(self, method: str, *path: str, body: Any = None, **query: Any) -> Answer:
-        """Sent once. Raises `Unconfirmed` if it may have been stored, and plain `Unavailable` if it was not."""
+        """Send a write, once. Raise `Unconfirmed` if it may be stored, and plain `Unavailable` if it is not."""
         self._refuse_while_paused()
         sent = None if body is None else orjson.dumps(body)
         return self._call(self._nodes[self._current], method, path, sent, False, query)
 
     def prepare(self, *designs: str) -> None:
-        """Make the database, and bring `_design/NAME` in line with couchapps/NAME.json. Safe to do twice."""
+        """Make the database, and bring `_design/NAME` in line with couchapps/NAME.json. A repeat is harmless."""
         if self.read().status == 404:
             self.write("PUT")
+        if self.read("_revs_limit").body != _REVISIONS_KEPT:
+            self.write("PUT", "_revs_limit", body=_REVISIONS_KEPT)
         for name in designs:
             design = orjson.loads(files("reqmgr.couchapps").joinpath(f"{name}.json").read_bytes())
             stored = self.read("_design", name).body or {}
@@ -126,21 +157,22 @@ class Database:
                 self.write("PUT", "_design", name, body=design | identity)
 
     def _refuse_while_paused(self) -> None:
-        """So that callers queued behind one that timed out do not each wait as long again."""
+        """Fail at once just after a time-out, so that the callers queued behind it do not each wait as long again."""
         if time.monotonic() < self._paused_until:
             raise Unavailable(Problem("", "store-silent", "CouchDB does not answer"))
 
     def _call(
         self, node: _Node, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any
     ) -> Answer:
+        where = f"CouchDB at {node.address}"
         try:
             return node.call(method, path, body, patient, query)
         except TimeoutError:
-            code, what = "store-silent", "does not answer"
+            problem = Problem("", "store-silent", f"{where} does not answer")
         except couchdb.http.ServerError as error:
-            code, what = "store-failed", f"answered {error.args[0][0]}; its log has more"
+            problem = Problem("", "store-failed", f"{where} answered {error.args[0][0]}; its log has more")
         except (OSError, http.client.HTTPException, ValueError) as error:
-            code, what = "store-unreachable", f"cannot be reached ({type(error).__name__})"
+            problem = Problem("", "store-unreachable", f"{where} cannot be reached ({type(error).__name__})")
         node.reconnect()
         self._current = (self._nodes.index(node) + 1) % len(self._nodes)
-        raise Unconfirmed(Problem("", code, f"CouchDB at {node.address} {what}"))
+        raise Unconfirmed(problem)

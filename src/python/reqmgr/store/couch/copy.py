@@ -1,151 +1,244 @@
-"""Keeps a process's own tables in step with CouchDB. They can be thrown away at any time and built again."""
+"""A process's own copy of CouchDB, in SQLite tables. It can be thrown away at any time, and is then built again."""
 
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import BATCH
-from reqmgr.store.couch.connection import Database
-from reqmgr.store.couch.documents import Json, Merge, found, one_entry, read_leaves, to_entry
-from reqmgr.store.couch.head import Head
-from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry
+from reqmgr.store.base import batches
+from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Database
+from reqmgr.store.couch.documents import Json, merge_leaves, read_leaves, required_body, to_entry
+from reqmgr.store.couch.head import Head, read_batch
+from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry, render_again
+from reqmgr.store.interface import Render
 from reqmgr.store.tables import Tables, json_list
 
 DESIGN = "store"
 
-# The feed shows what no head lists: a twin that a healed cluster brings out, or a write that landed late.
+# The feed shows what no head lists: the writes of the other side, once a network split has healed.
 _FEED_EVERY_S = 1.0
 _PAGE = 1000
-_SPREAD_S = 2.0
-_HELD = "SELECT entries.key, sequence, leaves FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value"
+_HELD = """
+SELECT entries.key, sequence, leaves, version IS NOT NULL
+FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value
+"""
 _log = logging.getLogger("reqmgr")
 
 
-class Copy:
-    """Not safe between threads."""
+class _Held(NamedTuple):
+    """What the copy has of one entry."""
 
-    def __init__(self, database: Database, tables: Tables, merge: Merge) -> None:
-        self._database, self._tables, self._merge = database, tables, merge
-        self._feed_read, self._has_served = -_FEED_EVERY_S, False
-        self.highest_sequence: int = tables.note("highest") or 0  # Above the head's if a write landed without it.
+    sequence: int = 0
+    leaves: tuple[str, ...] = ()
+    is_live: bool = False
+
+
+class Copy:
+    """Keeps the tables in step with CouchDB. It is not safe between threads."""
+
+    def __init__(self, database: Database, tables: Tables, render: Render) -> None:
+        self._database = database
+        self._tables = tables
+        self._render = render
+        self._feed_due = 0.0
+        self._has_served = False
+        # This is above the head's sequence number if an entry has come that no head lists.
+        self.highest_sequence: int = tables.note("highest") or 0
+        self._checksum: int = tables.value("SELECT sum(sequence) FROM entries WHERE version IS NOT NULL") or 0
 
     def catch_up(self, *, with_feed: bool = False, writer: str | None = None) -> Head:
-        """If the head names `writer`, whatever that writer did not know of is marked to be written again."""
-        store, known = self._tables.note("store"), self._tables.note("sequence")
-        head = self._read_head(store, known)
-        if head.store != store and self._has_served:
-            # This process holds more than the copy that came from the old one: specs, attempts, a replica's pass.
-            raise Unavailable(Problem("", "store-replaced", "the CouchDB database has been replaced; restart reqmgr"))
+        """Bring in every acknowledged write, and return the head that the copy is then complete up to.
+
+        If the head names `writer`, whatever that writer did not know of is marked to be committed again.
+        """
+        head = self._read_head()
+        if head.store != self._tables.note("store") or head.sequence < self._tables.note("sequence"):
+            self._start_anew(head)
+            with_feed = True
         self._has_served = True
-        if head.store != store or head.sequence < known:
-            # Another database, or this one put back to an earlier state.
-            self._start_anew(head.store)
-            known, with_feed, writer = 0, True, None
-        if with_feed or not head.lists_all_after(known) or time.monotonic() > self._feed_read + _FEED_EVERY_S:
-            self._read_feed(strays=writer is not None and head.writer == writer and head.sequence == known)
-        self._fetch_recent(head)
-        if self.highest_sequence > head.sequence:
-            # What came in may be a part of a later write, whose head lists the rest.
-            self._fetch_recent(Head.read(self._database))
+        known = self._tables.note("sequence")
+        if not head.lists_all_after(known):
+            head = self._catch_up_from_afar()
+        else:
+            if with_feed or time.monotonic() > self._feed_due:
+                self._read_feed(mark_unsettled=head.writer == writer and head.sequence == known)
+            self._fetch_recent(head)
+            if self.highest_sequence > head.sequence:
+                # What came in may be a part of a later commit, whose head lists the rest.
+                self._fetch_recent(Head.read(self._database))
         if head.sequence != known:
             self._tables.save((), sequence=head.sequence)
         return head
 
-    def fetch(self, keys: Sequence[str], *, strays: bool = False, large_too: bool = False) -> None:
-        """A large body is left out until it is wanted, and then comes by itself."""
-        for start in range(0, len(keys), BATCH):
-            entries = []
-            for key, leaves in read_leaves(self._database, keys[start : start + BATCH]).items():
-                if any("_attachments" in leaf for leaf in leaves) and (large_too or len(leaves) > 1):
-                    self._keep(self.read_whole(key), strays=strays)
+    def fetch(self, keys: Sequence[str], *, large_too: bool = False, mark_unsettled: bool = False) -> None:
+        """Read entries by their ids, which does not lag. A large body is left out until it is needed."""
+        for batch in batches(keys):
+            small = []
+            for key, leaves in read_leaves(self._database, batch).items():
+                is_large = any("_attachments" in leaf for leaf in leaves)
+                if is_large and (large_too or _needs_body(leaves)):
+                    self._keep([self.read_whole(key)], mark_unsettled)
                 else:
-                    entries += self._entry(leaves)
-            self._keep(entries, strays=strays)
+                    small.append(merge_leaves(leaves, self._render))
+            self._keep(small, mark_unsettled)
 
-    def read_whole(self, key: str) -> list[Entry]:
-        """One entry, or none if CouchDB never had it."""
-        return self._entry(read_leaves(self._database, [key], attachments=True)[key])
+    def read_whole(self, key: str) -> Entry | None:
+        """Return an entry as CouchDB has it, with its body however large, or None if CouchDB never had it."""
+        return merge_leaves(read_leaves(self._database, [key], attachments=True)[key], self._render)
 
-    def _entry(self, leaves: Sequence[Json]) -> list[Entry]:
-        entry = one_entry(leaves, self._merge)
-        return [entry] if entry else []
-
-    def leaves(self, key: str) -> tuple[str, ...]:
-        return tuple((self._tables.value("SELECT leaves FROM entries WHERE key = ?", key) or "").split())
-
-    def _read_head(self, store: str | None, known: int) -> Head:
-        """While a write is on its way to the nodes, one read may see it and the next not. That soon passes."""
-        deadline = time.monotonic() + _SPREAD_S
-        while (head := Head.read(self._database)).store == store and head.sequence < known:
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.02)
-        return head
-
-    def _held(self, keys: Iterable[str]) -> dict[str, tuple[int, str]]:
-        return {key: (sequence, leaves) for key, sequence, leaves in self._tables.rows(_HELD, json_list(keys))}
-
-    def _keep(self, entries: Sequence[Entry], *, strays: bool = False) -> None:
+    def with_leaves(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Return the entries, each with the CouchDB revisions that it is going to replace."""
         held = self._held(entry.key for entry in entries)
-        kept = []
-        for entry in entries:
-            sequence, leaves = held.get(entry.key, (0, ""))
-            self.highest_sequence = max(self.highest_sequence, entry.sequence)
-            if entry.sequence >= sequence:
-                is_stray = strays and leaves != " ".join(entry.leaves)
-                kept.append(replace(entry, unsettled=True) if is_stray else entry)
-        self._tables.save(kept, highest=self.highest_sequence)
+        return [replace(entry, leaves=held.get(entry.key, _Held()).leaves) for entry in entries]
+
+    def checksum_with(self, entries: Sequence[Entry]) -> int:
+        """Return the sum of the sequence numbers of all live entries, as it will be once these are stored."""
+        replaced = self._held(entry.key for entry in entries).values()
+        removed = sum(held.sequence for held in replaced if held.is_live)
+        added = sum(entry.sequence for entry in entries if entry.version is not None)
+        return self._checksum - removed + added
+
+    def add_commit(self, entries: Sequence[Entry]) -> None:
+        """Store the entries of this process's own commit."""
+        self._save(entries, sequence=entries[-1].sequence)
+
+    def unsettled_keys(self, head_sequence: int) -> list[str]:
+        """Return the keys that have conflicting revisions, or whose latest write the head does not know of."""
+        sql = "SELECT key FROM entries WHERE unsettled"
+        if self.highest_sequence > head_sequence:
+            sql += f" OR sequence > {head_sequence}"
+        return [key for (key,) in self._tables.rows(sql)]
+
+    def _read_head(self) -> Head:
+        """Read the head. While a write spreads over the nodes, one read may see it and the next not, so wait for it."""
+        deadline = time.monotonic() + SPREAD_S
+        while True:
+            head = Head.read(self._database)
+            went_back = head.store == self._tables.note("store") and head.sequence < self._tables.note("sequence")
+            if not went_back or time.monotonic() > deadline:
+                return head
+            time.sleep(0.02)
+
+    def _catch_up_from_afar(self) -> Head:
+        """Catch up through the changes feed, until the head's checksum shows that the feed has left nothing out."""
+        self._read_feed()
+        deadline = time.monotonic() + SPREAD_S
+        previous_sequence = None
+        while True:
+            head = Head.read(self._database)
+            self._fetch_recent(head)
+            # If the copy has run ahead of this head, only a later head can tell whether it is complete.
+            is_comparable = self.highest_sequence <= head.sequence or head.sequence == previous_sequence
+            if is_comparable and self._checksum == head.checksum:
+                return head
+            if head.checksum is None:
+                return head
+            if time.monotonic() > deadline:
+                if is_comparable and self._has_only_extra_writes(head.checksum):
+                    return head
+                raise Unavailable(BEHIND)
+            previous_sequence = head.sequence
+            time.sleep(0.02)
+            self._read_feed()
+
+    def _has_only_extra_writes(self, checksum: int) -> bool:
+        """Return whether the copy differs from a head by writes that the head's writer never saw, as after a split.
+
+        A deletion that the feed left out would raise the sum too, so every live entry is read by its id first.
+        """
+        if self._checksum > checksum:
+            self.fetch([key for (key,) in self._tables.rows("SELECT key FROM entries WHERE version IS NOT NULL")])
+        return self._checksum >= checksum
+
+    def _fetch_recent(self, head: Head) -> None:
+        """Bring in the entries that the head lists. Those of its own commit may not be under their ids yet."""
+        if head.batch and self._behind(head):
+            self._keep([to_entry(document) for document in read_batch(self._database, head.revision)])
+        self.fetch(self._behind(head))
 
     def _behind(self, head: Head) -> list[str]:
         latest = {key: sequence for sequence, key in head.recent}
         held = self._held(latest)
-        return [key for key, sequence in latest.items() if key not in held or held[key][0] < sequence]
+        return [key for key, sequence in latest.items() if held.get(key, _Held()).sequence < sequence]
 
-    def _fetch_recent(self, head: Head) -> None:
-        behind = self._behind(head)
-        if behind and head.batch:
-            # It is gone if a later write has replaced it, by when its documents are all in their own places.
-            self._keep([to_entry(document) for document in head.read_batch(self._database).body or ()])
-            behind = self._behind(head)
-        self.fetch(behind)
-
-    def _read_feed(self, *, strays: bool) -> None:
+    def _read_feed(self, *, mark_unsettled: bool = False) -> None:
         while True:
-            since = self._tables.note("feed")
-            page = found(self._database.read("_changes", since=since, style="all_docs", limit=_PAGE))
-            self.fetch(list(self._changed(page["results"])), strays=strays)
+            answer = self._database.read("_changes", since=self._tables.note("feed"), style="all_docs", limit=_PAGE)
+            page = required_body(answer)
+            self.fetch(list(self._changed_keys(page["results"])), mark_unsettled=mark_unsettled)
             if page["results"]:
                 self._tables.save((), feed=page["last_seq"])
             if len(page["results"]) < _PAGE:
-                self._feed_read = time.monotonic()
+                self._feed_due = time.monotonic() + _FEED_EVERY_S
                 return
 
-    def _changed(self, rows: Sequence[Json]) -> Iterator[str]:
-        """The keys for which the feed has other revisions than the tables."""
-        held = self._held(row["id"] for row in rows)
-        for row in rows:
-            key, revisions = row["id"], " ".join(sorted(change["rev"] for change in row["changes"]))
-            # Only a request's deletion is news to those who never saw it, since `changes` reports it.
-            is_of_no_interest = row.get("deleted") and key not in held and not key.startswith(REQUEST)
-            is_ours = key.startswith((DOCUMENT, RECEIPT, REQUEST))
-            if is_ours and not is_of_no_interest and held.get(key, (0, ""))[1] != revisions:
+    def _changed_keys(self, feed_rows: Sequence[Json]) -> Iterator[str]:
+        """Yield the keys for which the feed has other revisions than the tables."""
+        held = self._held(row["id"] for row in feed_rows)
+        for row in feed_rows:
+            key = row["id"]
+            if not key.startswith((DOCUMENT, RECEIPT, REQUEST)):
+                continue
+            if row.get("deleted") and key not in held and not key.startswith(REQUEST):
+                continue  # Only a request's deletion matters to a copy that never had it, since `changes` reports it.
+            revisions = tuple(sorted(change["rev"] for change in row["changes"]))
+            if held.get(key, _Held()).leaves != revisions:
                 yield key
 
-    def _start_anew(self, store: str) -> None:
-        """From a view of outlines, which is quicker than whole documents. The feed then makes up for its lag."""
+    def _start_anew(self, head: Head) -> None:
+        """Fill the tables from a view of the outlines, which is quicker than the documents. The feed adds the rest."""
+        if self._has_served and head.store != self._tables.note("store"):
+            # This process holds more than the copy that came from the old one: specs, attempts, a replica's pass.
+            raise Unavailable(Problem("", "store-replaced", "the CouchDB database has been replaced; restart reqmgr"))
         self._tables.clear()
-        self._tables.save((), store=store, sequence=0, feed="0")
-        self.highest_sequence, after = 0, ""
+        self._tables.save((), store=head.store, sequence=0, feed="0")
+        self.highest_sequence = 0
+        self._checksum = 0
+        start_key = ""
         while True:
-            page: Json = {"start_key": orjson.dumps(after).decode(), "limit": _PAGE, "update": False}
-            view = found(self._database.read("_design", DESIGN, "_view", "outlines", **page))
-            rows = view["rows"]
-            self._keep([to_entry(row["value"]) for row in rows])
-            if len(rows) < _PAGE:
+            query: Json = {"start_key": orjson.dumps(start_key).decode(), "limit": _PAGE, "update": False}
+            view = required_body(self._database.read("_design", DESIGN, "_view", "outlines", **query))
+            outlines = [to_entry(row["value"]) for row in view["rows"]]
+            self._keep([entry for entry in outlines if not entry.is_outdated])
+            if len(outlines) < _PAGE:
                 return
-            after = rows[-1]["key"]
-            _log.info("building the copy of CouchDB: %d of %d", view["offset"] + len(rows), view["total_rows"])
+            start_key = outlines[-1].key
+            _log.info("building the copy of CouchDB: %d of %d", view["offset"] + len(outlines), view["total_rows"])
+
+    def _keep(self, found: Sequence[Entry | None], mark_unsettled: bool = False) -> None:
+        """Store those of the entries that are not older than what the copy has, as this release renders them."""
+        entries = [entry for entry in found if entry]
+        held = self._held(entry.key for entry in entries)
+        kept = []
+        for entry in entries:
+            before = held.get(entry.key, _Held())
+            if entry.sequence < before.sequence:
+                continue
+            fresh = entry
+            if entry.is_outdated and entry.body:
+                fresh = render_again(entry, [entry.body], self._render) or entry
+            if mark_unsettled and entry.leaves != before.leaves:
+                fresh = replace(fresh, unsettled=True)
+            kept.append(fresh)
+        if kept:
+            self._save(kept)
+
+    def _save(self, entries: Sequence[Entry], **notes: int) -> None:
+        checksum = self.checksum_with(entries)
+        highest = max(self.highest_sequence, *(entry.sequence for entry in entries))
+        self._tables.save(entries, highest=highest, **notes)
+        self._checksum = checksum
+        self.highest_sequence = highest
+
+    def _held(self, keys: Iterable[str]) -> dict[str, _Held]:
+        rows = self._tables.rows(_HELD, json_list(keys))
+        return {key: _Held(sequence, tuple(leaves.split()), is_live) for key, sequence, leaves, is_live in rows}
+
+
+def _needs_body(leaves: Sequence[Json]) -> bool:
+    """Return whether a document's revisions have to be merged or rendered again, which its outline cannot do."""
+    return len(leaves) > 1 or to_entry(leaves[0]).is_outdated

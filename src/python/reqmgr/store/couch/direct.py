@@ -1,15 +1,17 @@
-"""Side documents that any process may write. The head does not list them, so each read goes to CouchDB."""
+"""The documents that any process may write. The head does not list them, so each read goes to CouchDB."""
 
 from collections.abc import Iterator
 
 import orjson
 
 from reqmgr.store.couch.connection import Database
-from reqmgr.store.couch.documents import Json, found
+from reqmgr.store.couch.documents import Json, required_body
 from reqmgr.store.interface import Conflict, Document
 
 
 class DirectDocuments:
+    """Keeps browser sessions and replicas' passes. Reading one by its key does not lag."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -17,9 +19,11 @@ class DirectDocuments:
         stored = self._database.read(_id(kind, key)).body
         return _document(stored) if stored else None
 
-    def listed(self, kind: str, prefix: str) -> Iterator[Document]:
-        first, last = (orjson.dumps(_id(kind, prefix) + end).decode() for end in ("", "\U0010ffff"))
-        rows = found(self._database.read("_all_docs", start_key=first, end_key=last, include_docs=True))["rows"]
+    def with_prefix(self, kind: str, prefix: str) -> Iterator[Document]:
+        """Yield the documents whose keys start so. This can lag on a cluster, so it serves only to sweep old ones."""
+        first = orjson.dumps(_id(kind, prefix)).decode()
+        last = orjson.dumps(_id(kind, prefix) + "\U0010ffff").decode()
+        rows = required_body(self._database.read("_all_docs", start_key=first, end_key=last, include_docs=True))["rows"]
         return (_document(row["doc"]) for row in rows if row["doc"])
 
     def put(self, document: Document, replaces: int | None) -> None:
@@ -37,7 +41,7 @@ class DirectDocuments:
         answer = self._database.write("PUT", document_id, body=content | revision)
         if answer.status == 409:
             raise Conflict
-        found(answer)
+        required_body(answer)
 
 
 def _id(kind: str, key: str) -> str:

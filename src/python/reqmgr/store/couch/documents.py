@@ -1,37 +1,45 @@
 """Entries as CouchDB documents, and the revisions of one document as one entry."""
 
 import base64
-import logging
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Answer, Database
-from reqmgr.store.entries import REQUEST, Entry, request_entry
-from reqmgr.store.interface import Row
+from reqmgr.store.entries import REQUEST, Entry, render_again
+from reqmgr.store.interface import Render
 
 Json = dict[str, Any]
-Merge = Callable[[Sequence[bytes]], Row]  # From the records of one request's twin revisions.
 
-# CouchDB refuses a document past 8 MB, but does not count attachments.
+# CouchDB refuses a document past 8 MB, but does not count its attachments.
 _LARGEST_INLINE = 2**20
-_log = logging.getLogger("reqmgr")
 
 
 def to_document(entry: Entry) -> Json:
-    """JSON goes in as text, since CouchDB would round some numbers and refuse some keys."""
+    """Return the document that stores an entry, as the child of the entry's first leaf.
+
+    It names its own revision, for `new_edits=false`: CouchDB cannot refuse that, and a repeat changes nothing. JSON
+    goes in as text, since CouchDB would round some numbers and refuse some keys.
+    """
+    ancestry = [uuid.uuid4().hex]
+    generation = 1
+    if entry.leaves:
+        parent_generation, parent = entry.leaves[0].split("-")
+        ancestry.append(parent)
+        generation += int(parent_generation)
     document: Json = {
         "_id": entry.key,
-        "stamp": uuid.uuid4().hex,  # To recognise this very write when its answer is lost.
+        "_rev": f"{generation}-{ancestry[0]}",
+        "_revisions": {"start": generation, "ids": ancestry},
         "version": entry.version,
         "sequence": entry.sequence,
         "written": entry.written,
         "outline": entry.outline.decode(),
     }
-    if entry.leaves:
-        document["_rev"] = entry.leaves[0]
     if entry.body is None:
         return document | {"_deleted": True}
     if len(entry.body) + len(entry.document) > _LARGEST_INLINE:
@@ -40,18 +48,17 @@ def to_document(entry: Entry) -> Json:
 
 
 def attachment(content: bytes) -> Json:
-    return {"content_type": "application/octet-stream", "data": base64.b64encode(content).decode()}
+    """Return an inline attachment. Its data is JSON already, which saves a copy of what may be many megabytes."""
+    return {"content_type": "application/octet-stream", "data": orjson.Fragment(b'"%b"' % base64.b64encode(content))}
 
 
-def with_own_revision(document: Json) -> Json:
-    """For `new_edits=false`. Such a write cannot be refused, and doing it twice changes nothing."""
-    generation, _, parent = document.get("_rev", "0-").partition("-")
-    start, stamp = int(generation) + 1, document["stamp"]
-    ancestry = {"start": start, "ids": [stamp, parent] if parent else [stamp]}
-    return document | {"_rev": f"{start}-{stamp}", "_revisions": ancestry}
+def leaves_of(document: Json) -> tuple[str, ...]:
+    """Return the live revisions that an entry has if this is its only document."""
+    return () if document.get("_deleted") else (document["_rev"],)
 
 
 def to_entry(document: Json) -> Entry:
+    """Return the entry that a document stores. It has no body if the document came without its attachments."""
     return Entry(
         key=document["_id"],
         version=document["version"],
@@ -60,7 +67,7 @@ def to_entry(document: Json) -> Entry:
         document=_content(document, "document") or b"",
         written=document["written"],
         sequence=document["sequence"],
-        leaves=() if document.get("_deleted") else (document["_rev"],),
+        leaves=leaves_of(document),
     )
 
 
@@ -71,19 +78,19 @@ def _content(document: Json, name: str) -> bytes | None:
     return document[name].encode() if name in document else None
 
 
-def found(answer: Answer) -> Any:
-    """The body of an answer about something that we made ourselves."""
+def required_body(answer: Answer) -> Any:
+    """Return the body of an answer about something that exists as long as the database does."""
     if answer.body is None:
         raise Unavailable(Problem("", "store-missing", "the CouchDB database is gone; restore it, then restart reqmgr"))
     return answer.body
 
 
 def read_leaves(database: Database, keys: Sequence[str], *, attachments: bool = False) -> dict[str, list[Json]]:
-    """Every branch's last revision, deleted or not, as a quorum of the nodes has them."""
+    """Return the last revision of every branch of each document, deleted or not, as a quorum of the nodes has them."""
     asked = {"docs": [{"id": key} for key in keys]}
-    results = found(database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments))["results"]
+    answer = database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments)
     leaves: dict[str, list[Json]] = {key: [] for key in keys}
-    for result in results:
+    for result in required_body(answer)["results"]:
         for leaf in result["docs"]:
             if "ok" in leaf:
                 leaves[result["id"]].append(leaf["ok"])
@@ -92,9 +99,12 @@ def read_leaves(database: Database, keys: Sequence[str], *, attachments: bool = 
     return leaves
 
 
-def one_entry(leaves: Sequence[Json], merge: Merge) -> Entry | None:
-    """Twins of a request merge. Of anything else, and against a deletion, the latest write counts."""
-    # A twin that has been merged and dropped has no sequence.
+def merge_leaves(leaves: Sequence[Json], render: Render) -> Entry | None:
+    """Return the one entry that a document's leaves stand for, or None if there is no such document.
+
+    Conflicting revisions of a request are merged. Of anything else, and against a deletion, the latest write counts.
+    """
+    # A revision that has been merged and dropped has no sequence number.
     entries = [to_entry(leaf) for leaf in leaves if "sequence" in leaf]
     if not entries:
         return None
@@ -103,11 +113,8 @@ def one_entry(leaves: Sequence[Json], merge: Merge) -> Entry | None:
     if live == latest.leaves:
         return latest
     if latest.key.startswith(REQUEST) and latest.version is not None:
-        try:
-            merged = request_entry(merge([entry.body for entry in entries if entry.body]))
-        except Exception:
-            # One such request must not stop the service. Its twins all stay in CouchDB.
-            _log.exception("the revisions of %s cannot be merged", latest.key)
-            return latest
-        latest = replace(merged, sequence=latest.sequence)
+        merged = render_again(latest, [entry.body for entry in entries if entry.body], render)
+        if merged is None:
+            return latest  # It is not marked as unsettled, so all its revisions stay in CouchDB.
+        latest = merged
     return replace(latest, leaves=live, unsettled=True)

@@ -1,52 +1,64 @@
 """The store on CouchDB. Reads are answered from the process's own copy, once the head shows that it is current."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from typing import IO
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import BATCH, TableStore
+from reqmgr.store.base import TableStore, batches
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.copy import DESIGN, Copy
 from reqmgr.store.couch.direct import DirectDocuments
-from reqmgr.store.couch.documents import Merge
 from reqmgr.store.couch.head import HEAD, Head
 from reqmgr.store.couch.writer import Writer
-from reqmgr.store.entries import REQUEST, Edit
-from reqmgr.store.interface import ANY_PROCESS_KINDS, Conflict, Document, Stored
+from reqmgr.store.entries import Edit
+from reqmgr.store.interface import ANY_PROCESS_KINDS, NOT_THE_WRITER, Conflict, Document, Render, Stored
 from reqmgr.store.locks import try_lock
-from reqmgr.store.tables import Tables
+from reqmgr.store.tables import Tables, is_damaged
 
-# Each write rewrites the head's list of past revisions. At CouchDB's default of 1000 that doubles a write's time.
-_REVISIONS_KEPT = 20
+COPY_FILES = "copy-of-*.sqlite3"
+
 _LONGEST_QUEUE_S = 15
 _WITHOUT_BODY = "SELECT key FROM entries WHERE version IS NOT NULL AND id NOT IN (SELECT id FROM bodies)"
+_log = logging.getLogger("reqmgr")
 
 
 class CouchStore(TableStore):
-    def __init__(self, url: str, folder: Path, merge: Merge, *, writer: bool = True, create: bool = True) -> None:
-        """`folder` holds the copy."""
+    """A store that several processes share. Each starts as a replica, and one of them becomes the writer."""
+
+    def __init__(self, url: str, folder: Path, render: Render, *, create: bool = True) -> None:
+        """Open the database, and bring the copy in `folder` up to date."""
         database = Database(url)
         _prepare(database, create)
-        path, self._file_lock = _free_copy(folder, database.name)
-        super().__init__(Tables(path, durable=False))
-        self._lock = threading.RLock()
-        self._may_write, self._caught_up = writer, 0.0
-        self._direct = DirectDocuments(database)
-        self._copy = Copy(database, self._tables, merge)
-        self._writer = Writer(database, self._tables, self._copy)
-        # Before taking the role, so that a long first build does not leave the service without a writer.
-        self._writer.renew()
-        if writer:
-            self._writer.take_role(at_once=True)
+        with ExitStack() as resources:
+            path = resources.enter_context(_unused_copy(folder, database.name))
+            super().__init__(Tables(path, durable=False), render)
+            resources.callback(self._tables.close)
+            self._lock = threading.RLock()
+            self._caught_up = 0.0
+            self._direct = DirectDocuments(database)
+            self._copy = Copy(database, self._tables, render)
+            self._writer = Writer(database, self._copy)
+            resources.callback(self._writer.close)
+            self._writer.refresh()
+            self._render_outdated_requests()
+            self._resources = resources.pop_all()
+
+    @property
+    def is_writer(self) -> bool:
+        return self._writer.has_role
+
+    def become_writer(self) -> None:
+        with self._exclusive():
+            self._writer.take_role()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """A large write may wait minutes for a frozen CouchDB. Those behind it do not."""
+    def _exclusive(self) -> Iterator[None]:
+        """Hold the copy and the writer. A large write may wait minutes for a frozen CouchDB; those behind it do not."""
         if not self._lock.acquire(timeout=_LONGEST_QUEUE_S):
             raise Unavailable(Problem("", "store-silent", "CouchDB is taking long over an earlier call"))
         try:
@@ -58,52 +70,62 @@ class CouchStore(TableStore):
         if self._writer.is_trusted():
             return
         arrived = time.monotonic()
-        with self._turn():
+        with self._exclusive():
             # Callers that queued here share one round trip, provided that it began after they came.
             if self._caught_up < arrived and not self._writer.is_trusted():
                 started = time.monotonic()
-                self._writer.renew()
+                self._writer.refresh()
                 self._caught_up = started
 
     def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        with self._turn():
+        with self._exclusive():
             self._copy.fetch(keys, large_too=True)
 
     def _write(self, edits: Sequence[Edit]) -> None:
-        if not self._may_write:
-            raise Unavailable(Problem("", "not-the-writer", "this replica only reads; send writes to the writer"))
-        with self._turn():
-            self._catch_up()
-            if not self._writer.has_role():
-                self._writer.take_role()
-                if edits[0][0].key.startswith(REQUEST) and edits[0][0].version is not None:
-                    # Rules across requests were checked while another process could still write.
-                    raise Conflict
-            self._check(edits)
-            self._writer.write([entry for entry, _ in edits])
+        with self._exclusive():
+            self._refuse_unless_writer()
+            self._check_versions(edits)
+            try:
+                self._writer.commit([edit.entry for edit in edits])
+            except Conflict:
+                self._refuse_unless_writer()
+                raise
+
+    def _refuse_unless_writer(self) -> None:
+        self._catch_up()
+        if not self.is_writer:
+            raise Unavailable(Problem("", NOT_THE_WRITER, "this replica only reads; send writes to the writer"))
 
     def document(self, kind: str, key: str) -> Document | None:
-        return self._direct.get(kind, key) if kind in ANY_PROCESS_KINDS else super().document(kind, key)
+        if kind in ANY_PROCESS_KINDS:
+            return self._direct.get(kind, key)
+        return super().document(kind, key)
 
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
-        return self._direct.listed(kind, prefix) if kind in ANY_PROCESS_KINDS else super().documents(kind, prefix)
+        if kind in ANY_PROCESS_KINDS:
+            return self._direct.with_prefix(kind, prefix)
+        return super().documents(kind, prefix)
 
     def put_document(self, document: Document, replaces: int | None) -> None:
-        put = self._direct.put if document.kind in ANY_PROCESS_KINDS else super().put_document
-        put(document, replaces)
+        if document.kind in ANY_PROCESS_KINDS:
+            self._direct.put(document, replaces)
+        else:
+            super().put_document(document, replaces)
 
     def delete_document(self, kind: str, key: str, version: int) -> None:
-        delete = self._direct.delete if kind in ANY_PROCESS_KINDS else super().delete_document
-        delete(kind, key, version)
+        if kind in ANY_PROCESS_KINDS:
+            self._direct.delete(kind, key, version)
+        else:
+            super().delete_document(kind, key, version)
 
     def snapshot(self) -> Iterator[Stored]:
-        with self._turn():
-            self._writer.renew()
-            # Fetching takes a while, and what it brings may be a part of a later write: so catch up after it.
+        with self._exclusive():
+            self._writer.refresh()
+            # Fetching takes a while, and what it brings may be a part of a later commit, so catch up after it.
             while lacking := [key for (key,) in self._tables.rows(_WITHOUT_BODY)]:
-                for start in range(0, len(lacking), BATCH):
-                    self._with_bodies("length(body)", lacking[start : start + BATCH])
-                self._writer.renew()
+                for batch in batches(lacking):
+                    self._with_bodies("length(body)", batch)
+                self._writer.refresh()
             yield from super().snapshot()
 
     def check(self) -> None:
@@ -111,24 +133,32 @@ class CouchStore(TableStore):
 
     def close(self) -> None:
         with self._lock:
-            self._writer.give_up_role()
-            self._tables.close()
-            self._file_lock.close()
+            self._resources.close()
 
 
 def _prepare(database: Database, create: bool) -> None:
+    """Make the database and its head if they are new, and bring its design document up to date."""
     is_new = database.read(HEAD).status == 404
     if is_new and not create:
         raise Unavailable(Problem("", "store-missing", f"CouchDB has no store named {database.name}"))
     if not is_new:
-        Head.read(database)  # Refuses a newer format before anything is changed.
+        Head.read(database)  # This refuses a newer format before anything is changed.
     database.prepare(DESIGN)
     if is_new:
-        database.write("PUT", "_revs_limit", body=_REVISIONS_KEPT)
         database.write("PUT", HEAD, body=Head.first().document())
 
 
-def _free_copy(folder: Path, name: str) -> tuple[Path, IO[str]]:
-    """Processes that share a folder, such as a server and a backup, each get a copy of their own."""
-    paths = (folder / f"copy-of-{name}-{number}.sqlite3" for number in count(1))
-    return next((path, lock) for path in paths if (lock := try_lock(path)))
+@contextmanager
+def _unused_copy(folder: Path, database_name: str) -> Iterator[Path]:
+    """Lock a copy that no other process uses, since a server and a backup may share a folder. Drop it if damaged."""
+    for number in count(1):
+        path = folder / f"copy-of-{database_name}-{number}.sqlite3"
+        if lock := try_lock(path):
+            break
+    assert lock is not None
+    with lock:
+        if path.exists() and is_damaged(path):
+            _log.warning("%s is damaged, and is built again from CouchDB", path)
+            for suffix in ("-wal", "-shm", ""):
+                path.with_name(path.name + suffix).unlink(missing_ok=True)
+        yield path

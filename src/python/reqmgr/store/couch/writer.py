@@ -1,27 +1,34 @@
-"""Writes to CouchDB: one process at a time, all or none, and never acknowledged on an unclear answer."""
+"""Writes to CouchDB: from one process, all or none, and never acknowledged on an unclear answer.
+
+Every commit takes the same two steps. First the head is replaced by one that holds the commit's documents. That is the
+commit, and it fails if another process has taken the head. Then the documents are stored under their own ids, while the
+caller already has its reply. The next commit waits for that second step, and a successor repeats it.
+"""
 
 import logging
 import time
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+
+import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.copy import Copy
-from reqmgr.store.couch.documents import Json, found, read_leaves, to_document, with_own_revision
-from reqmgr.store.couch.head import HEAD, Head
+from reqmgr.store.couch.documents import Json, leaves_of, read_leaves, to_document
+from reqmgr.store.couch.head import HEAD, Head, read_batch
 from reqmgr.store.entries import Entry
 from reqmgr.store.interface import Conflict
-from reqmgr.store.tables import Tables
 
 # Having read its own name in the head, the writer trusts its copy for this long. A successor waits as long.
 LEASE_S = 0.3
 
 _SENDS = 3
 _TAKEOVER_TRIES = 100
-_UNKNOWN = Problem(
+_OUTCOME_UNKNOWN = Problem(
     "",
     "outcome-unknown",
     "CouchDB stopped answering during this write, which may or may not be stored; "
@@ -31,168 +38,173 @@ _log = logging.getLogger("reqmgr")
 
 
 class Writer:
-    """Not safe between threads, but for `is_trusted`."""
+    """This process's part as the writer. Only `has_role` and `is_trusted` are safe between threads."""
 
-    def __init__(self, database: Database, tables: Tables, copy: Copy) -> None:
-        self._database, self._tables, self._copy = database, tables, copy
+    def __init__(self, database: Database, copy: Copy) -> None:
+        self.has_role = False
+        self._database = database
+        self._copy = copy
         self._name = uuid.uuid4().hex
         self._head = Head.first()
         self._trusted_until = 0.0
+        self._unplaced: bytes | None = None  # This is the latest batch, until its documents are under their own ids.
+        self._placing: Future[None] | None = None
+        self._background = ThreadPoolExecutor(1, "couch-writer")
 
     def is_trusted(self) -> bool:
-        """Whether no other process can have written since the copy was last brought up to date."""
+        """Return whether no other process can have written since the copy was last brought up to date."""
         return time.monotonic() < self._trusted_until
 
-    def has_role(self) -> bool:
-        return self._head.writer == self._name
-
-    def renew(self, *, taking_over: bool = False) -> None:
-        """Brings the copy up to date and, if this is still the writer, finishes whatever was left undone."""
-        self._trusted_until, started = 0.0, time.monotonic()
-        head = self._copy.catch_up(with_feed=taking_over, writer=None if taking_over else self._name)
-        if head.writer == self._name and head.batch and (taking_over or head.revision != self._head.revision):
-            self._place(found(head.read_batch(self._database)))
-        self._head = head
-        if self.has_role():
-            self._drop(HEAD, head.twins)
-            self._settle_all()
-        if self.has_role():
-            self._trusted_until = started + LEASE_S
-
-    def take_role(self, *, at_once: bool = False) -> None:
-        if not at_once and self._head.writer is not None:
-            _log.warning("another process writes to this database too; give all but one the setting writer_url")
-            # So that each of two rivals gets some writes done between takeovers.
-            time.sleep(2 * LEASE_S)
+    def take_role(self) -> None:
+        """Put this process's name in the head. The writer so far finds that out, and becomes a replica."""
         for _ in range(_TAKEOVER_TRIES):
             head = Head.read(self._database)
-            if self._put([replace(head, writer=self._name).document()])[0]:
-                time.sleep(LEASE_S if head.writer else 0)
-                self.renew(taking_over=True)
-                if self.has_role():
-                    return
+            if self._replace_head(replace(head, writer=self._name)) is None:
+                continue
+            if head.writer:
+                time.sleep(LEASE_S)
+            # On a cluster, a commit that raced with this write may have been stored too, and may have won.
+            if self._copy.catch_up(with_feed=True).writer == self._name:
+                self.has_role = True
+                self.refresh()
+                return
         raise Unavailable(Problem("", "store-in-use", "another process keeps the role of writer; stop it"))
 
-    def give_up_role(self) -> None:
-        """Spares the next writer its wait, and placing the last batch again."""
-        if self.has_role():
-            self._trusted_until = 0.0
-            with suppress(Unavailable):
-                self._put([replace(self._head, writer=None, batch=None).document()])
+    def refresh(self) -> None:
+        """Bring the copy up to date. As the writer, also finish whatever has been left undone."""
+        self._trusted_until = 0.0
+        started = time.monotonic()
+        head = self._copy.catch_up(writer=self._name)
+        if self.has_role and head.writer != self._name:
+            self.has_role = False
+            _log.warning("another process writes to this database now, so this one is a replica until it is restarted")
+        if not self.has_role:
+            return
+        if head.revision != self._head.revision:
+            # This head is a predecessor's commit, or one of ours whose answer never came.
+            self._finish_placing()
+            self._place_batch_of(head.revision)
+        elif self._placing is None or self._placing.done():
+            with suppress(Unavailable):  # The head has the batch, so reads can go on while CouchDB's disk is full.
+                self._finish_placing()
+        self._head = replace(head, batch=None, conflicts=[])
+        for revision in head.conflicts:
+            self._place_batch_of(revision)
+        self._drop_revisions(HEAD, head.conflicts)
+        with suppress(Conflict):  # The head has changed again, which the next refresh will find.
+            self._settle_entries()
+            self._trusted_until = started + LEASE_S
 
-    def write(self, entries: Sequence[Entry]) -> None:
-        """The caller has made sure of `has_role`."""
-        entries = [replace(entry, leaves=self._copy.leaves(entry.key)) for entry in entries]
+    def commit(self, entries: Sequence[Entry]) -> None:
+        """Store all the entries or none. Raise `Conflict` if the head is not the one that this process knows."""
         try:
-            if len(entries) > 1:
-                self._write_batch(self._numbered(entries))
-            elif not self._write_one(self._numbered(entries)[0]):
-                self._list_after_all(entries[0].key)
+            self._commit(self._copy.with_leaves(entries))
         except BaseException:
             self._trusted_until = 0.0
             raise
 
-    def _numbered(self, entries: Sequence[Entry]) -> list[Entry]:
+    def close(self) -> None:
+        """Give up the role, which spares the next writer its wait."""
+        self._trusted_until = 0.0
+        if self.has_role:
+            self.has_role = False
+            with suppress(Unavailable):
+                self._finish_placing()
+                self._replace_head(replace(self._head, writer=None))
+        self._background.shutdown()
+
+    def _commit(self, entries: Sequence[Entry]) -> None:
         first = max(self._head.sequence, self._copy.highest_sequence) + 1
-        return [replace(entry, sequence=number, unsettled=False) for number, entry in enumerate(entries, first)]
-
-    def _write_one(self, entry: Entry) -> bool:
-        """The document and the head go in one round trip. False if it is stored but the head is another's by now."""
-        head = self._head.after([entry])
-        revision, head_revision = self._put([to_document(entry), head.document()])
-        self._head = replace(head, revision=head_revision) if head_revision else replace(head, writer="another")
+        stored, batch = _as_batch(entries, first)
+        head = self._head.after(stored, batch, self._copy.checksum_with(stored))
+        self._finish_placing()
+        revision = self._replace_head(head)
         if revision is None:
-            self._copy.fetch([entry.key])
             raise Conflict
-        if head_revision:
-            self._remember([replace(entry, leaves=() if entry.version is None else (revision,))])
-        return head_revision is not None
-
-    def _list_after_all(self, key: str) -> None:
-        """No write is acknowledged before a head lists it, or other processes could miss it."""
+        self._head = replace(head, revision=revision, batch=None)
+        self._unplaced = batch
+        self._placing = self._background.submit(self._place, batch)
         try:
-            self._trusted_until = 0.0
-            self._copy.fetch([key], strays=True)
-            self.take_role()
+            self._copy.add_commit(stored)
         except Unavailable:
-            raise Unconfirmed(_UNKNOWN) from None
-
-    def _write_batch(self, entries: Sequence[Entry]) -> None:
-        """CouchDB has no transactions, so the documents first go inside the head: that write is the commit."""
-        documents = [with_own_revision(to_document(entry)) for entry in entries]
-        head = self._head.after(entries, documents)
-        (head_revision,) = self._put([head.document()])
-        if head_revision is None:
-            raise Conflict
-        self._remember(
-            [
-                replace(entry, leaves=() if entry.version is None else (document["_rev"],))
-                for entry, document in zip(entries, documents, strict=True)
-            ]
-        )
-        try:
-            self._place(documents)
-            self._head = replace(head, revision=head_revision, batch=None)
-        except Unavailable:
-            # It is committed all the same. The next renewal places it, here or in a successor.
+            # CouchDB has the commit, so it stands. Reads fail until the copy can take it too.
             self._trusted_until = 0.0
 
-    def _place(self, documents: Sequence[Json]) -> None:
-        answer = self._database.write("POST", "_bulk_docs", body={"docs": documents, "new_edits": False})
-        if answer.body != []:
+    def _finish_placing(self) -> None:
+        """Wait until the latest commit's documents are under their own ids, and try again if that has failed."""
+        if self._unplaced and self._placing and self._placing.exception():
+            self._place(self._unplaced)
+        self._unplaced = None
+
+    def _place_batch_of(self, head_revision: str | None) -> None:
+        if documents := read_batch(self._database, head_revision):
+            self._place(orjson.dumps(documents))
+
+    def _place(self, batch: bytes) -> None:
+        """Store committed documents under their own ids. Doing so twice changes nothing."""
+        body = {"docs": orjson.Fragment(batch), "new_edits": False}
+        try:
+            refused = self._database.write("POST", "_bulk_docs", body=body).body
+        except Unconfirmed as failure:
+            raise Unavailable(*failure.problems) from None
+        if refused != []:
             raise Unavailable(Problem("", "store-failed", "CouchDB refused a part of a write; its log has more"))
 
-    def _remember(self, entries: Sequence[Entry]) -> None:
-        try:
-            self._tables.save(entries, sequence=entries[-1].sequence)
-        except Unavailable:
-            # CouchDB has it, so the write stands. Reads fail until the copy can take it too.
-            self._trusted_until = 0.0
+    def _settle_entries(self) -> None:
+        """Commit again each entry that has conflicting revisions, or that no head of this writer's has listed."""
+        for key in self._copy.unsettled_keys(self._head.sequence):
+            entry = self._copy.read_whole(key)
+            if entry is None:
+                continue
+            self._commit([entry])
+            if len(entry.leaves) > 1:
+                self._finish_placing()
+                self._drop_revisions(key, entry.leaves[1:])
+                _log.warning("merged %d revisions of %s", len(entry.leaves), key)
 
-    def _settle_all(self) -> None:
-        """Writes again what has twins, and what landed without a head to list it."""
-        unlisted = f" OR sequence > {self._head.sequence}" if self._copy.highest_sequence > self._head.sequence else ""
-        for (key,) in self._tables.rows(f"SELECT key FROM entries WHERE unsettled{unlisted}"):
-            for entry in self._copy.read_whole(key):
-                # A conflict means yet another twin, which the next renewal meets.
-                with suppress(Conflict):
-                    if self.has_role() and self._write_one(self._numbered([entry])[0]) and entry.leaves[1:]:
-                        self._drop(key, entry.leaves[1:])
-                        _log.warning("merged %d revisions of %s", len(entry.leaves), key)
-
-    def _drop(self, key: str, revisions: Sequence[str]) -> None:
+    def _drop_revisions(self, key: str, revisions: Sequence[str]) -> None:
         if revisions:
-            twins = [{"_id": key, "_rev": revision, "_deleted": True} for revision in revisions]
-            self._database.write("POST", "_bulk_docs", body={"docs": twins})
+            deletions = [{"_id": key, "_rev": revision, "_deleted": True} for revision in revisions]
+            self._database.write("POST", "_bulk_docs", body={"docs": deletions})
 
-    def _put(self, documents: Sequence[Json]) -> list[str | None]:
-        """Each document's new revision, or None where another write came first."""
-        revisions: dict[str, str | None] = {}
-        waiting = list(documents)
-        for attempt in range(_SENDS):
+    def _replace_head(self, head: Head) -> str | None:
+        """Store the head and return its new revision, or return None if another write came first."""
+        document = head.document()
+        may_be_stored = False
+        # Sending it again is safe: of two equal writes on one revision, only one is stored.
+        for _ in range(_SENDS):
             try:
-                answer = self._database.write("POST", "_bulk_docs", body={"docs": waiting})
-                if attempt == 0 and answer.status == 201 and all("rev" in row for row in answer.body):
-                    return [row["rev"] for row in answer.body]
+                answer = self._database.write("PUT", HEAD, body=document)
+                if answer.status == 201:
+                    return str(answer.body["rev"])
+                may_be_stored |= answer.status != 409
             except Unconfirmed:
-                pass
-            revisions |= self._outcomes(waiting)
-            # Sending it again is safe: of two equal writes on one revision, one is stored.
-            if not (waiting := [document for document in waiting if document["_id"] not in revisions]):
-                return [revisions[document["_id"]] for document in documents]
-        raise Unconfirmed(_UNKNOWN)
+                may_be_stored = True
+            leaves = self._read_head_leaves()
+            for leaf in leaves:
+                if leaf.get("stamp") == document["stamp"]:
+                    return str(leaf["_rev"])
+            if head.revision in (leaf["_rev"] for leaf in leaves):
+                continue
+            if may_be_stored and self.has_role:
+                break  # A successor may have taken over from this very commit, which would hide its stamp.
+            return None
+        raise Unconfirmed(_OUTCOME_UNKNOWN)
 
-    def _outcomes(self, documents: Sequence[Json]) -> dict[str, str | None]:
-        """As `_put`, by id, without those that are not stored and still could be."""
+    def _read_head_leaves(self) -> list[Json]:
         try:
-            stored = read_leaves(self._database, [document["_id"] for document in documents])
+            return read_leaves(self._database, [HEAD])[HEAD]
         except Unavailable:
-            raise Unconfirmed(_UNKNOWN) from None
-        outcomes: dict[str, str | None] = {}
-        for document in documents:
-            leaves = stored[document["_id"]]
-            ours = [leaf["_rev"] for leaf in leaves if leaf.get("stamp") == document["stamp"]]
-            live = [leaf["_rev"] for leaf in leaves if not leaf.get("_deleted")] or [None]
-            if ours or document.get("_rev") not in live:
-                outcomes[document["_id"]] = ours[0] if ours else None
-        return outcomes
+            raise Unconfirmed(_OUTCOME_UNKNOWN) from None
+
+
+def _as_batch(entries: Sequence[Entry], first_sequence: int) -> tuple[list[Entry], bytes]:
+    """Return the entries as they will be stored, numbered and with their new revisions, and their documents as JSON."""
+    stored = []
+    documents = []
+    for sequence, entry in enumerate(entries, start=first_sequence):
+        numbered = replace(entry, sequence=sequence, unsettled=False)
+        document = to_document(numbered)
+        stored.append(replace(numbered, leaves=leaves_of(document)))
+        documents.append(document)
+    return stored, orjson.dumps(documents)
