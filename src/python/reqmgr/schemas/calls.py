@@ -6,10 +6,9 @@ spellings, such as numbers as text, are accepted too. A null means that the memb
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, missing
+from marshmallow import ValidationError, fields, missing
 
 from reqmgr.model.names import Form
 from reqmgr.model.problems import Invalid, Problem, suggestion
@@ -23,8 +22,6 @@ _MOST_PROBLEMS = 50
 
 class Value(fields.Field[Any]):
     """Any JSON value. The other fields narrow it."""
-
-    default_error_messages = {"required": "required"}  # noqa: RUF012
 
     def __init__(self, help: str = "", *, required: bool = False, default: Any = missing) -> None:
         super().__init__(required=required, load_default=default, allow_none=True)
@@ -212,30 +209,38 @@ class Object(Value):
         self.open = open
         self.check = check
         self.title = title
-        self._schema = Schema.from_dict(dict(members))(unknown=EXCLUDE)
+        self._required = [name for name, member in members.items() if member.required]
+        self._defaults = {name: each.load_default for name, each in members.items() if each.load_default is not missing}
 
     def parse(self, value: Any) -> dict[str, Any]:
         if not isinstance(value, dict):
             values.expected("a JSON object", value)
-        given = {name: member for name, member in value.items() if member is not None}
-        others = {name: member for name, member in value.items() if name not in self.members}
-        problems = [] if self.open else [self._unknown(name) for name in islice(others, _MOST_PROBLEMS)]
-        try:
-            loaded: dict[str, Any] = self._schema.load(given)
-        except ValidationError as error:
-            for name, messages in error.messages_dict.items():
-                problems += _problems_at(name, messages, "invalid" if name in given else "required")
+        loaded = dict(self._defaults)
+        problems: list[Problem] = []
+        # A marshmallow Schema would visit every member that is declared, which is slow for a route with many filters.
+        for name, given in value.items():
+            if name in self.members:
+                try:
+                    if given is not None:
+                        loaded[name] = self.members[name].deserialize(given)
+                except ValidationError as error:
+                    problems += _problems_at(name, error.messages)
+            elif self.open:
+                loaded[name] = given
+            elif len(problems) < _MOST_PROBLEMS:
+                problems.append(self._unknown(name))
+        problems += [Problem(name, "required", "required") for name in self._required if value.get(name) is None]
         if not problems and self.check:
             problems += self.check(loaded)
         if problems:
             raise ValidationError(problems)
-        return others | loaded
+        return loaded
 
     def shape(self) -> JsonSchema:
         schema: JsonSchema = {
             "type": "object",
             "properties": {name: member.json_schema() for name, member in self.members.items()},
-            "required": [name for name, member in self.members.items() if member.required],
+            "required": list(self._required),
             "additionalProperties": self.open,
         }
         return {"title": self.title, **schema} if self.title else schema
@@ -280,11 +285,11 @@ class JsonText(Value):
         return {"type": "string", "contentMediaType": "application/json"}
 
 
-def _problems_at(path: str, messages: Any, code: str = "invalid") -> Iterator[Problem]:
+def _problems_at(path: str, messages: Any) -> Iterator[Problem]:
     """Yield the messages of a field as problems. Those of its members already are, and get its path in front."""
     for message in messages:
         if not isinstance(message, Problem):
-            yield Problem(path, code, str(message))
+            yield Problem(path, "invalid", str(message))
         elif path and message.field and not message.field.startswith("["):
             yield replace(message, field=f"{path}.{message.field}")
         else:

@@ -45,6 +45,11 @@ class _Request(cherrypy.Application.request_class):  # type: ignore[misc]
             self.headers[name] = value
         self.headers.pop("Content-Disposition", None)  # CherryPy fails on a malformed one, and we have no use for it.
 
+    def get_resource(self, path: str) -> None:
+        """Dispatch without any final slash, which CouchDB's clients often send."""
+        self.path_info = path.removesuffix("/") or "/"
+        super().get_resource(self.path_info)
+
     def process_query_string(self) -> None:
         """Leave the query to the tool check_input. CherryPy would split it at semicolons, even inside a view's key."""
 
@@ -100,8 +105,7 @@ def _dispatcher(routes: Iterable[Route]) -> Any:
     dispatcher = cherrypy.dispatch.RoutesDispatcher()
     for route in sorted(routes, key=_placeholders_last):
         methods = ["GET", "HEAD"] if route.method == "GET" else [route.method]
-        for path in {route.path, route.path.rstrip("/") + "/"}:
-            dispatcher.connect(f"{route.method} {path}", path, route, conditions={"method": methods})
+        dispatcher.connect(f"{route.method} {route.path}", route.path, route, conditions={"method": methods})
     dispatcher.mapper.create_regs()
     return dispatcher
 
