@@ -80,6 +80,8 @@ REJECTED = _having(Trait.REJECTED)
 CANCELLED = ABORTED | REJECTED
 ARCHIVED = _having(Trait.ARCHIVED)
 ACTIVE = tuple(name for name in STATUSES if name not in ARCHIVED)
+# The input of these requests must stay on disk: they may yet run, or be recovered.
+KEEPING_INPUT = frozenset(ACTIVE) - CANCELLED - {"new", "announced"}
 
 # Passing through these says that something went wrong, so a route to another status avoids them.
 _DETOURS = ("failed", "force-complete")

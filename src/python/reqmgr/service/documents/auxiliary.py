@@ -15,6 +15,7 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.documents.campaigns import CAMPAIGNS, checked_campaign
+from reqmgr.service.documents.parent_locks import PARENT_LOCKS, current_locks, note_deleted_locks, note_stored_locks
 from reqmgr.store.interface import Document, Store
 
 # Each kind, and the ConfigType that ReqMgr2 marks its documents with.
@@ -23,7 +24,7 @@ KINDS = {
     "wmagentconfig": "WMAGENT_CONFIG",
     "unifiedconfig": "UNIFIED_CONFIG",
     "transferinfo": "TRANSFER",
-    "parentlocks": "PARENT_LOCKS",
+    PARENT_LOCKS: "PARENT_LOCKS",
     "cmsswversions": "CMSSW_VERSIONS",
 }
 ALL_DOCUMENTS = "all_docs"
@@ -44,13 +45,20 @@ _UNIFIED = Draft202012Validator(
 
 
 def read(service: Service, kind: str, name: str | None) -> tuple[dict[str, Any], int]:
-    """The document and its version."""
+    """Return a document and its version."""
+    if kind == PARENT_LOCKS and name is None:
+        locks = _parent_locks(service)
+        return _shown(locks), locks.version
     stored = _existing(service.store, kind, name)
     return _shown(stored), stored.version
 
 
 def read_all(service: Service, kind: str) -> Iterator[dict[str, Any]]:
-    return ({"_id": _id_of(stored), **_shown(stored)} for stored in service.store.documents(kind))
+    """Return every document of a kind, each with its id."""
+    documents = service.store.documents(kind)
+    if kind == PARENT_LOCKS:
+        documents = iter([_parent_locks(service), *(each for each in documents if each.key != _UNNAMED)])
+    return ({"_id": _id_of(stored), **_shown(stored)} for stored in documents)
 
 
 def save(service: Service, write: Write, kind: str, name: str | None, body: Any, *, replace: bool) -> WriteReply:
@@ -65,6 +73,8 @@ def save(service: Service, write: Write, kind: str, name: str | None, body: Any,
         if stored and not replace:
             raise Clash(Problem("", "exists", f"{_id_of(stored)} exists already; replace it with PUT"))
         _check_version(write, stored)
+        if kind == PARENT_LOCKS and name is None:
+            note_stored_locks(draft)
         return _outcome(draft, draft.put(kind, key, content))
 
     return transact(service, write, decide)
@@ -79,15 +89,28 @@ def delete(service: Service, write: Write, kind: str, name: str | None) -> Write
         stored = _existing(draft, kind, name)
         _check_version(write, stored)
         draft.delete(kind, stored.key)
+        if kind == PARENT_LOCKS and name is None:
+            note_deleted_locks(draft)
         return _outcome(draft, stored)
 
     return transact(service, write, decide)
+
+
+def _parent_locks(service: Service) -> Document:
+    """Return the locks as they are now. There are always some, if only an empty list, and then of version 0."""
+    stored = service.store.document(PARENT_LOCKS, _UNNAMED)
+    content = orjson.loads(stored.body) if stored else {}
+    content[PARENT_LOCKS] = current_locks(service, content.get(PARENT_LOCKS, []))
+    return Document(PARENT_LOCKS, _UNNAMED, stored.version if stored else 0, orjson.dumps(content))
 
 
 def _checked(kind: str, body: Any) -> Any:
     document = {key: value for key, value in as_object(body).items() if key not in _OURS}
     if not document:
         raise Invalid(Problem("", "required", "the document is empty; to remove it, use DELETE"))
+    locks = document.get(PARENT_LOCKS)
+    if kind == PARENT_LOCKS and not (isinstance(locks, list) and all(isinstance(each, str) for each in locks)):
+        raise Invalid(Problem(PARENT_LOCKS, "invalid", f"expected a list of datasets, got {quoted(locks)}"))
     if kind == "unifiedconfig":
         errors = _UNIFIED.iter_errors(document)
         refuse(Problem(".".join(map(str, error.absolute_path)), "invalid", error.message[:300]) for error in errors)
