@@ -41,19 +41,28 @@ def test_a_replica_reads_alone_passes_writes_on_and_follows_a_new_writer(couch, 
         assert b.client.document(name)["RequestStatus"] == "assignment-approved"
 
 
-def test_two_writers_by_mistake_take_turns_and_keep_every_rule(couch, tmp_path):
+def test_a_displaced_writer_passes_writes_to_its_successor_and_every_rule_holds(couch, tmp_path):
     def assign(server, name):
         with suppress(Refused):
             return server.client.assign(name, PLACEMENT)
 
+    def claim_all(server):
+        return [grant["request"] for grant in iter(lambda: server.client.claim(PLACEMENT["Team"], server.url), None)]
+
     url = couch.new_url()
     with start(tmp_path / "a", url) as a, start(tmp_path / "b", url, configs=()) as b, ThreadPoolExecutor(2) as threads:
-        for _ in range(2):
+        for _ in range(6):
             rivals = [approved(a.client, body) for body in [rereco()] * 2]
             assert len([*filter(None, threads.map(assign, (a, b), rivals))]) == 1
             for server in (a, b):
                 assert len(server.client.names(name=rivals, status="assigned")) == 1
-    assert "another process writes to this database too" in a.log.read_text()
+        ready = a.client.names(status="assigned")
+        by_a, by_b = threads.map(claim_all, (a, b))
+        assert sorted(by_a + by_b) == sorted(ready)
+        assert [requests.get(f"{each.url}/readyz", timeout=60).json()["writer"] for each in (a, b)] == [False, True]
+        b.stop()
+        assert refusal(a.client.create, rereco()) == (503, {"": "no-writer"})
+    assert "so this one is a replica" in a.log.read_text()
 
 
 def test_a_cluster_under_load_loses_a_node_and_then_its_writer(tmp_path):

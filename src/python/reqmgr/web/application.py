@@ -93,7 +93,7 @@ def _configuration(service: Service) -> dict[str, Any]:
     use("on_start_resource", access.require_route, mapper=dispatcher.mapper)
     use("on_start_resource", access.identify_caller, identities=identities)
     use("before_handler", input.read_body)
-    if not service.settings.is_writer:
+    if service.settings.couch_url or not service.settings.is_writer:
         use("before_handler", relay_writes, relay=Relay(service, identities))
     use("before_handler", input.check_input)
     use("on_end_request", monitoring.count_call)

@@ -1,16 +1,26 @@
 """How replicas find a writer that has moved: the writer leaves its address in the store."""
 
 import socket
+from contextlib import suppress
 
 import orjson
 
+from reqmgr.model.problems import Unavailable
 from reqmgr.service.core.context import Service
 from reqmgr.store.interface import NOT_THE_WRITER, Document
 
-__all__ = ["NOT_THE_WRITER", "WRITER", "publish_writer", "published_writer"]
+__all__ = ["NOT_THE_WRITER", "WRITER", "is_replica", "publish_writer", "published_writer"]
 
 WRITER = "writer"
 _KEY = "address"
+
+
+def is_replica(service: Service) -> bool:
+    """Return whether another process is the writer, having asked the store if this one may have been displaced."""
+    if service.is_writer:
+        with suppress(Unavailable):  # The write itself will then meet the outage, and report it.
+            service.store.check()
+    return not service.is_writer
 
 
 def publish_writer(service: Service) -> None:

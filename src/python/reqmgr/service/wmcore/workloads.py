@@ -1,5 +1,6 @@
 """A request's WMWorkload."""
 
+import zlib
 from contextlib import suppress
 
 from reqmgr.formats.workload.physics import physics_type
@@ -7,7 +8,7 @@ from reqmgr.formats.workload.root import workload_tree
 from reqmgr.formats.workload.section import Section
 from reqmgr.model.problems import NotFound
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.documents.config_cache import attached
+from reqmgr.service.documents.config_cache import CONFIGS, attached
 
 
 def workload_of(service: Service, request: Request) -> Section:
@@ -16,3 +17,11 @@ def workload_of(service: Service, request: Request) -> Section:
         with suppress(NotFound):  # It may be in another cache, or have no text.
             physics[config_id] = physics_type(attached(service, config_id, "configFile").decode(errors="replace"))
     return workload_tree(request.record, request.spec, service.settings.url, physics)
+
+
+def workload_inputs(service: Service, request: Request) -> str:
+    """Return a checksum of what a workload takes from outside the record: our address, and the configurations."""
+    checksum = zlib.crc32(service.settings.url.encode())
+    for config in service.store.documents_with_keys(CONFIGS, list(request.record.configs)):
+        checksum = zlib.crc32(config.body, checksum)  # The body has the digest of each attachment.
+    return f"{checksum:08x}"

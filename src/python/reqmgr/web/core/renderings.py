@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import cherrypy
 
+from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.reading import queries
 from reqmgr.web.core.replies import is_unchanged
@@ -17,16 +18,18 @@ class Rendering:
 
     content_type: str
     render: Callable[[Service, Request], bytes]
+    # If the format holds anything from outside the record, this returns a text that changes whenever that does.
+    other_inputs: Callable[[Service, Request], str] | None = None
 
     def reply(self, service: Service, name: str) -> bytes:
         """Reply with the request in this format, or with 304 if the caller has it already."""
-        etag = f'"{queries.revision(service, name)}"'
+        etag = self._etag(service, name, queries.revision(service, name))
         if is_unchanged(etag):
             return b""
         zipped = service.rendered.get((self.content_type, name, etag))
         if zipped is None:
             request = service.load(name)
-            etag = f'"{request.record.revision}"'
+            etag = self._etag(service, name, request.record.revision)
             # It is kept gzipped: that is a tenth of the size, and unzipping is twenty times as fast as rendering.
             zipped = gzip.compress(self.render(service, request), compresslevel=3)
             service.rendered.put((self.content_type, name, etag), zipped, len(zipped))
@@ -36,3 +39,8 @@ class Rendering:
             return gzip.decompress(zipped)
         headers["Content-Encoding"] = "gzip"
         return zipped
+
+    def _etag(self, service: Service, name: str, revision: int | None) -> str:
+        if self.other_inputs is None:
+            return f'"{revision}-{RENDERING_VERSION}"'
+        return f'"{revision}-{RENDERING_VERSION}-{self.other_inputs(service, service.load(name))}"'

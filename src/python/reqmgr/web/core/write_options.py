@@ -20,7 +20,8 @@ WRITE_HEADERS = {
     "Idempotency-Key": "A write that repeats a key gets the first reply, and stores nothing.",
 }
 
-_REVISION = re.compile(r'(?:W/)?"?([0-9]{1,15})"?')
+# A spec's ETag is the revision, a dash, and the version of the rendering.
+_REVISION = re.compile(r'(?:W/)?"?([0-9]{1,15})(?:-[0-9a-z.-]+)?"?')
 _NO_SUCH_REVISION = 0
 
 

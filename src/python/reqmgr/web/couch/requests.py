@@ -14,7 +14,7 @@ from reqmgr.schemas.calls import Choice, Flag, Text, Value, Whole
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.requests import use_cases
 from reqmgr.service.wmcore import request_database
-from reqmgr.service.wmcore.workloads import workload_of
+from reqmgr.service.wmcore.workloads import workload_inputs, workload_of
 from reqmgr.web.core.renderings import Rendering
 from reqmgr.web.core.replies import PLAIN_TEXT, created, typed
 from reqmgr.web.core.routes import Call, Reply, Routes
@@ -40,7 +40,7 @@ def _pickle(service: Service, request: Request) -> bytes:
     return pickled(request.record.name, workload_of(service, request))
 
 
-_PICKLE = Rendering("application/octet-stream", _pickle)
+_PICKLE = Rendering("application/octet-stream", _pickle, workload_inputs)
 
 
 @routes.add("GET", "/couchdb/_all_dbs", any_query=True)

@@ -21,4 +21,4 @@ def ready(call: Call) -> Reply:
     except Unavailable as refusal:
         # Anyone may ask, so the addresses and paths in the message stay out.
         raise Unavailable(Problem("", refusal.problems[0].code, "not ready")) from refusal
-    return {"status": "ok", "writer": call.service.settings.is_writer}
+    return {"status": "ok", "writer": call.service.is_writer}

@@ -26,5 +26,5 @@ def metrics(call: Call) -> Reply:
             _REQUESTS.labels(status).set(count)
         is_up = True
     _STORE_UP.set(is_up)
-    _WRITER.set(call.service.settings.is_writer)
+    _WRITER.set(call.service.is_writer)
     return typed(generate_latest(), "text/plain; version=0.0.4; charset=utf-8")

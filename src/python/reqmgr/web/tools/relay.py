@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError
 
 from reqmgr.model.problems import Problem, Refusal, Unavailable
-from reqmgr.service.admin.replicas import published_writer
+from reqmgr.service.admin.replicas import NOT_THE_WRITER, is_replica, published_writer
 from reqmgr.service.core.context import Service
 from reqmgr.web.auth.identity import RELAY_HEADER, Identities
 from reqmgr.web.core.logs import REQUEST_ID
@@ -32,14 +32,13 @@ _NOT_PASSED_BACK = {
     "content-encoding",
     "content-length",
 }
-_NOT_THE_WRITER = "not-the-writer"
 _log = logging.getLogger("reqmgr")
 
 
 def relay_writes(relay: "Relay") -> None:
-    """Put the relay in the place of the handler, if the route is for the writer alone."""
-    route = current_call().route
-    if route and route.writer_only:
+    """Put the relay in the place of the handler, if the route is for the writer alone and this is a replica."""
+    call = current_call()
+    if call.route and call.route.writer_only and is_replica(call.service):
         request = cherrypy.serving.request
         request.handler = relay.handle
         request.is_relayed = True
@@ -77,7 +76,7 @@ class Relay:
     def _ask_the_writer(self, call: Call) -> requests.Response:
         received = cherrypy.serving.request.headers
         if RELAY_HEADER in received:
-            raise Unavailable(Problem("", _NOT_THE_WRITER, "this replica is not the writer"))
+            raise Unavailable(Problem("", NOT_THE_WRITER, "this replica is not the writer"))
         headers = {name: received[name] for name in _PASSED_ON if name in received}
         headers |= self._identities.vouch(call.caller)
         headers["X-Request-Id"] = REQUEST_ID.get() or ""
@@ -115,7 +114,7 @@ class Relay:
                 return None
             message = "the writer did not answer, and may or may not have stored this; repeat its Idempotency-Key"
             raise Unavailable(Problem("", "outcome-unknown", message)) from None
-        if answer.status_code == 503 and _NOT_THE_WRITER in answer.text:
+        if answer.status_code == 503 and NOT_THE_WRITER in answer.text:
             self._last_failure[address] = time.monotonic()
             return None
         return answer
