@@ -92,7 +92,6 @@ def test_only_a_real_working_task_can_be_resubmitted(service, task):
         (task_chain(Task3={"TaskName": "GenMergeSIMout"}), "Task3.TaskName"),
         (task_chain(Task3={"KeepOutput": False}), "Task3.KeepOutput"),
         (task_chain(Task3={"RequiresGPU": "required"}), "Task3.GPUParams"),
-        (task_chain(AcquisitionEra={"Gen": "EraA"}), "AcquisitionEra"),
         (task_chain(AcquisitionEra="E" * 150, ProcessingString="S" * 60), "ProcessingString"),
         (rereco(TransientOutputModules=["AODout"]), "TransientOutputModules"),
         (rereco(EnableHarvesting=True), "DQMConfigCacheID"),

@@ -9,10 +9,11 @@ from reqmgr.formats.document import flat_document
 from reqmgr.formats.spec_json import spec_json
 from reqmgr.formats.workload.root import workload_tree
 from reqmgr.formats.workload.section import dotted_lines
-from reqmgr.model.links import LINK_PREFIX, wire_path
+from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import Kind, Reach
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid
+from reqmgr.model.request_types import TYPES
 from reqmgr.schemas.values import normalised
 from reqmgr.service.requests.cloning import plan_clone
 from support.examples import BY_TYPE, GPU, HARVESTED, PLACEMENT, merged
@@ -44,7 +45,7 @@ def new_value(parameter):
 
 
 def cases(request_type):
-    prefix = LINK_PREFIX.get(request_type)
+    prefix = getattr(TYPES[request_type].link_kind, "prefix", None)
     for parameter in PARAMETERS.values():
         value = new_value(parameter)
         if request_type in parameter.types:

@@ -1,55 +1,50 @@
-"""compile(record): the one way from what was said to what the jobs get."""
+"""Compiles a record into its spec. This is the only way from what callers sent to what the jobs get."""
 
 from reqmgr.compiler.builders import build_shape
-from reqmgr.compiler.outputs import link_outputs, with_physics_group
+from reqmgr.compiler.outputs import link_outputs, merged_lfn_base
 from reqmgr.compiler.resolve import Resolver
-from reqmgr.compiler.shape import CreationArguments
+from reqmgr.compiler.shape import CreationArguments, LinkShape
 from reqmgr.compiler.tasks import TaskMaker
 from reqmgr.model.published import Recovery
 from reqmgr.model.record import LayerKind, Record
-from reqmgr.model.setting import Setting
+from reqmgr.model.setting import Setting, value_of
 from reqmgr.model.spec import Link, Spec
 
+# A layer of one of these kinds raises the spec's generation if it sets a value.
 _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING)
 
 
 def compile_record(record: Record) -> Spec:
+    """Return the spec of a record."""
     return spec_of(record, fold(record))
 
 
-def start(record: Record) -> Resolver:
-    """The record's tasks, before any layer has given them values."""
-    founding = CreationArguments.of((*record.inherited, *record.layers))
-    return Resolver(build_shape(record.request_type, founding, record.configs), founding)
+def new_resolver(record: Record) -> Resolver:
+    """Return a resolver that has the record's tasks, and to which no layer has been applied yet."""
+    creation = CreationArguments.of((*record.inherited, *record.layers))
+    return Resolver(build_shape(record.type, creation, record.configs), creation)
 
 
 def fold(record: Record, earlier: Resolver | None = None) -> Resolver:
-    """`earlier` is the fold of this record's first layers, if that is at hand. It only saves doing those again."""
-    resolver = earlier.copy() if earlier else start(record)
-    layers = [layer for layer in (*record.inherited, *record.layers) if layer.kind is not LayerKind.STATISTICS]
-    for layer in layers[resolver.applied :]:
+    """Return a resolver with all the record's layers applied.
+
+    `earlier` is one to which the first of those layers have been applied. It saves applying them again.
+    """
+    resolver = earlier.copy() if earlier else new_resolver(record)
+    layers = (*record.inherited, *record.layers)
+    for layer in layers[resolver.layers_applied :]:
         resolver.apply(layer)
     return resolver
 
 
 def spec_of(record: Record, resolver: Resolver) -> Spec:
-    shape, request = resolver.shape, dict(resolver.request)
-    request["MergedLFNBase"] = with_physics_group(record.request_type, request)
-    request.setdefault("Campaign", _default_campaign(resolver.founding))
-    links = {
-        name: Link(
-            link.key,
-            name,
-            link.input_link,
-            link.input_module,
-            link_outputs(resolver, link),
-            resolver.sized(name),
-            link.modules,
-        )
-        for name, link in shape.links.items()
-    }
+    """Return the spec of a record, given the result of `fold`."""
+    request = dict(resolver.request)
+    request["MergedLFNBase"] = merged_lfn_base(record.type, request)
+    request.setdefault("Campaign", _default_campaign(resolver.creation))
+    links = {name: _link(resolver, link) for name, link in resolver.shape.links.items()}
     soft_timeout = request["SoftTimeout"]
-    if not resolver.assigned and soft_timeout.replaced is None:
+    if soft_timeout.is_default and not resolver.assigned:
         soft_timeout = request["UnassignedSoftTimeout"]
     return Spec(
         name=record.name,
@@ -67,22 +62,36 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
     )
 
 
-def _default_campaign(founding: CreationArguments) -> Setting:
-    """The era at creation. A new one at assignment does not move the request to another campaign."""
-    era = founding.values["AcquisitionEra"]
-    return Setting(next(iter(era.values())) if isinstance(era, dict) else era, formula="AcquisitionEra at creation")
+def _link(resolver: Resolver, link: LinkShape) -> Link:
+    return Link(
+        key=link.key,
+        name=link.name,
+        input_link=link.input_link,
+        input_module=link.input_module,
+        outputs=link_outputs(resolver, link),
+        settings=resolver.link_values(link.name),
+        modules=link.modules,
+    )
+
+
+def _default_campaign(creation: CreationArguments) -> Setting:
+    """Return the era at creation. A new era at assignment does not move the request to another campaign."""
+    era = creation.values["AcquisitionEra"]
+    if isinstance(era, dict):
+        era = next(iter(era.values()))
+    return Setting(era, formula="AcquisitionEra at creation")
 
 
 def _recovery(resolver: Resolver) -> Recovery | None:
-    if not resolver.cuts:
+    if not resolver.resubmission_depth:
         return None
     request = resolver.request
     parent = request["OriginalRequestName"].value
     return Recovery(
         parent=parent,
         task_path=request["InitialTaskPath"].value,
-        collection=request["CollectionName"].value if "CollectionName" in request else parent,
+        collection=value_of(request, "CollectionName", parent),
         server=request["ACDCServer"].value,
         database=request["ACDCDatabase"].value,
-        depth=len(resolver.cuts),
+        depth=resolver.resubmission_depth,
     )

@@ -1,113 +1,153 @@
-"""A worker's algorithm and job size, from the values in force."""
+"""Works out a worker's splitting algorithm and job size from its values in force."""
 
 import math
 from dataclasses import dataclass
 
-from reqmgr.model.record import LayerKind
-from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.setting import Origin, Setting, Settings, value_of
 from reqmgr.model.spec import TaskType
 
-_EVENT_ALGORITHMS = ("EventBased", "EventAwareLumiBased")
+_ALGORITHMS_THAT_COUNT_EVENTS = ("EventBased", "EventAwareLumiBased")
+# The search for a divisor stops here. A smaller divisor than the best one still loses no lumis.
+_MOST_DIVISORS_TRIED = 10**6
 
 
 @dataclass(frozen=True, slots=True)
 class JobSize:
-    """Where the algorithm counts events."""
+    """The events in one job and in one lumi, for an algorithm that counts events."""
 
     per_job: Setting
     per_lumi: Setting | None
 
 
 @dataclass(frozen=True, slots=True)
-class Fixed:
-    """A job size that has already laid down lumis: the parent's, or this request's once an agent has acquired it."""
+class FixedSize:
+    """A job size by which work has already been cut: the parent's, or this request's own."""
 
     size: JobSize
-    time_per_event: float
-    chosen: Setting | None
-    acquired: bool
+    time_per_event: float  # The value in force when the size was fixed.
+    chosen: Setting | None  # The size that a user had chosen by then, if any.
+    is_final: bool  # It is this request's own, so it no longer follows TimePerEvent.
 
 
-def algorithm_of(kind: TaskType, slot: Settings) -> str:
-    if kind is TaskType.PRODUCTION:
+def algorithm_of(task_type: TaskType, settings: Settings) -> str:
+    """Return the splitting algorithm of a worker."""
+    if task_type is TaskType.PRODUCTION:
         return "EventBased"
-    said = slot.get("SplittingAlgo")
-    return said.value if said else "FileBased" if kind is TaskType.SKIM else "EventAwareLumiBased"
+    default = "FileBased" if task_type is TaskType.SKIM else "EventAwareLumiBased"
+    return str(value_of(settings, "SplittingAlgo", default))
 
 
-def total_events(kind: TaskType, slot: Settings) -> int | None:
-    if "RequestNumEvents" not in slot:
+def filter_efficiency(settings: Settings) -> float:
+    """Return the share of generated events that a task keeps."""
+    return float(value_of(settings, "FilterEfficiency", 1))
+
+
+def total_events(task_type: TaskType, settings: Settings) -> int | None:
+    """Return how many events a task has to run to give the number requested, or None if none was requested."""
+    requested = value_of(settings, "RequestNumEvents")
+    if requested is None:
         return None
-    return int(slot["RequestNumEvents"].value / (filter_efficiency(slot) if kind is TaskType.PRODUCTION else 1))
+    if task_type is TaskType.PRODUCTION:
+        return int(requested / filter_efficiency(settings))
+    return int(requested)
 
 
-def filter_efficiency(slot: Settings) -> float:
-    return float(slot["FilterEfficiency"].value) if "FilterEfficiency" in slot else 1
+def chosen_size(settings: Settings) -> Setting | None:
+    """Return the EventsPerJob that a user chose, or None if it is left to be derived."""
+    setting = settings.get("EventsPerJob")
+    return setting if setting and setting.value else None
 
 
-def chosen_size(slot: Settings) -> Setting | None:
-    said = slot.get("EventsPerJob")
-    return said if said and said.value else None
-
-
-def events_in_a_job(
-    kind: TaskType, slot: Settings, target_s: Setting, in_chain: bool, fixed: Fixed | None
+def job_size_of(
+    task_type: TaskType, settings: Settings, target_s: Setting, *, in_chain: bool, fixed: FixedSize | None
 ) -> JobSize | None:
-    algorithm, chosen = algorithm_of(kind, slot), chosen_size(slot)
-    if algorithm not in _EVENT_ALGORITHMS:
+    """Return the size of a worker's jobs, or None if its algorithm does not count events."""
+    algorithm = algorithm_of(task_type, settings)
+    if algorithm not in _ALGORITHMS_THAT_COUNT_EVENTS:
         return None
-    lumi = slot.get("EventsPerLumi")
-    if fixed and lumi and fixed.size.per_lumi and not _edited(lumi):
-        lumi = fixed.size.per_lumi
-    time = slot["TimePerEvent"]
-    if fixed and chosen is fixed.chosen and (fixed.acquired or time.value == fixed.time_per_event):
-        return JobSize(fixed.size.per_job, (lumi or fixed.size.per_lumi) if algorithm == "EventBased" else None)
-    lumi = lumi or (fixed.size.per_lumi if fixed else None)
-    if chosen and _edited(chosen):
-        job = chosen
-    else:
-        derived = (("JobTargetSeconds", target_s), ("TimePerEvent", time))
-        formula = "JobTargetSeconds / TimePerEvent"
-        job = chosen or Setting(max(1, int(target_s.value / time.value)), formula=formula, inputs=derived)
-        if in_chain:
-            job = _fitted(job, lumi, total_events(kind, slot), lumi_is_fixed=bool(fixed and fixed.size.per_lumi))
-        if fixed and lumi and kind is TaskType.PRODUCTION and not chosen:
-            job = tiling(job, lumi, fixed.size.per_job)
+    lumi = _lumi_size(settings, fixed)
+    if fixed and _stays(fixed, settings):
+        return JobSize(fixed.size.per_job, lumi if algorithm == "EventBased" else None)
+
+    chosen = chosen_size(settings)
+    job = chosen or _derived_size(target_s, settings["TimePerEvent"])
+    if in_chain and not _is_taken_exactly(job):
+        lumi_is_fixed = bool(fixed and fixed.size.per_lumi)
+        job = _fitted(job, lumi, total_events(task_type, settings), lumi_is_fixed)
+    if fixed and lumi and task_type is TaskType.PRODUCTION and not chosen:
+        job = lowered_to_divide(job, lumi, fixed.size.per_job)
+
     if algorithm != "EventBased" or not (in_chain or lumi):
         return JobSize(job, None)
-    if lumi is None or (lumi.value > job.value and not fixed and not _edited(lumi)):
+    if lumi is None or (lumi.value > job.value and not fixed and not _is_taken_exactly(lumi)):
         lumi = Setting(job.value, replaced=lumi, formula="one lumi for each job", inputs=(("EventsPerJob", job),))
     return JobSize(job, lumi)
 
 
-def tiling(job: Setting, lumi: Setting, parent: Setting) -> Setting:
-    """The largest job of whole lumis, up to this one, that divides the parent's. Any other would lose lumis."""
-    lumis, remainder = divmod(parent.value, lumi.value)
-    events = parent.value if remainder else lumi.value * _largest_divisor(lumis, max(1, job.value // lumi.value))
+def lowered_to_divide(job: Setting, lumi: Setting, parent_job: Setting) -> Setting:
+    """Return the largest job of whole lumis, up to this one, that divides the parent's. Any other would lose lumis."""
+    parent_lumis, remainder = divmod(parent_job.value, lumi.value)
+    if remainder:
+        events = parent_job.value
+    else:
+        events = lumi.value * _largest_divisor(parent_lumis, limit=max(1, job.value // lumi.value))
     if events == job.value:
         return job
-    inputs = (("EventsPerJob", job), ("EventsPerLumi", lumi), ("the parent's EventsPerJob", parent))
-    return Setting(events, job.layer, job.path, None, "lowered to whole lumis that divide the parent's job", inputs)
+    formula = "lowered to whole lumis that divide the parent's job"
+    inputs = (("EventsPerJob", job), ("EventsPerLumi", lumi), ("the parent's EventsPerJob", parent_job))
+    return Setting(events, job.layer, job.path, formula=formula, inputs=inputs, adjusted_from=job)
 
 
-def _edited(setting: Setting) -> bool:
-    """A size set on an existing request is taken exactly. Only a creation's is fitted."""
-    return setting.layer is not None and setting.layer.kind not in (LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE)
+def _lumi_size(settings: Settings, fixed: FixedSize | None) -> Setting | None:
+    """Return the lumi size that work was cut by, unless there is none or an edit has given another."""
+    in_force = settings.get("EventsPerLumi")
+    if in_force and _is_taken_exactly(in_force):
+        return in_force
+    if fixed and fixed.size.per_lumi:
+        return fixed.size.per_lumi
+    return in_force
+
+
+def _stays(fixed: FixedSize, settings: Settings) -> bool:
+    """Return whether nothing has changed that could move a fixed size."""
+    if chosen_size(settings) is not fixed.chosen:
+        return False
+    return fixed.is_final or bool(settings["TimePerEvent"].value == fixed.time_per_event)
+
+
+def _is_taken_exactly(size: Setting) -> bool:
+    """Return whether a size was set on an existing request. One that is derived or set at creation is fitted."""
+    return size.origin in (Origin.EDIT, Origin.CAMPAIGN)
+
+
+def _derived_size(target_s: Setting, time_per_event: Setting) -> Setting:
+    events = max(1, int(target_s.value / time_per_event.value))
+    inputs = (("JobTargetSeconds", target_s), ("TimePerEvent", time_per_event))
+    return Setting(events, formula="JobTargetSeconds / TimePerEvent", inputs=inputs)
 
 
 def _fitted(job: Setting, lumi: Setting | None, total: int | None, lumi_is_fixed: bool) -> Setting:
-    events = min(job.value, total or job.value)
+    """Return the job size capped at the events requested, and rounded to whole lumis."""
+    events = min(job.value, total) if total else job.value
     if lumi and (lumi_is_fixed or lumi.value <= events):
         events = lumi.value * max(1, round(events / lumi.value))
     if events == job.value:
         return job
-    inputs = (("EventsPerJob", job), *([("EventsPerLumi", lumi)] if lumi else []))
-    return Setting(events, job.layer, job.path, None, "at most the events requested, in whole lumis", inputs)
+    inputs = [("EventsPerJob", job)]
+    if lumi:
+        inputs.append(("EventsPerLumi", lumi))
+    formula = "at most the events requested, in whole lumis"
+    return Setting(events, job.layer, job.path, formula=formula, inputs=tuple(inputs), adjusted_from=job)
 
 
 def _largest_divisor(number: int, limit: int) -> int:
+    """Return the largest divisor of `number` that is not above `limit`."""
     if limit >= number:
         return number
-    # Divisors pair up around the square root. Past a million trials a small one will do: it still tiles.
-    small = [d for d in range(1, min(math.isqrt(number), limit, 10**6) + 1) if number % d == 0]
-    return max(d for each in small for d in (each, number // each) if d <= limit)
+    largest = 1
+    # Divisors come in pairs, one on each side of the square root.
+    for small in range(1, min(math.isqrt(number), limit, _MOST_DIVISORS_TRIED) + 1):
+        if number % small == 0:
+            large = number // small
+            largest = max(largest, large if large <= limit else small)
+    return largest

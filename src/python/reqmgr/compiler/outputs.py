@@ -1,61 +1,77 @@
-"""The names of output datasets, and where their files go."""
+"""Names the output datasets, and says where their files go."""
 
 from msgspec.structs import replace
 
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, LinkShape
-from reqmgr.model.parameter import STORE_RESULTS, TASK_CHAIN
 from reqmgr.model.parameters import NAME_PARTS
 from reqmgr.model.published import Output
 from reqmgr.model.record import LayerKind
-from reqmgr.model.setting import Setting, Settings
+from reqmgr.model.request_types import RequestType
+from reqmgr.model.setting import Setting, Settings, value_of
+
+# This stands in a dataset's name for a part that a map has left out. The assignment then has to give that part.
+_PART_NOT_GIVEN = "UNSET"
 
 
-def with_physics_group(request_type: str, request: Settings) -> Setting:
-    """MergedLFNBase, which in a StoreResults ends in its group, once."""
+def merged_lfn_base(request_type: RequestType, request: Settings) -> Setting:
+    """Return the MergedLFNBase in force. In a StoreResults, the physics group is its last folder."""
     base = request["MergedLFNBase"]
-    if request_type != STORE_RESULTS or base.value.count("/") > 2:
+    has_last_folder = base.value.count("/") > 2
+    if not request_type.only_merges or has_last_folder:
         return base
-    if base.value != "/store/results" and base.layer and base.layer.kind is not LayerKind.CREATION:
+    # ReqMgr2 adds the group to what the creation gives, but takes any other base that comes later as it is.
+    given_at_creation = base.layer is not None and base.layer.kind is LayerKind.CREATION
+    if not given_at_creation and base.value != request_type.defaults["MergedLFNBase"]:
         return base
     group = request["PhysicsGroup"]
     inputs = (("MergedLFNBase", base), ("PhysicsGroup", group))
-    return Setting(f"{base.value}/{group.value.lower()}", base.layer, base.path, None, "base/group", inputs)
+    with_group = f"{base.value}/{group.value.lower()}"
+    return Setting(with_group, base.layer, base.path, formula="base/group", inputs=inputs, adjusted_from=base)
 
 
 def link_outputs(resolver: Resolver, link: LinkShape) -> tuple[Output, ...]:
-    """What the link's own step writes, before merging."""
-    slot, request = resolver.slots[link.name], resolver.request
-    # A part is missing only where a map left this link out, which the checks then refuse.
-    era, string, version = (slot[part].value if part in slot else "" for part in NAME_PARTS)
-    run = f"{request['RunNumber'].value:09d}"
-    run_folders = f"/{run[:3]}/{run[3:6]}/{run[6:]}" if request["RunNumber"].value else ""
-    merged_base = with_physics_group(resolver.shape.request_type, request).value
+    """Return what the link's own step writes, before any merging."""
+    request = resolver.request
+    era, string, version = (value_of(resolver.task_values[link.name], part, _PART_NOT_GIVEN) for part in NAME_PARTS)
+    run_folders = _run_folders(request["RunNumber"].value)
+    unmerged_base = request["UnmergedLFNBase"].value
+    merged_base = merged_lfn_base(resolver.shape.request_type, request).value
     outputs = []
     for module in link.modules:
-        processing = f"{module.filter_name}-" * bool(module.filter_name) + f"{string}-v{version}"
+        processing = f"{string}-v{version}"
+        if module.filter_name:
+            processing = f"{module.filter_name}-{processing}"
         folder = f"/{era}/{link.primary}/{module.tier}/{processing}{run_folders}"
-        unmerged, merged = request["UnmergedLFNBase"].value + folder, merged_base + folder
-        processed, is_merged = f"{era}-{processing}", module.name in link.merged
-        outputs.append(
-            Output(
-                module=module.name,
-                dataset=f"/{link.primary}/{processed}/{module.tier}",
-                lfn_base=unmerged,
-                merged_lfn_base=merged,
-                is_merged=is_merged,
-            )
+        output = Output(
+            module=module.name,
+            dataset=f"/{link.primary}/{era}-{processing}/{module.tier}",
+            lfn_base=unmerged_base + folder,
+            merged_lfn_base=merged_base + folder,
+            is_merged=module.name in link.merged,
         )
+        outputs.append(output)
     return tuple(outputs)
 
 
 def as_a_worker_writes(resolver: Resolver, outputs: tuple[Output, ...]) -> tuple[Output, ...]:
-    """As in ReqMgr2, a TaskChain task with any unmerged output names no merged area until it is assigned."""
-    if resolver.assigned or resolver.shape.request_type != TASK_CHAIN or all(output.is_merged for output in outputs):
+    """Return a link's outputs as its worker has them.
+
+    As in ReqMgr2, a TaskChain's task with any unmerged output names no merged area until the request is assigned.
+    """
+    all_merged = all(output.is_merged for output in outputs)
+    if resolver.assigned or all_merged or not resolver.shape.request_type.task_per_link:
         return outputs
     return tuple(replace(output, merged_lfn_base=output.lfn_base) for output in outputs)
 
 
 def as_a_merge_writes(source: Output) -> Output:
-    base = source.merged_lfn_base
-    return replace(source, module=MERGED, lfn_base=base, is_merged=True)
+    """Return the output of the task that merges this one."""
+    return replace(source, module=MERGED, lfn_base=source.merged_lfn_base, is_merged=True)
+
+
+def _run_folders(run_number: int) -> str:
+    if not run_number:
+        return ""
+    digits = f"{run_number:09d}"
+    return f"/{digits[:3]}/{digits[3:6]}/{digits[6:]}"

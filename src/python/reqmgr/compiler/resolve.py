@@ -1,235 +1,274 @@
-"""Folds the layers into the values in force for every task. All precedence is decided here."""
+"""Applies the layers in turn, to find the values in force for the request and for every task.
+
+A later layer beats an earlier one, but a campaign's layer only fills in what no user has set. `distribution` decides
+between the fields of one layer.
+"""
 
 import copy
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from operator import attrgetter
 
-from reqmgr.compiler.job_size import Fixed, JobSize, algorithm_of, chosen_size, events_in_a_job, tiling
+from reqmgr.compiler.distribution import LayerReport, TaskValues, distribute
+from reqmgr.compiler.job_size import FixedSize, JobSize, algorithm_of, chosen_size, job_size_of, lowered_to_divide
+from reqmgr.compiler.reach import Targets
 from reqmgr.compiler.shape import CreationArguments, Shape
-from reqmgr.model.parameter import DQM_HARVEST, STEP_CHAIN, TASK_CHAIN, Reach
-from reqmgr.model.parameters import NAME_PARTS, PARAMETERS
+from reqmgr.compiler.site_lists import apply_site_edit, list_given_by_user
+from reqmgr.model.cut import cuts_work
+from reqmgr.model.links import task_name
+from reqmgr.model.parameters import LISTS_OF_SITES, PARAMETERS
 from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind
-from reqmgr.model.setting import FieldPath, Scope, Setting
-from reqmgr.model.spec import WORKERS, TaskType
+from reqmgr.model.relative import ListEdit, MemoryIncrease
+from reqmgr.model.setting import FieldPath, Setting
+from reqmgr.model.spec import TaskType
 from reqmgr.model.splitting import size_parameter
 
-TaskValues = dict[str, Setting]
-_TO_TASKS = (Reach.LINKS, Reach.FIRST, Reach.MERGES, Reach.WORKERS)
-_REACH = {name: parameter.reach for name, parameter in PARAMETERS.items() if parameter.reach in _TO_TASKS}
-_BY_TASK = frozenset(name for name, parameter in PARAMETERS.items() if parameter.by_task)
 _INSTRUCTIONS = frozenset(name for name, parameter in PARAMETERS.items() if parameter.instruction)
 _MEMORY_BY_CORES = "Memory + (cores after - cores before) x int(0.6 x Memory / cores before)"
+_TIME_BY_CORES = "TimePerEvent x cores before / cores after"
 
 
 class Resolver:
-    """A slot holds the values of one task or link. A StepChain's task shares the slot of its first step."""
+    """The values in force after the layers that have been applied so far."""
 
-    def __init__(self, shape: Shape, founding: CreationArguments) -> None:
-        self.shape, self.founding = shape, founding
-        self.applied = 0
+    def __init__(self, shape: Shape, creation: CreationArguments) -> None:
+        self.shape = shape
+        self.creation = creation
+        self.targets = Targets.of_shape(shape)
+        self.layers_applied = 0
         self.request: TaskValues = {}
-        self.slots: dict[str, TaskValues] = {name: {} for name in (*shape.nodes, *shape.links)}
-        self.top = shape.first.name
+        # By the name of a task or link. A StepChain's task has the name of its first step, and so its values too.
+        self.task_values: dict[str, TaskValues] = {name: {} for name in (*shape.nodes, *shape.links)}
         self.ignored_modules: frozenset[str] = frozenset()
-        self.cuts: list[Layer] = []
+        self.resubmission_depth = 0
         self.assigned = False
-        self._fixed: dict[str, Fixed] = {}
-        self._by_key = {link.key: link.name for link in shape.links.values()}
-        self._workers = self._named(WORKERS)
-        self._merges = self._named({TaskType.MERGE})
-        self._harvests = self._named({TaskType.HARVESTING})
+        # What each layer did, by its id. The defaults and the layers that set no value are left out.
+        self.reports: dict[str, LayerReport] = {}
+        self._fixed_sizes: dict[str, FixedSize] = {}
+        self._site_edits: tuple[Setting, ...] = ()
+
+    @property
+    def top(self) -> str:
+        """Return the name of the first task that the request runs."""
+        return self.targets.top
 
     def copy(self) -> "Resolver":
-        twin = copy.copy(self)
-        twin.request, twin.cuts, twin._fixed = dict(self.request), list(self.cuts), dict(self._fixed)
-        twin.slots = {name: dict(slot) for name, slot in self.slots.items()}
-        return twin
+        """Return a resolver to which more layers can be applied without changing this one."""
+        other = copy.copy(self)
+        other.request = dict(self.request)
+        other.task_values = {name: dict(values) for name, values in self.task_values.items()}
+        other.reports = dict(self.reports)
+        other._fixed_sizes = dict(self._fixed_sizes)
+        return other
 
     def apply(self, layer: Layer) -> None:
-        self.applied += 1
+        """Lay one more layer on top."""
+        self.layers_applied += 1
         if layer.kind is LayerKind.RESUBMISSION:
-            self._cut(layer)
+            self._start_resubmission(layer)
         if "IgnoredOutputModules" in layer.values:
-            earlier = self.ignored_modules if self.cuts else frozenset()
-            self.ignored_modules = earlier.union(layer.values["IgnoredOutputModules"])
-        if layer.sets_values:
+            inherited = self.ignored_modules if self.resubmission_depth else frozenset()
+            self.ignored_modules = inherited.union(layer.values["IgnoredOutputModules"])
+        if layer.sets_values and layer.kind is not LayerKind.STATISTICS:
             self._apply_values(layer)
         if layer.status == "assigned":
             self.assigned = True
-        elif layer.status == "acquired":
-            self._fix_sizes(acquired=True)
+        if cuts_work(layer):
+            self._fix_sizes_of_generators()
 
-    def job_size(self, worker: str) -> JobSize | None:
-        in_chain = self.shape.request_type in (TASK_CHAIN, STEP_CHAIN)
-        kind, target = self.shape.nodes[worker].type, self.request["JobTargetSeconds"]
-        return events_in_a_job(kind, self.slots[worker], target, in_chain, self._fixed.get(worker))
+    def report_on(self, layer: Layer) -> LayerReport:
+        """Return what each field of a layer did."""
+        return self.reports.get(layer.id) or LayerReport(layer)
 
-    def sized(self, link: str) -> TaskValues:
-        """A link's values, with the job size that follows from them."""
-        size = self.job_size(link) if link in self._workers else None
-        sizes = {"EventsPerJob": size.per_job, "EventsPerLumi": size.per_lumi} if size else {}
-        return self.slots[link] | {field: setting for field, setting in sizes.items() if setting}
+    def job_size(self, name: str) -> JobSize | None:
+        """Return the size of a task's jobs, or None unless it is a worker whose algorithm counts events."""
+        if name not in self.targets.workers:
+            return None
+        return job_size_of(
+            self.shape.nodes[name].type,
+            self.task_values[name],
+            self.request["JobTargetSeconds"],
+            in_chain=self.shape.request_type.is_chain,
+            fixed=self._fixed_sizes.get(name),
+        )
 
-    def _named(self, types: Iterable[TaskType]) -> list[str]:
-        return [name for name, node in self.shape.nodes.items() if node.type in types]
+    def link_values(self, name: str) -> TaskValues:
+        """Return a link's values, with the job size that follows from them."""
+        values = dict(self.task_values[name])
+        if size := self.job_size(name):
+            values["EventsPerJob"] = size.per_job
+            if size.per_lumi:
+                values["EventsPerLumi"] = size.per_lumi
+        return values
 
-    def _cut(self, layer: Layer) -> None:
-        self._fix_sizes(acquired=False)
-        self.top = layer.values["InitialTaskPath"].rpartition("/")[2]
-        self.cuts.append(layer)
+    def _start_resubmission(self, layer: Layer) -> None:
+        for name in self.targets.workers:
+            size = self._fix_size(name, is_final=False)
+            if size and self._is_generator(name):
+                self.task_values[name]["ParentEventsPerJob"] = size.per_job
+        top = task_name(layer.values["InitialTaskPath"])
+        self.targets = replace(self.targets, top=top, is_resubmission=True)
+        self.resubmission_depth += 1
         self.request.pop("CollectionName", None)
 
-    def _fix_sizes(self, acquired: bool) -> None:
-        for name in self._workers:
-            slot, is_generator = self.slots[name], self.shape.nodes[name].type is TaskType.PRODUCTION
-            if (is_generator or not acquired) and (size := self.job_size(name)):
-                self._fixed[name] = Fixed(size, slot["TimePerEvent"].value, chosen_size(slot), acquired)
-                if is_generator and not acquired:
-                    slot["ParentEventsPerJob"] = size.per_job
+    def _fix_sizes_of_generators(self) -> None:
+        for name in self.targets.workers:
+            if self._is_generator(name):
+                self._fix_size(name, is_final=True)
+
+    def _fix_size(self, name: str, *, is_final: bool) -> JobSize | None:
+        size = self.job_size(name)
+        if size:
+            values = self.task_values[name]
+            self._fixed_sizes[name] = FixedSize(size, values["TimePerEvent"].value, chosen_size(values), is_final)
+        return size
+
+    def _is_generator(self, name: str) -> bool:
+        return self.shape.nodes[name].type is TaskType.PRODUCTION
 
     def _apply_values(self, layer: Layer) -> None:
-        said = self._said_for_each_task(layer)
-        if layer.values.get("ScaleWithCores"):
-            self._scale_with_cores(layer, said)
-        for name, values in said.items():
-            self._apply_to_task(layer, name, values)
-        request, fills_gaps = self.request, layer.kind is LayerKind.CAMPAIGN
-        for field, value in layer.values.items():
-            old = request.get(field)
-            if field not in _INSTRUCTIONS and not (fills_gaps and _was_said(old)):
-                request[field] = Setting(value, layer, FieldPath(field), old)
-        if isinstance(layer.values.get("Memory"), str):
-            request["Memory"] = self._resulting_memory(request["Memory"])
-
-    def _apply_to_task(self, layer: Layer, name: str, values: TaskValues) -> None:
-        slot, factor = self.slots[name], values.pop("SplitFactor", None)
-        if "EventsPerJob" in values and layer.kind not in CREATION_KINDS:
-            self._keep_lumi_size(name, values["EventsPerJob"].value)
+        report = distribute(layer, self.targets)
         if layer.kind is LayerKind.CAMPAIGN:
-            values = {field: setting for field, setting in values.items() if not _was_said(slot.get(field))}
-        if "Memory" in values and isinstance(values["Memory"].value, str):
-            slot["Memory"] = self._increased(slot.get("Memory"), values.pop("Memory"))
-        for field, new in values.items():
-            slot[field] = Setting(new.value, layer, new.path, slot[field]) if field in slot else new
-        if factor and name in self._workers:
-            self._split_finer(name, factor)
+            self._let_users_values_win(report)
+        if layer.values.get("ScaleWithCores"):
+            self._scale_with_cores(report)
+        for name, new_values in report.winners.items():
+            self._apply_to_task(layer, name, new_values)
+        if layer.kind is LayerKind.CAMPAIGN:
+            self._fill_in_request(layer)
+        else:
+            self._apply_to_request(layer)
+        if layer.kind is not LayerKind.DEFAULTS:
+            self.reports[layer.id] = report
 
-    def _said_for_each_task(self, layer: Layer) -> dict[str, TaskValues]:
-        """Inside a layer, a link's own value beats a map entry, which beats a single value."""
-        said: defaultdict[str, TaskValues] = defaultdict(dict)
-        for field, value in layer.values.items():
-            if field in _BY_TASK and isinstance(value, dict):
-                for name, entry in value.items():
-                    said[name][field] = Setting(entry, layer, FieldPath(field, Scope.MAP_ENTRY, name))
-            elif field in _REACH:
-                setting = Setting(value, layer, FieldPath(field))
-                for name in self._reached_by_single_value(field, layer):
-                    said[name][field] = setting
-        if "HarvestingMemory" in layer.values and self.shape.request_type != DQM_HARVEST:
-            for name in self._harvests:
-                said[name].setdefault(
-                    "Memory", Setting(layer.values["HarvestingMemory"], layer, FieldPath("HarvestingMemory"))
-                )
-        for key, values in layer.links.items():
-            own = {field: Setting(value, layer, FieldPath(field, Scope.LINK, key)) for field, value in values.items()}
-            if key.startswith("Step"):
-                own.pop("Memory", None)  # A StepChain is one job.
-            said[self._by_key[key]].update(own)
-        for name, values in layer.tasks.items():
-            said[name].update(
-                {field: Setting(value, layer, FieldPath(field, Scope.TASK, name)) for field, value in values.items()}
-            )
-        # A resubmission writes to its parent's datasets, so it can only restate their names.
-        for slot in said.values() if self.cuts else ():
-            for part in NAME_PARTS:
-                slot.pop(part, None)
-        return {name: slot for name, slot in said.items() if name in self.slots}
+    def _let_users_values_win(self, report: LayerReport) -> None:
+        for name, winners in report.winners.items():
+            for field in winners:
+                in_force = self.task_values[name].get(field)
+                if in_force and in_force.set_by_user:
+                    winners[field] = in_force
 
-    def _reached_by_single_value(self, field: str, layer: Layer) -> Iterable[str]:
-        reach = _REACH[field]
-        if reach is Reach.LINKS:
-            return self.shape.links
-        if reach is Reach.FIRST:
-            return (self.shape.first.name,)
-        if reach is Reach.MERGES:
-            return self._merges
-        reached = list(self._workers)
-        if field in ("Memory", "TimePerEvent") and layer.kind not in CREATION_KINDS:
-            harvests_have_their_own = field == "Memory" and "HarvestingMemory" in layer.values
-            reached += () if harvests_have_their_own else self._harvests
-        if field == "Memory" and (self.cuts or self.shape.request_type == DQM_HARVEST):
-            reached.append(self.top)
-        return reached
-
-    def _increased(self, old: Setting | None, new: Setting) -> Setting:
-        limit = self.request["UnsetMemoryLimit"]
-        base = old or Setting(int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),))
-        return Setting(_plus(base.value, new.value), new.layer, new.path, base, f"the value in force {new.value}")
-
-    def _resulting_memory(self, setting: Setting) -> Setting:
-        """The top level shows the number that a "+N" resulted in. Maps are shown from the tasks themselves."""
-        assert setting.replaced  # The bottom layer has a Memory.
-        before = setting.replaced.value
-        if self.shape.request_type != TASK_CHAIN or self.top not in self._workers:
-            return self.slots[self.top].get("Memory", setting.replaced)
-        return setting._replace(value=before if isinstance(before, dict) else _plus(before, setting.value))
-
-    def _scale_with_cores(self, layer: Layer, said: dict[str, TaskValues]) -> None:
-        """Each added core adds 60% of the present memory per core, and time falls in proportion."""
-        for name in self._workers:
-            steps = self.shape.links if self.shape.request_type == STEP_CHAIN else (name,)
-            old = max((self.slots[step]["Multicore"] for step in steps), key=_value)
-            new = max(
-                (said.get(step, {}).get("Multicore", self.slots[step]["Multicore"]) for step in steps), key=_value
-            )
-            if new.value == old.value:
+    def _apply_to_task(self, layer: Layer, name: str, new_values: TaskValues) -> None:
+        values = self.task_values[name]
+        if "EventsPerJob" in new_values and layer.kind not in CREATION_KINDS:
+            self._keep_lumi_size(name, new_values["EventsPerJob"].value)
+        for field, new in new_values.items():
+            old = values.get(field)
+            if new is old or field in _INSTRUCTIONS:
                 continue
-            slot, cores = self.slots[name], (("cores before", old), ("cores after", new))
-            memory, time = slot["Memory"].value, slot["TimePerEvent"].value
-            scaled = {
-                "Memory": (memory + (new.value - old.value) * int(0.6 * memory / old.value), _MEMORY_BY_CORES),
-                "TimePerEvent": (time * old.value / new.value, "TimePerEvent x cores before / cores after"),
-            }
-            for field, (value, formula) in scaled.items():
-                own = said.get(name, {}).get(field)
-                if own is None or isinstance(own.value, str):
-                    slot[field] = Setting(value, layer, FieldPath("ScaleWithCores"), slot[field], formula, cores)
-        for field in ("Memory", "TimePerEvent") if self._workers else ():
-            first = self.slots[self._workers[0]][field]
-            all_alike = all(self.slots[name][field].value == first.value for name in self._workers)
-            if first.layer is layer and (all_alike or self.shape.request_type != TASK_CHAIN):
+            if isinstance(new.value, MemoryIncrease):
+                values[field] = self._increased(old, new)
+            elif old:
+                values[field] = Setting(new.value, layer, new.path, old)
+            else:
+                values[field] = new
+        if "SplitFactor" in new_values and name in self.targets.workers:
+            self._split_finer(name, new_values["SplitFactor"])
+
+    def _apply_to_request(self, layer: Layer) -> None:
+        site_edits = []
+        for field, value in layer.values.items():
+            if isinstance(value, ListEdit):
+                site_edits.append(Setting(value, layer, FieldPath(field)))
+            elif field not in _INSTRUCTIONS:
+                self.request[field] = Setting(value, layer, FieldPath(field), self.request.get(field))
+        # Edits go last, so that one call can give a whitelist and ban one of its sites.
+        for edit in site_edits:
+            apply_site_edit(self.request, edit)
+        self._site_edits += tuple(site_edits)
+        if isinstance(layer.values.get("Memory"), MemoryIncrease):
+            self.request["Memory"] = self._top_level_memory_after(self.request["Memory"])
+
+    def _fill_in_request(self, campaign: Layer) -> None:
+        filled = []
+        for field, value in campaign.values.items():
+            old = self.request.get(field)
+            if field in LISTS_OF_SITES:
+                user_wins = list_given_by_user(old) is not None
+            else:
+                user_wins = old is not None and old.set_by_user
+            if not user_wins:
+                self.request[field] = Setting(value, campaign, FieldPath(field), old)
+                filled.append(field)
+        # A site that was banned before the assignment is banned from the campaign's lists too.
+        for edit in self._site_edits:
+            apply_site_edit(self.request, edit, only=filled)
+
+    def _increased(self, old: Setting | None, increase: Setting) -> Setting:
+        if old is None:
+            limit = self.request["UnsetMemoryLimit"]
+            old = Setting(int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),))
+        formula = f"the value in force {increase.value}"
+        return Setting(increase.value.added_to(old.value), increase.layer, increase.path, old, formula)
+
+    def _top_level_memory_after(self, increase: Setting) -> Setting:
+        """Return what the top level shows after a "+N", which is the number that resulted."""
+        before = increase.replaced
+        assert before, "the defaults always hold a Memory"
+        top_level_describes_top_task = not (self.shape.request_type.task_per_link and self.top in self.targets.workers)
+        if top_level_describes_top_task:
+            return self.task_values[self.top].get("Memory", before)
+        if isinstance(before.value, dict):
+            # Only its names count: documents read a map's numbers from the tasks.
+            return increase._replace(value=before.value)
+        return increase._replace(value=increase.value.added_to(before.value))
+
+    def _scale_with_cores(self, report: LayerReport) -> None:
+        """Scale the Memory and TimePerEvent of each worker whose cores this layer changes."""
+        workers = self.targets.workers
+        for name in workers:
+            self._scale_worker(report, name)
+        if not workers:
+            return
+        for field in ("Memory", "TimePerEvent"):
+            first = self.task_values[workers[0]][field]
+            all_alike = all(self.task_values[name][field].value == first.value for name in workers)
+            if first.layer is report.layer and (all_alike or not self.shape.request_type.task_per_link):
                 self.request[field] = first
 
+    def _scale_worker(self, report: LayerReport, name: str) -> None:
+        """Add 60% of the present memory per core for each added core, and cut the time in proportion."""
+        steps = self.targets.links if self.shape.request_type.steps_in_one_job else (name,)
+        cores_before = {step: self.task_values[step]["Multicore"] for step in steps}
+        cores_after = [report.winners.get(step, {}).get("Multicore", cores_before[step]) for step in steps]
+        old = max(cores_before.values(), key=attrgetter("value"))
+        new = max(cores_after, key=attrgetter("value"))
+        if new.value == old.value:
+            return
+        values = self.task_values[name]
+        given = report.winners.get(name, {})
+        inputs = (("cores before", old), ("cores after", new))
+
+        def scale(field: str, value: float, formula: str) -> None:
+            values[field] = Setting(value, report.layer, FieldPath("ScaleWithCores"), values[field], formula, inputs)
+            report.scaled.append(name)
+
+        if "Memory" not in given or isinstance(given["Memory"].value, MemoryIncrease):
+            memory = values["Memory"].value
+            scale("Memory", memory + (new.value - old.value) * int(0.6 * memory / old.value), _MEMORY_BY_CORES)
+        if "TimePerEvent" not in given:
+            scale("TimePerEvent", values["TimePerEvent"].value * old.value / new.value, _TIME_BY_CORES)
+
     def _keep_lumi_size(self, name: str, events_per_job: int) -> None:
-        """A new job size leaves the size of a lumi as it was, where that still fits in a job."""
-        size = self.job_size(name) if name in self._workers else None
+        """Keep the size of a lumi through a change of job size, if a lumi still fits in a job."""
+        size = self.job_size(name)
         if size and size.per_lumi and size.per_lumi.value <= events_per_job:
-            self.slots[name]["EventsPerLumi"] = size.per_lumi
+            self.task_values[name]["EventsPerLumi"] = size.per_lumi
 
     def _split_finer(self, name: str, factor: Setting) -> None:
-        slot, kind = self.slots[name], self.shape.nodes[name].type
-        _, field = size_parameter(algorithm_of(kind, slot))
-        size = self.job_size(name)
-        old = size.per_job if size else slot.get(field) or Setting(PARAMETERS[field].default)
-        value, lumi = max(1, int(old.value / factor.value)), size.per_lumi if size else None
-        if lumi and (value >= lumi.value or name in self._fixed):
-            value = lumi.value * max(1, value // lumi.value)
-        new = Setting(value, factor.layer, factor.path, old, f"{field} / SplitFactor", (("SplitFactor", factor),))
-        if lumi and kind is TaskType.PRODUCTION and name in self._fixed:
-            new = tiling(new, lumi, self._fixed[name].size.per_job)
+        values = self.task_values[name]
+        _, field = size_parameter(algorithm_of(self.shape.nodes[name].type, values))
+        if size := self.job_size(name):
+            old = size.per_job
+            lumi = size.per_lumi
+        else:
+            old = values.get(field) or Setting(PARAMETERS[field].default)
+            lumi = None
+        fixed = self._fixed_sizes.get(name)
+        smaller = max(1, int(old.value / factor.value))
+        if lumi and (smaller >= lumi.value or fixed):
+            smaller = lumi.value * max(1, smaller // lumi.value)
+        new = Setting(smaller, factor.layer, factor.path, old, f"{field} / SplitFactor", (("SplitFactor", factor),))
+        if lumi and fixed and self._is_generator(name):
+            new = lowered_to_divide(new, lumi, fixed.size.per_job)
         self._keep_lumi_size(name, new.value)
-        slot[field] = new
-
-
-def _was_said(setting: Setting | None) -> bool:
-    return bool(setting and setting.layer and setting.layer.kind not in (LayerKind.DEFAULTS, LayerKind.CAMPAIGN))
-
-
-def _value(setting: Setting) -> Any:
-    return setting.value
-
-
-def _plus(memory: float, increase: str) -> float:
-    total = memory + float(increase)
-    return int(total) if total == int(total) else total
+        values[field] = new

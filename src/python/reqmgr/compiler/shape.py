@@ -1,4 +1,4 @@
-"""Which tasks a request has. Only its founding layers decide that; values are resolved on top of it."""
+"""Which tasks a request has. Its creation decides that once, and later layers only change the tasks' values."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,65 +6,76 @@ from typing import Any
 
 from reqmgr.model.links import link_number
 from reqmgr.model.record import CREATION_KINDS, Layer, OutputModule
+from reqmgr.model.request_types import RequestType
 from reqmgr.model.spec import TaskType
 
+# The output modules of each configuration, by its id.
 Configs = Mapping[str, tuple[OutputModule, ...]]
+# The name of a merge task's one output module.
 MERGED = "Merged"
 
 
 @dataclass(slots=True)
 class CreationArguments:
-    """The founding layers laid over each other."""
+    """The fields with which a request was created, laid over the defaults."""
 
     values: dict[str, Any]
-    links: dict[str, dict[str, Any]]  # In the order of their numbers.
+    links: dict[str, dict[str, Any]]  # By key, in the order of their numbers.
 
     @classmethod
     def of(cls, layers: Iterable[Layer]) -> "CreationArguments":
+        """Return the arguments that the creation layers among these give."""
         values: dict[str, Any] = {}
         links: dict[str, dict[str, Any]] = {}
         for layer in layers:
             if layer.kind in CREATION_KINDS:
                 values.update(layer.values)
-                for key, said in layer.links.items():
-                    links.setdefault(key, {}).update(said)
+                for key, fields in layer.links.items():
+                    links.setdefault(key, {}).update(fields)
         return cls(values, {key: links[key] for key in sorted(links, key=link_number)})
 
 
 @dataclass(slots=True)
 class LinkShape:
+    """What one link reads and writes."""
+
     key: str
     name: str
-    step: str
-    primary: str
+    step: str  # The cmsRun step that runs it.
+    primary: str  # The primary dataset of its outputs.
     modules: tuple[OutputModule, ...]
-    merged: frozenset[str]
+    merged: frozenset[str]  # The names of the modules whose files are merged into datasets.
     input_link: str | None = None
     input_module: str | None = None
 
 
 @dataclass(slots=True)
 class Node:
+    """One task's place in the tree."""
+
     name: str
     type: TaskType
     link: str
     parent: str | None = None
     input_step: str | None = None
     input_module: str | None = None
-    periodic: bool = False
+    periodic: bool = False  # It is a harvest that runs at intervals.
     children: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Shape:
-    request_type: str
+    """The whole tree of an original request. A resubmission runs a subtree of it."""
+
+    request_type: RequestType
     links: dict[str, LinkShape] = field(default_factory=dict)
     nodes: dict[str, Node] = field(default_factory=dict)
-    doubled: list[Node] = field(default_factory=list)  # Tasks whose composed name was already taken.
+    duplicates: list[Node] = field(default_factory=list)  # Tasks that were left out because their name was taken.
 
     def add(self, node: Node) -> Node:
+        """Put a task below its parent, and return it."""
         if node.name in self.nodes:
-            self.doubled.append(node)
+            self.duplicates.append(node)
             return node
         self.nodes[node.name] = node
         if node.parent:
@@ -73,13 +84,18 @@ class Shape:
 
     @property
     def first(self) -> LinkShape:
+        """Return the first link, which has the name of the first task."""
         return next(iter(self.links.values()))
 
     def subtree(self, top: str, ignored_modules: frozenset[str]) -> list[Node]:
-        """Each parent before its children."""
-        found, waiting = [], [self.nodes[top]]
+        """Return a task and those below it, parents first, without the branches that read an ignored module."""
+        found = []
+        waiting = [self.nodes[top]]
         while waiting:
-            found.append(node := waiting.pop())
-            children = (self.nodes[name] for name in reversed(node.children))
-            waiting += (child for child in children if child.input_module not in ignored_modules)
+            node = waiting.pop()
+            found.append(node)
+            for name in reversed(node.children):
+                child = self.nodes[name]
+                if child.input_module not in ignored_modules:
+                    waiting.append(child)
         return found

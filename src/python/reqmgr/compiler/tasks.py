@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from reqmgr.compiler.builders import FIRST_STEP
+from reqmgr.compiler.distribution import TaskValues
 from reqmgr.compiler.job_size import algorithm_of, filter_efficiency, total_events
 from reqmgr.compiler.outputs import as_a_merge_writes, as_a_worker_writes
-from reqmgr.compiler.resolve import Resolver, TaskValues
+from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, Node
-from reqmgr.model.parameters import HARDWARE, PARAMETERS
+from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, Step
-from reqmgr.model.request_types import TYPES
-from reqmgr.model.setting import Scope, Setting, Settings, value_of
+from reqmgr.model.setting import Setting, Settings, value_of
 from reqmgr.model.spec import WORKERS, Link, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
 
@@ -38,7 +38,7 @@ class TaskMaker:
         self._links = links
         self._shape = resolver.shape
         self._request = resolver.request
-        self._type = TYPES[self._shape.request_type]
+        self._type = self._shape.request_type
         self._first = self._shape.first.name
 
     def tree(self, request_name: str) -> dict[str, Task]:
@@ -87,11 +87,9 @@ class TaskMaker:
     def _values(self, node: Node) -> TaskValues:
         """Return a task's values in force, with those that are derived from them."""
         if node.name != node.link:
-            values = dict(self._resolver.slots[node.name])
+            values = dict(self._resolver.task_values[node.name])
         else:
             values = dict(self._links[node.link].settings)
-            if node.type not in WORKERS:
-                _drop_single_hardware_values(values)
 
         if node.type is TaskType.PRODUCTION and self._type.task_per_link and filter_efficiency(values) != 1:
             values["SizePerGeneratedEvent"] = Setting(
@@ -166,7 +164,7 @@ class TaskMaker:
         # cannot do so, because it has only the unmerged files, and WMCore's work queue refuses to try.
         splits_files = (
             source.type is not TaskType.PRODUCTION
-            and algorithm_of(source.type, self._resolver.slots[source.name]) == "EventBased"
+            and algorithm_of(source.type, self._resolver.task_values[source.name]) == "EventBased"
         )
         if splits_files and node.name != self._resolver.top:
             return _Splitting("WMBSMergeBySize", parameters)
@@ -270,12 +268,3 @@ def _dataset(values: Settings) -> DatasetInput | None:
         block_whitelist=tuple(value_of(values, "BlockWhitelist", ())),
         block_blacklist=tuple(value_of(values, "BlockBlacklist", ())),
     )
-
-
-def _drop_single_hardware_values(values: TaskValues) -> None:
-    """Keep only the cores and GPUs that a map gave to the one task of a DQMHarvest or StoreResults."""
-    for name in HARDWARE:
-        for setting in values.pop(name).history():
-            if setting.scope is not Scope.SINGLE:
-                values[name] = setting
-                break

@@ -6,11 +6,10 @@ from typing import Any
 
 import orjson
 
-from reqmgr.model.links import LINK_PREFIX, wire_path
-from reqmgr.model.parameter import Reach, Stage
-from reqmgr.model.parameters import PARAMETERS, STATISTICS
+from reqmgr.compiler.in_force import link_fields, top_level_fields
+from reqmgr.model.links import link_kind, wire_path
+from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.record import LayerKind, Record
-from reqmgr.model.setting import Scope, Setting, Settings
 from reqmgr.model.spec import WORKERS, Link, Spec
 from reqmgr.model.totals import input_totals
 
@@ -18,14 +17,6 @@ WORKLOAD_DATABASE = "reqmgr_workload_cache"
 CONFIG_DATABASE = "reqmgr_config_cache"
 
 Document = dict[str, Any]
-
-_SHOWN = frozenset(name for name, parameter in PARAMETERS.items() if parameter.reach is not Reach.NOTHING)
-_FOR_ASSIGNMENT = [name for name, parameter in PARAMETERS.items() if parameter.for_assignment]
-_FOR_RESUBMISSION = [name for name, parameter in PARAMETERS.items() if parameter.stages == {Stage.RESUBMISSION}]
-_BY_TASK = [name for name, parameter in PARAMETERS.items() if parameter.by_task]
-_IN_LINKS = {prefix: {n for n, p in PARAMETERS.items() if prefix in p.in_links} for prefix in LINK_PREFIX.values()}
-_IN_LINKS["Step"].remove("Memory")  # It is accepted there, but only the top level's counts.
-_FOLLOW_THE_TOP_TASK = ("SplittingAlgo", "EventsPerJob", "LumisPerJob", "FilesPerJob")
 
 
 def flat_document(record: Record, spec: Spec) -> Document:
@@ -82,56 +73,14 @@ def parameter_fields(spec: Spec) -> Document:
     """The fields that callers set, at their values in force."""
     fields = top_level_fields(spec)
     for link in spec.links.values():
-        if link.key.startswith("Skim"):
-            fields |= {wire_path(link.key, name): value for name, value in link_fields(spec, link, fields).items()}
-        elif link.key:
-            fields[link.key] = link_fields(spec, link, fields)
-    return fields
-
-
-def top_level_fields(spec: Spec) -> Document:
-    fields = {name: setting.value for name, setting in spec.settings.items() if name in _SHOWN}
-    # Defaults for a stage that the request has not come to.
-    dormant = [*(() if spec.assigned else _FOR_ASSIGNMENT), *(() if spec.recovery else _FOR_RESUBMISSION)]
-    for name in dormant if spec.type.task_per_link else (*dormant, "IgnoredOutputModules"):
-        if name in fields and _is_default(spec.settings[name]):
-            del fields[name]
-    first = next(iter(spec.links.values()))
-    for name in _BY_TASK:
-        if isinstance(fields.get(name), dict):
-            # Where the first task has no field of its own, only the map can show its value.
-            unnamed = () if name in _IN_LINKS.get(first.key[:4], ()) else (first.name,)
-            homes = ((task, settings_of(spec, task)) for task in (*unnamed, *fields[name]))
-            fields[name] = {task: home[name].value for task, home in homes if name in home}
-    if "SplittingAlgo" in fields:
-        top = settings_of(spec, first.name)
-        fields |= {name: top[name].value for name in _FOLLOW_THE_TOP_TASK}
-    harvests = (task for task in spec.tasks.values() if task.algorithm == "Harvest" and task.name not in spec.links)
-    if len(memories := {task.memory_mb for task in harvests}) == 1:
-        fields["HarvestingMemory"] = memories.pop()
-    return fields
-
-
-def link_fields(spec: Spec, link: Link, top_level: Document) -> Document:
-    """What was said in the link, and whatever else it does not have in common with the top level."""
-    known, shown = _IN_LINKS[link.key[:4]], {}
-    for name, setting in settings_of(spec, link.name).items():
-        if name not in known:
+        if not link.key:
             continue
-        if setting.layer is None:
-            # Of the derived job sizes, ReqMgr2's clients expect the first link's.
-            if link.key in ("Task1", "Step1"):
-                shown[name] = setting.value
-        elif setting.value != top_level.get(name) or not _is_from_the_top(name, setting):
-            shown[name] = setting.value
-    return shown
-
-
-def settings_of(spec: Spec, name: str) -> Settings:
-    """A task's values, or those of a link that is no task of this tree."""
-    if name in spec.tasks and (name not in spec.links or spec.tasks[name].type in WORKERS):
-        return spec.tasks[name].settings
-    return spec.links[name].settings if name in spec.links else {}
+        own = link_fields(spec, link, fields)
+        if link_kind(link.key).is_dict:
+            fields[link.key] = own
+        else:
+            fields |= {wire_path(link.key, name): value for name, value in own.items()}
+    return fields
 
 
 def parent_dataset(spec: Spec, link: Link) -> str | None:
@@ -143,17 +92,6 @@ def parent_dataset(spec: Spec, link: Link) -> str | None:
             return read.dataset
         link = source
     return link.settings["InputDataset"].value if "InputDataset" in link.settings else None
-
-
-def _is_default(setting: Setting) -> bool:
-    return setting.layer is not None and setting.layer.kind is LayerKind.DEFAULTS
-
-
-def _is_from_the_top(name: str, setting: Setting) -> bool:
-    """It is a value that links inherit, and this one has never had its own."""
-    if any(each.scope is Scope.LINK for each in setting.history()):
-        return False
-    return setting.scope is Scope.SINGLE or name in _BY_TASK
 
 
 def _priority_history(record: Record) -> Iterator[Document]:

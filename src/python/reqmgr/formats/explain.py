@@ -88,7 +88,7 @@ def _all_settings(spec: Spec) -> Iterator[Found]:
         yield from ((task.name, name, settings[name]) for name in order)
         for step in task.steps[1:]:
             own = spec.links[step.link].settings.items()
-            yield from ((step.link, name, each) for name, each in own if PARAMETERS[name].group != "Splitting")
+            yield from ((step.link, name, each) for name, each in own if not PARAMETERS[name].is_splitting)
     for name, setting in spec.settings.items():
         if name not in PARAMETERS or PARAMETERS[name].reach in _REQUEST_WIDE:
             yield None, name, setting

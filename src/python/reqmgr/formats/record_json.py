@@ -7,9 +7,10 @@ import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
+from reqmgr.model.relative import with_relative_values
 
 # These are stored only when they are set, so a layer that has none of them reads the same in every release.
-_OPTIONAL = ("reason", "replaces_totals")
+_OPTIONAL = ("reason", "replaces_totals", "exact")
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 
@@ -53,4 +54,9 @@ def _dump_layer(layer: Layer) -> dict[str, Any]:
 
 
 def _layer(data: dict[str, Any]) -> Layer:
-    return Layer(**{**data, "kind": LayerKind(data["kind"])})
+    typed: dict[str, Any] = {
+        "kind": LayerKind(data["kind"]),
+        "values": with_relative_values(data["values"]),
+        "links": {key: with_relative_values(values) for key, values in data["links"].items()},
+    }
+    return Layer(**(data | typed))

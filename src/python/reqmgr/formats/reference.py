@@ -14,12 +14,13 @@ This page is generated from the declarations: `python -m reqmgr.formats.referenc
 
 - **Where** is the request types that take a parameter at the top level, then the links that take it. Bold means
   required. "By task" means that it may be a map from task name to value.
-- **When** is C for creation and cloning, R for resubmission, A for assignment and any edit before it, L for live
-  edits until the request completes, and F for afterwards.
+- **When** is C for creation and cloning, R for resubmission, A for assignment and any edit before it, W for an
+  assigned request that waits for its work to be cut, L for live edits from then until the request completes, and F
+  for afterwards.
 - Numbers may be sent as text, flags as `"true"` or `"false"` in any case, and lists as text split at commas,
   semicolons or spaces. Null means "not given". So does blank text, but it empties a list or a text that may be empty.
 """
-_NUMBERS = (Kind.WHOLE, Kind.NUMBER, Kind.PRIORITY, Kind.MEMORY)
+_NUMBERS = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 _KIND_WORDS = {
     Kind.FLAG: "flag",
     Kind.RUNS: "list of runs",
@@ -48,7 +49,12 @@ def _row(parameter: Parameter) -> str:
 def _value(parameter: Parameter) -> str:
     if parameter.kind in _NUMBERS:
         limit = "" if parameter.maximum == LARGEST_WHOLE else f" to {parameter.maximum:.0f}"
-        words = "whole " * (parameter.kind is Kind.WHOLE) + f"number from {parameter.minimum:g}{limit} {parameter.unit}"
+        words = (
+            "whole " * (parameter.kind is Kind.WHOLE)
+            + f"number from {parameter.minimum:g}{limit} {parameter.unit}".strip()
+        )
+        if parameter.rounds_down:
+            words += "; a fraction is rounded down"
     elif parameter.form:
         words = "list; each is " * (parameter.kind is Kind.NAMES) + parameter.form.expected
     else:

@@ -13,7 +13,7 @@ def request_template(request_type: str) -> dict[str, Any]:
     template: dict[str, Any] = {"RequestType": request_type}
     if request_type == RESUBMISSION:
         # Null inherits the parent's value.
-        optional = (name for name, each in PARAMETERS.items() if each.group in ("Resubmission", "Resources"))
+        optional = (name for name, each in PARAMETERS.items() if each.is_resource or _is_about_failed_work(each))
         return template | dict.fromkeys(optional) | {name: f"REPLACE-{name}" for name in RESUBMISSION_REQUIRES}
     declared = defaults(request_type)
     for name, parameter in PARAMETERS.items():
@@ -25,6 +25,10 @@ def request_template(request_type: str) -> dict[str, Any]:
     if link_kind and TYPES[request_type].is_chain:
         template |= {request_type: 1, link_kind.key(1): _link(link_kind.prefix)}
     return template
+
+
+def _is_about_failed_work(parameter: Parameter) -> bool:
+    return parameter.stages == {Stage.RESUBMISSION} or parameter.name == "IgnoredOutputModules"
 
 
 def _counts_at_creation(parameter: Parameter) -> bool:

@@ -89,6 +89,8 @@ def task_name(name_or_path: str) -> str:
     return name_or_path.rstrip("/").rpartition("/")[2]
 
 
-LINK_PREFIX = {"TaskChain": "Task", "StepChain": "Step", "ReReco": "Skim"}
-NAME_FIELD = {"Task": "TaskName", "Step": "StepName", "Skim": "TaskName"}
-INPUT_FIELD = {"Task": "InputTask", "Step": "InputStep"}
+def is_name_or_path(text: str, task_path: str) -> bool:
+    """Return whether the text is the bare name or the whole path of the task that has this path."""
+    if "/" in text:
+        return task_path == "/" + text.strip("/")
+    return text == task_name(task_path)

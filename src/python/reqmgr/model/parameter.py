@@ -4,21 +4,19 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Any
 
-from reqmgr.model.names import Form
+from reqmgr.model.names import SITE, Form
 from reqmgr.model.request_types import ORIGINAL_TYPES
-
-RERECO, TASK_CHAIN, STEP_CHAIN = "ReReco", "TaskChain", "StepChain"
-DQM_HARVEST, STORE_RESULTS = "DQMHarvest", "StoreResults"
 
 LARGEST_WHOLE = 2**53  # Past this, JavaScript and CouchDB's views round.
 NO_DEFAULT: Any = object()
 
 
 class Kind(StrEnum):
+    """The type of a parameter's value."""
+
     TEXT = auto()
-    LABEL = auto()  # Text, or a number taken as text.
+    LABEL = auto()  # Text, or a number that is taken as text.
     WHOLE = auto()
-    PRIORITY = auto()  # Whole, but a fraction is rounded down.
     NUMBER = auto()
     MEMORY = auto()  # A number, or "+N" on top of the value in force.
     FLAG = auto()
@@ -31,15 +29,18 @@ class Kind(StrEnum):
 
 
 class Stage(StrEnum):
-    CREATION = auto()  # Cloning too.
+    """The times in a request's life at which a parameter may be set."""
+
+    CREATION = auto()  # This includes cloning.
     RESUBMISSION = auto()
-    ASSIGNMENT = auto()  # And any edit before it.
-    LIVE = auto()  # From assignment until the request completes.
+    ASSIGNMENT = auto()  # This includes any edit before the assignment.
+    WAITING = auto()  # It is assigned, and its work has not been cut yet, so the assignment can still be corrected.
+    LIVE = auto()  # Its work has been cut, and it has not completed.
     FINISHED = auto()
 
 
 class Reach(Enum):
-    """Which tasks a single top-level value goes to."""
+    """Which tasks a single top-level value goes to. `compiler.reach` finds them in a request."""
 
     REQUEST = "the request as a whole"
     LINKS = "every task or step that you defined"
@@ -53,25 +54,41 @@ class Reach(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """One field that a caller can set."""
+
     name: str
     kind: Kind
     help: str
     stages: frozenset[Stage]
-    group: str  # Its section in forms and in the reference.
+    group: str  # The heading under which forms and the reference show it. No logic looks at this.
     default: Any = NO_DEFAULT
     unit: str = ""
     minimum: float = 1
     maximum: float = LARGEST_WHOLE
+    rounds_down: bool = False  # Real tools send it as a quotient, so a fraction is rounded down rather than refused.
     form: Form | None = None
     choices: tuple[str, ...] = ()
     reach: Reach = Reach.REQUEST
     by_task: bool = False  # It may be a map from task name to value.
-    types: tuple[str, ...] = ORIGINAL_TYPES  # Where it may stand at the top level.
+    types: tuple[str, ...] = ORIGINAL_TYPES  # The request types that take it at the top level.
     required_in: tuple[str, ...] = ()
-    in_links: tuple[str, ...] = ()  # Where it may stand inside a link: Task, Step or Skim.
+    in_links: tuple[str, ...] = ()  # The kinds of link that take it: Task, Step or Skim.
     required_in_links: tuple[str, ...] = ()
     instruction: bool = False  # It acts on other values, and is not one of the document's.
+    is_resource: bool = False  # It decides what a job asks the batch system for.
+    is_splitting: bool = False  # It decides how a task's input is cut into jobs.
 
     @property
     def for_assignment(self) -> bool:
+        """Return whether it belongs to the assignment, and so is not taken at creation."""
         return Stage.ASSIGNMENT in self.stages and Stage.CREATION not in self.stages
+
+    @property
+    def goes_to_tasks(self) -> bool:
+        """Return whether each task or link holds a value of its own for it."""
+        return self.reach not in (Reach.REQUEST, Reach.RECORD, Reach.NOTHING)
+
+    @property
+    def is_site_list(self) -> bool:
+        """Return whether it is a list of sites, which can also be given as sites to add and to remove."""
+        return self.kind is Kind.NAMES and self.form is SITE

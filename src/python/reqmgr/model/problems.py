@@ -16,6 +16,10 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.field else self.message
 
+    def within(self, section: str) -> "Problem":
+        """Return the problem with its path put inside a section of a larger body."""
+        return Problem(f"{section}.{self.field}" if self.field else section, self.code, self.message)
+
 
 class Refusal(Exception):
     """A call that changed nothing, with every reason why."""

@@ -1,4 +1,4 @@
-"""A request as it is stored: what each caller said, in order. Everything else is compiled from this."""
+"""A request as it is stored: a list of layers, one for each write. Everything else is compiled from this."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,12 +13,14 @@ Values = Mapping[str, Any]
 
 
 class LayerKind(StrEnum):
+    """The kind of write that made a layer."""
+
     DEFAULTS = "defaults"
     CREATION = "creation"
     COPY = "copy"  # What a clone took from its source.
     CLONE = "clone"
     RESUBMISSION = "resubmission"
-    CAMPAIGN = "campaign"  # Fills in only what nobody has said.
+    CAMPAIGN = "campaign"  # It fills in only what no user has set.
     ASSIGNMENT = "assignment"
     EDIT = "edit"
     SPLITTING = "splitting"
@@ -28,13 +30,13 @@ class LayerKind(StrEnum):
 
 # These decide which tasks there are. Later layers only change values.
 CREATION_KINDS = frozenset({LayerKind.DEFAULTS, LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE})
-# The layer that a write puts below the caller's own.
+# A clone and an assignment each put a layer of this kind below the caller's own.
 _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """What one caller said. `sent` is their own words; the three mappings above it are what those mean."""
+    """What one write set. `sent` is the body as it came, and `values`, `links` and `tasks` are what it means."""
 
     id: str
     kind: LayerKind
@@ -49,23 +51,28 @@ class Layer:
     sent: Any = None
     reason: str | None = None  # The controller says here why it acted.
     replaces_totals: bool = False  # Its statistics stand in place of earlier ones, and are not added to them.
+    exact: bool = False  # The caller typed every value, so none was taken for a copy.
 
     @property
     def sets_values(self) -> bool:
+        """Return whether the layer does more than change the status."""
         return bool(self.values or self.links or self.tasks)
 
     def came_with(self, other: "Layer | None") -> bool:
-        """Whether `other` is this layer, or the copy or campaign that the same write put below it."""
+        """Return whether `other` is this layer, or the copy or campaign that the same write put below it."""
         if other is None:
             return False
         return other.id == self.id or (other.request == self.request and other.kind is _WRITTEN_WITH.get(self.kind))
 
 
 def moved_to(status: str, layers: Iterable[Layer]) -> bool:
+    """Return whether any of the layers moved its request to this status."""
     return any(layer.status == status for layer in layers)
 
 
 class OutputModule(NamedTuple):
+    """One output module of a configuration."""
+
     name: str
     tier: str
     filter_name: str
@@ -73,6 +80,8 @@ class OutputModule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """All that is stored of one request."""
+
     name: str
     request_type: str  # Of the first ancestor, so never Resubmission.
     layers: tuple[Layer, ...]
@@ -87,24 +96,34 @@ class Record:
 
     @property
     def revision(self) -> int:
+        """Return a number that rises with every write."""
         return len(self.layers)
 
     @property
     def status(self) -> str:
+        """Return the present status."""
         return next(layer.status for layer in reversed(self.layers) if layer.status)
 
     @property
     def parent(self) -> str | None:
+        """Return the name of the request that this one resubmits, if it is a resubmission."""
         return self.inherited[-1].request if self.inherited else None
 
     @property
     def root(self) -> str:
-        """The first request of this resubmission family."""
+        """Return the name of the original request of this one's family."""
         return self.inherited[0].request if self.inherited else self.name
 
     @property
     def was_assigned(self) -> bool:
+        """Return whether this request itself has ever been assigned."""
         return moved_to("assigned", self.layers)
 
     def with_layers(self, *layers: Layer) -> "Record":
+        """Return the record with more layers on top."""
         return replace(self, layers=(*self.layers, *layers))
+
+    def resubmitted(self, layer: Layer) -> "Record":
+        """Return the record of a resubmission that has this layer on top of a snapshot of this request."""
+        snapshot = (replace(each, sent=None) for each in self.layers)
+        return Record(layer.request, self.request_type, (layer,), self.configs, (*self.inherited, *snapshot))

@@ -1,4 +1,4 @@
-"""The marshmallow field and the JSON Schema of a parameter."""
+"""Makes the marshmallow field and the JSON Schema of a parameter from its declaration."""
 
 from typing import Any
 
@@ -7,57 +7,93 @@ from marshmallow import ValidationError, fields
 from reqmgr.model.parameter import NO_DEFAULT, Kind, Parameter
 from reqmgr.schemas.values import GPU_KEYS, normalised
 
+JsonSchema = dict[str, Any]
+
 
 class ParameterField(fields.Field[Any]):
+    """The field of one parameter. With `by_task`, it also takes a map by task name if the parameter allows one."""
+
     def __init__(self, parameter: Parameter, *, by_task: bool) -> None:
         super().__init__(allow_none=True, metadata={"description": parameter.help})
-        self.parameter, self.by_task = parameter, by_task and parameter.by_task
+        self.parameter = parameter
+        self.by_task = by_task and parameter.by_task
+
+    def json_schema(self) -> JsonSchema:
+        """Return the schema of the clean spelling. Looser ones, such as numbers as text, are accepted too."""
+        parameter = self.parameter
+        schema = _single_value_schema(parameter)
+        if self.by_task:
+            schema = {"anyOf": [schema, {"type": "object", "additionalProperties": schema}]}
+        if parameter.default not in (NO_DEFAULT, None, ""):
+            schema["default"] = parameter.default
+        schema["description"] = f"{parameter.help} In {parameter.unit}." if parameter.unit else parameter.help
+        return schema
 
     def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> Any:
-        if not (self.by_task and isinstance(value, dict)) or (
-            self.parameter.kind is Kind.GPU and value.keys() & GPU_KEYS
-        ):
+        if not self._is_map(value):
             return normalised(value, self.parameter)
-        entries, errors = {}, {}
-        for task, said in value.items():
+        entries = {}
+        errors = {}
+        for task, sent in value.items():
             try:
-                if (entry := normalised(said, self.parameter)) is not None:
-                    entries[task.strip()] = entry
+                entry = normalised(sent, self.parameter)
             except ValidationError as error:
                 errors[task] = error.messages
+                continue
+            if entry is not None:
+                entries[task.strip()] = entry
         if errors:
             raise ValidationError(errors)
         return entries or None
 
-    def json_schema(self) -> dict[str, Any]:
-        """The clean spelling. Looser ones, such as numbers as text, are accepted too."""
-        parameter, single = self.parameter, _single_value_schema(self.parameter)
-        schema = {"anyOf": [single, {"type": "object", "additionalProperties": single}]} if self.by_task else single
-        default = {} if parameter.default in (NO_DEFAULT, None, "") else {"default": parameter.default}
-        unit = f" In {parameter.unit}." if parameter.unit else ""
-        return {**schema, **default, "description": parameter.help + unit}
+    def _is_map(self, value: Any) -> bool:
+        if not (self.by_task and isinstance(value, dict)):
+            return False
+        # One GPU's description is an object too, and is known by its keys.
+        return self.parameter.kind is not Kind.GPU or value.keys().isdisjoint(GPU_KEYS)
 
 
-def _single_value_schema(parameter: Parameter) -> dict[str, Any]:
+def _single_value_schema(parameter: Parameter) -> JsonSchema:
     bounds = {"minimum": parameter.minimum, "maximum": parameter.maximum}
-    text: dict[str, Any] = {"type": "string"}
-    if parameter.form:
-        text["pattern"] = f"^({parameter.form.pattern})$"
-    if parameter.choices:
-        text["enum"] = list(parameter.choices)
     count = {"type": "integer", "minimum": 1}
-    lumi_range = {"type": "array", "items": count, "minItems": 2, "maxItems": 2}
-    by_kind: dict[Kind, dict[str, Any]] = {
-        Kind.WHOLE: {"type": "integer", **bounds},
-        Kind.NUMBER: {"type": "number", **bounds},
-        Kind.PRIORITY: {"type": "number", **bounds},
-        Kind.MEMORY: {"anyOf": [{"type": "number", **bounds}, {"type": "string", "pattern": r"^\+[0-9]+$"}]},
-        Kind.FLAG: {"type": "boolean"},
-        Kind.NAMES: {"type": "array", "items": text},
-        Kind.RUNS: {"type": "array", "items": count},
-        Kind.LUMI_MASK: {"type": "object", "additionalProperties": {"type": "array", "items": lumi_range}},
-        Kind.GPU: {"type": ["string", "object"]},
-        Kind.OBJECT: {"type": "object"},
-        Kind.NOTE: {},
-    }
-    return by_kind.get(parameter.kind, text)
+    match parameter.kind:
+        case Kind.WHOLE:
+            return {"type": "number" if parameter.rounds_down else "integer", **bounds}
+        case Kind.NUMBER:
+            return {"type": "number", **bounds}
+        case Kind.MEMORY:
+            return {"anyOf": [{"type": "number", **bounds}, {"type": "string", "pattern": r"^\+[0-9]+$"}]}
+        case Kind.FLAG:
+            return {"type": "boolean"}
+        case Kind.NAMES:
+            return _names_schema(parameter)
+        case Kind.RUNS:
+            return {"type": "array", "items": count}
+        case Kind.LUMI_MASK:
+            lumi_range = {"type": "array", "items": count, "minItems": 2, "maxItems": 2}
+            return {"type": "object", "additionalProperties": {"type": "array", "items": lumi_range}}
+        case Kind.GPU:
+            return {"type": ["string", "object"]}
+        case Kind.OBJECT:
+            return {"type": "object"}
+        case Kind.NOTE:
+            return {}
+        case Kind.TEXT | Kind.LABEL:
+            return _text_schema(parameter)
+
+
+def _names_schema(parameter: Parameter) -> JsonSchema:
+    names = {"type": "array", "items": _text_schema(parameter)}
+    if not parameter.is_site_list:
+        return names
+    edit = {"type": "object", "properties": {"add": names, "remove": names}, "additionalProperties": False}
+    return {"anyOf": [names, edit]}
+
+
+def _text_schema(parameter: Parameter) -> JsonSchema:
+    schema: JsonSchema = {"type": "string"}
+    if parameter.form:
+        schema["pattern"] = f"^({parameter.form.pattern})$"
+    if parameter.choices:
+        schema["enum"] = list(parameter.choices)
+    return schema

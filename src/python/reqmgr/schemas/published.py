@@ -1,53 +1,63 @@
-"""JSON Schemas of request dicts, for editors and OpenAPI, made from the marshmallow schemas."""
+"""Makes the JSON Schemas of request dicts, for editors and OpenAPI, from the marshmallow schemas."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from marshmallow import Schema
 
-from reqmgr.model.links import LINK_PREFIX, wire_path
+from reqmgr.model.links import LinkKind, wire_path
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, WRITTEN_BY_SERVICE, stages_of
-from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
+from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION, TYPES
 from reqmgr.model.status import STATUSES
-from reqmgr.schemas.fields import ParameterField
+from reqmgr.schemas.fields import JsonSchema, ParameterField
 from reqmgr.schemas.request import link_schema, request_schema
 
-JsonSchema = dict[str, Any]
 RESUBMISSION_REQUIRES = ("RequestString", "OriginalRequestName", "InitialTaskPath")
 
 
 def creation_schema(request_type: str) -> JsonSchema:
+    """Return the schema of a new request of this type."""
     if request_type == RESUBMISSION:
-        schema, required = _for_stage(ORIGINAL_TYPES, Stage.RESUBMISSION), list(RESUBMISSION_REQUIRES)
+        schema = _schema_for_stage(ORIGINAL_TYPES, Stage.RESUBMISSION)
+        required = list(RESUBMISSION_REQUIRES)
     else:
-        schema = _for_stage((request_type,), Stage.CREATION)
-        required = [p.name for p in PARAMETERS.values() if request_type in p.required_in]
+        schema = _schema_for_stage([request_type], Stage.CREATION)
+        required = [name for name, parameter in PARAMETERS.items() if request_type in parameter.required_in]
     schema["properties"]["RequestType"] = {"const": request_type}
     return {"title": request_type, **schema, "required": ["RequestType", *required]}
 
 
 def clone_schema() -> JsonSchema:
-    return {"title": "Clone", **_for_stage(ORIGINAL_TYPES, Stage.CREATION)}
+    """Return the schema of the overrides that a clone takes."""
+    return {"title": "Clone", **_schema_for_stage(ORIGINAL_TYPES, Stage.CREATION)}
 
 
 def update_schema() -> JsonSchema:
-    schema = _for_stage(ORIGINAL_TYPES, Stage.ASSIGNMENT)
+    """Return the schema of an assignment, an edit or a change of status."""
+    schema = _schema_for_stage(ORIGINAL_TYPES, Stage.ASSIGNMENT)
     schema["properties"] |= {"RequestStatus": {"enum": list(STATUSES)}, "cascade": {"type": "boolean"}}
     return {"title": "Update", **schema}
 
 
-def _for_stage(request_types: tuple[str, ...], stage: Stage) -> JsonSchema:
+def _schema_for_stage(request_types: Iterable[str], stage: Stage) -> JsonSchema:
     properties: JsonSchema = {name: {"readOnly": True} for name in sorted(WRITTEN_BY_SERVICE)}
     patterns: JsonSchema = {}
     for request_type in request_types:
         properties |= _properties(request_schema(request_type), request_type, stage)
-        if prefix := LINK_PREFIX.get(request_type):
-            inside = _properties(link_schema(prefix), request_type, stage)
-            if prefix == "Skim":
-                patterns |= {f"^{wire_path('Skim1', name).replace('1', '[0-9]+')}$": inside[name] for name in inside}
-            else:
-                patterns[f"^{prefix}[0-9]+$"] = {"type": "object", "properties": inside, "additionalProperties": False}
+        if kind := TYPES[request_type].link_kind:
+            patterns |= _link_patterns(kind, _properties(link_schema(kind), request_type, stage))
     return {"type": "object", "properties": properties, "patternProperties": patterns, "additionalProperties": False}
+
+
+def _link_patterns(kind: LinkKind, properties: JsonSchema) -> JsonSchema:
+    """Return the schemas of the top-level keys that belong to links, by a pattern of those keys."""
+    if kind.is_dict:
+        return {f"^{kind.prefix}[0-9]+$": {"type": "object", "properties": properties, "additionalProperties": False}}
+    patterns = {}
+    for name, schema in properties.items():
+        in_any_link = wire_path(kind.key(1), name).replace("1", "[0-9]+")
+        patterns[f"^{in_any_link}$"] = schema
+    return patterns
 
 
 def _properties(schema: Schema, request_type: str, stage: Stage) -> JsonSchema:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from reqmgr.formats.document import WORKLOAD_DATABASE, parent_dataset, top_level_fields
+from reqmgr.compiler.in_force import top_level_fields
+from reqmgr.formats.document import WORKLOAD_DATABASE, parent_dataset
 from reqmgr.formats.splitting import LFN_COUNTER_STEP
 from reqmgr.formats.workload.physics import PhysicsTypes
 from reqmgr.formats.workload.section import Section, WorkloadSection

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import orjson
 
-from reqmgr.model.cut import since_assignment
+from reqmgr.model.cut import since_assignment, work_was_cut
 from reqmgr.model.record import LayerKind, Record, moved_to
 from reqmgr.model.status import ENDING, LIVE
 from reqmgr.service.core.context import Service
@@ -40,6 +40,11 @@ def holder_of(service: Service, record: Record) -> Holder:
     if service.settings.workqueue_url and moved_to("staged", layers):
         return Holder.WORK_QUEUE
     return Holder.NOBODY
+
+
+def work_is_cut(service: Service, record: Record) -> bool:
+    """Return whether the request's work has been cut since its latest assignment, which can then not be corrected."""
+    return work_was_cut(since_assignment(record.layers)) or holder_of(service, record) is not Holder.NOBODY
 
 
 def queue_holds(service: Service, record: Record) -> bool:

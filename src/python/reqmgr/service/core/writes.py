@@ -37,13 +37,23 @@ class Write:
     if_match: int | None = None
     idempotency_key: str | None = None
     fingerprint: str = ""  # This stands for the call, to notice a key that is used for two different calls.
-    exact: bool = False  # Refuse a value that would have to be adjusted, in place of adjusting it.
+    exact: bool = False  # Every value counts as typed, even one that looks like a copy from a document.
     reason: str | None = None  # The controller says here why it acts.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
         """Return a new layer of a request's record, signed by the caller and stamped with the time."""
         who = self.caller
-        return Layer(uuid.uuid4().hex, kind, request, who.login, who.dn, time.time(), reason=self.reason, **content)
+        return Layer(
+            uuid.uuid4().hex,
+            kind,
+            request,
+            who.login,
+            who.dn,
+            time.time(),
+            reason=self.reason,
+            exact=self.exact,
+            **content,
+        )
 
     def check_revision(self, request: Request) -> None:
         """Raise `Stale` if the caller has named a revision, and the request is at another."""

@@ -1,15 +1,20 @@
-"""Campaign documents, whose `parameters` supply assignment values that nobody has given."""
+"""Campaign documents, whose `parameters` supply the assignment values that no user has given."""
 
 from typing import Any
 
 import orjson
 from jsonschema import Draft202012Validator
 
-from reqmgr.model.parameter import RERECO, STORE_RESULTS, Stage
+from reqmgr.compiler.checks import has_pileup
+from reqmgr.compiler.site_lists import list_given_by_user
+from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, refuse
-from reqmgr.model.record import Layer, LayerKind
-from reqmgr.schemas.fields import ParameterField
+from reqmgr.model.record import Layer, LayerKind, Values
+from reqmgr.model.relative import ListEdit, has_increase
+from reqmgr.model.request_types import RERECO
+from reqmgr.model.spec import Spec
+from reqmgr.schemas.fields import JsonSchema, ParameterField
 from reqmgr.schemas.request import Arguments, read_request
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Write
@@ -17,11 +22,11 @@ from reqmgr.service.core.writes import Write
 CAMPAIGNS = "campaignconfig"
 
 _SUPPLIED = {
-    name: parameter
+    name: ParameterField(parameter, by_task=False)
     for name, parameter in PARAMETERS.items()
-    if Stage.ASSIGNMENT in parameter.stages and parameter.group != "Splitting" and not parameter.instruction
+    if Stage.ASSIGNMENT in parameter.stages and not parameter.is_splitting and not parameter.instruction
 }
-CAMPAIGN_SCHEMA: dict[str, Any] = {
+CAMPAIGN_SCHEMA: JsonSchema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "A campaign",
     "description": "Other members are free, since other services keep their own here.",
@@ -31,7 +36,7 @@ CAMPAIGN_SCHEMA: dict[str, Any] = {
         "parameters": {
             "description": "Assignment values for every request of the campaign, where its callers gave none.",
             "type": "object",
-            "properties": {name: ParameterField(p, by_task=False).json_schema() for name, p in _SUPPLIED.items()},
+            "properties": {name: field.json_schema() for name, field in _SUPPLIED.items()},
             "additionalProperties": False,
         },
     },
@@ -40,52 +45,87 @@ _VALIDATOR = Draft202012Validator(CAMPAIGN_SCHEMA)
 
 
 def checked_campaign(document: Any) -> Any:
-    """The document to store: its `parameters` normalised as an assignment's are, and all of it within the schema."""
+    """Return the campaign to store, with its `parameters` normalised as an assignment's are, or refuse it."""
     if isinstance(document, dict) and isinstance(document.get("parameters"), dict):
-        said = read_request(document["parameters"], RERECO)
-        said.problems += (Problem(key, "unknown", "a campaign cannot set a skim's fields") for key in said.links)
-        said.problems += (Problem(n, "invalid", "a campaign cannot set it") for n in said.values if n not in _SUPPLIED)
-        if isinstance(said.values.get("Memory"), str):
-            said.problems.append(Problem("Memory", "invalid", "a campaign gives a number of MB, not an increase"))
-        refuse(Problem(f"parameters.{problem.field}", problem.code, problem.message) for problem in said.problems)
-        document = {**document, "parameters": said.values}
-    errors = _VALIDATOR.iter_errors(document)
-    refuse(Problem(".".join(map(str, error.absolute_path)), "invalid", error.message[:300]) for error in errors)
+        document = {**document, "parameters": _read_parameters(document["parameters"])}
+    problems = []
+    for error in _VALIDATOR.iter_errors(document):
+        path = ".".join(map(str, error.absolute_path))
+        problems.append(Problem(path, "invalid", error.message[:300]))
+    refuse(problems)
     return document
 
 
-def campaign_layers(service: Service, write: Write, request: Request, said: Arguments) -> tuple[Layer, ...]:
-    """The layer that goes under an assignment, if the request's campaign has anything to add."""
-    spec, campaign = request.spec, request.spec.value("Campaign")
-    # A resubmission of assigned work has its parent's assignment underneath instead.
-    stored = None if spec.assigned else service.store.document(CAMPAIGNS, campaign)
-    supplied = orjson.loads(stored.body).get("parameters") if stored else None
-    if not supplied:
+def campaign_layers(service: Service, write: Write, request: Request, assignment: Arguments) -> tuple[Layer, ...]:
+    """Return the layer that goes under an assignment, or no layer if the request's campaign has nothing to add."""
+    spec = request.spec
+    if spec.assigned:  # It has an earlier assignment underneath instead: its parent's, or its own before it failed.
         return ()
-    parents_own = (*NAME_PARTS, *LFN_BASES) if spec.recovery else ()
-    values = {name: value for name, value in supplied.items() if name not in parents_own}
-    if spec.request_type == STORE_RESULTS:
-        values.pop("MergedLFNBase", None)  # Its PhysicsGroup has said where its files go.
-    _keep_site_lists_apart(values, said, request)
-    steps = [step for task in spec.tasks.values() for step in task.steps]
+    campaign = spec.value("Campaign")
+    stored = service.store.document(CAMPAIGNS, campaign)
+    parameters = orjson.loads(stored.body).get("parameters") if stored else None
+    if not parameters:
+        return ()
+    left_out = _not_applicable(spec)
+    values = {name: value for name, value in parameters.items() if name not in left_out}
+    _keep_site_lists_apart(values, assignment, spec)
+    sent = {"campaign": campaign, "parameters": parameters}
+    return (write.layer(LayerKind.CAMPAIGN, spec.name, values=values, sent=sent),)
+
+
+def _read_parameters(sent: Values) -> Values:
+    # A ReReco takes every field that a campaign can supply.
+    arguments = read_request(sent, RERECO.name)
+    problems = arguments.problems
+    problems += (Problem(key, "unknown", "a campaign cannot set a skim's fields") for key in arguments.links)
+    for name, value in arguments.values.items():
+        if name not in _SUPPLIED:
+            problems.append(Problem(name, "invalid", "a campaign cannot set it"))
+        elif name == "Memory" and has_increase(value):
+            problems.append(Problem(name, "invalid", "a campaign gives a number of MB, not an increase"))
+        elif isinstance(value, ListEdit):
+            problems.append(Problem(name, "invalid", "a campaign gives the whole list, not sites to add or remove"))
+    refuse(problem.within("parameters") for problem in problems)
+    return arguments.values
+
+
+def _not_applicable(spec: Spec) -> set[str]:
+    """Return the parameters that a campaign does not supply to this request."""
+    names: set[str] = set()
+    if spec.recovery:  # It writes where its parent writes.
+        names.update(NAME_PARTS, LFN_BASES)
+    if spec.type.only_merges:  # Its PhysicsGroup decides where its files go.
+        names.add("MergedLFNBase")
     if not spec.top.dataset:
-        values.pop("TrustSitelists", None)
-    if not any(step.mc_pileup or step.data_pileup for step in steps):
-        values.pop("TrustPUSitelists", None)
-    return (
-        write.layer(LayerKind.CAMPAIGN, spec.name, values=values, sent={"campaign": campaign, "parameters": supplied}),
-    )
+        names.add("TrustSitelists")
+    if not has_pileup(spec):
+        names.add("TrustPUSitelists")
+    return names
 
 
-def _keep_site_lists_apart(values: dict[str, Any], said: Arguments, request: Request) -> None:
-    """A caller's list wins over the campaign's other one. Between the campaign's own two, the blacklist wins."""
-    callers = {
-        name: said.values.get(name, request.spec.value(name)) or [] for name in ("SiteWhitelist", "SiteBlacklist")
-    }
+def _keep_site_lists_apart(values: dict[str, Any], assignment: Arguments, spec: Spec) -> None:
+    """Take out of the campaign's lists the sites that would be on both.
+
+    A user's list wins over the campaign's opposite one. Between the campaign's own two, the blacklist wins.
+    """
+    users_whitelist = _users_list("SiteWhitelist", assignment, spec)
+    users_blacklist = _users_list("SiteBlacklist", assignment, spec)
     if "SiteBlacklist" in values:
-        values["SiteBlacklist"] = [site for site in values["SiteBlacklist"] if site not in callers["SiteWhitelist"]]
+        values["SiteBlacklist"] = [site for site in values["SiteBlacklist"] if site not in users_whitelist]
     if "SiteWhitelist" in values:
-        banned = callers["SiteBlacklist"] or values.get("SiteBlacklist", ())
+        banned = users_blacklist or values.get("SiteBlacklist", ())
         values["SiteWhitelist"] = [site for site in values["SiteWhitelist"] if site not in banned]
-        if banned and not (values["SiteWhitelist"] or callers["SiteWhitelist"]):
-            said.problems.append(Problem("SiteWhitelist", "required", "every site of the campaign's is blacklisted"))
+        has_no_site = not (
+            values["SiteWhitelist"] or spec.value("SiteWhitelist") or assignment.values.get("SiteWhitelist")
+        )
+        if banned and has_no_site:
+            message = "every site of the campaign's is blacklisted"
+            assignment.problems.append(Problem("SiteWhitelist", "required", message))
+
+
+def _users_list(name: str, assignment: Arguments, spec: Spec) -> list[str]:
+    """Return the list that a user has given whole, in this assignment or earlier. Edits apply to the campaign's."""
+    given = assignment.values.get(name)
+    if isinstance(given, list):
+        return given
+    return list_given_by_user(spec.settings.get(name)) or []

@@ -11,7 +11,7 @@ from reqmgr.service.reading.families import descendants
 from reqmgr.service.requests.updates import plan_update
 
 
-def cascade(service: Service, write: Write, head: Plan, status_for: Callable[[str], str | None]) -> Outcome:
+def decide_cascade(service: Service, write: Write, head: Plan, status_for: Callable[[str], str | None]) -> Outcome:
     """Move the resubmissions below a request that has moved, and say which could not."""
     plans, skipped, ownership = [head], [], Ownership(service.store)
     for member in descendants(service, head.after):
@@ -36,7 +36,7 @@ def cascade(service: Service, write: Write, head: Plan, status_for: Callable[[st
     return Outcome([{head.name: "OK"}], plans, {"moved": moved, "skipped": skipped})
 
 
-def cancellation(service: Service, write: Write, request: Request) -> Outcome:
+def decide_cancellation(service: Service, write: Write, request: Request) -> Outcome:
     """Reject or abort a request and its resubmissions, whichever each one's status allows."""
     head = Plan.unchanged(request)
     if status := cancelling_status(request.spec.status):
@@ -44,7 +44,7 @@ def cancellation(service: Service, write: Write, request: Request) -> Outcome:
     elif request.spec.status not in CANCELLED:
         message = f"{request.record.name} is {request.spec.status}; it can be rejected once it has completed"
         raise Invalid(Problem("RequestStatus", "transition", message))
-    outcome = cascade(service, write, head, cancelling_status)
+    outcome = decide_cascade(service, write, head, cancelling_status)
     if not status:
         outcome.beside["skipped"].insert(
             0, {"request": head.name, "status": request.spec.status, "reason": "it has ended"}

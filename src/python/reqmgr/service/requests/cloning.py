@@ -1,135 +1,95 @@
-"""A fresh request made of another's creation fields, at their values in force."""
+"""Clones a request: makes a fresh one with the values that its source has now, and the caller's overrides on top."""
 
 from dataclasses import replace
 from typing import Any
 
-from reqmgr.compiler.compile import compile_record, start
-from reqmgr.formats.document import link_fields, settings_of, top_level_fields
+from reqmgr.compiler.compile import new_resolver
+from reqmgr.compiler.copying import copy_for_clone
+from reqmgr.compiler.restating import drop_copies_of_document, drop_unchangeable
+from reqmgr.compiler.unreached import lost_in_clone
 from reqmgr.model.caller import Role
-from reqmgr.model.links import link_number
 from reqmgr.model.parameter import Stage
-from reqmgr.model.parameters import PARAMETERS, stages_of
+from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Problem
-from reqmgr.model.record import Layer, LayerKind, Record, Values
-from reqmgr.model.request_types import RESUBMISSION
-from reqmgr.model.setting import Setting, Settings
-from reqmgr.model.spec import Spec, TaskType
+from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.schemas.request import Arguments, as_object
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Plan, Write
-from reqmgr.service.requests.creation import defaults_layer, founded, new_name, read_new_request, request_type_of
-from reqmgr.service.requests.layering import checked
-from reqmgr.service.requests.restating import keep_what_may_change
+from reqmgr.service.requests.creation import (
+    check_new_request,
+    defaults_layer,
+    drop_fields_of_later_stages,
+    first_layer,
+    new_name,
+    read_new_request,
+    request_type_of,
+)
+from reqmgr.service.requests.layering import Checked, check_new_layer
 
 
 def plan_clone(service: Service, write: Write, source: Request, body: Any) -> Plan:
+    """Return the plan that creates a clone of `source`, with the overrides in `body`."""
     write.caller.require(Role.PPD, "cloning a request")
     write.check_revision(source)
     spec = source.spec
-    said = read_new_request(as_object(body), spec.request_type)
-    own_type = RESUBMISSION if spec.recovery else spec.request_type
-    if body.get("RequestType") and request_type_of(body) != own_type:
-        said.problems.append(Problem("RequestType", "immutable", f"a clone of a {own_type} is a {own_type}"))
-    name = new_name(write, said.values.get("RequestString", spec.value("RequestString")), said)
+    arguments = read_new_request(as_object(body), spec.request_type)
+    if body.get("RequestType") and request_type_of(body) != spec.own_type:
+        message = f"a clone of a {spec.own_type} is a {spec.own_type}"
+        arguments.problems.append(Problem("RequestType", "immutable", message))
+    name = new_name(write, arguments.values.get("RequestString", spec.value("RequestString")), arguments)
     if spec.recovery:
-        draft = _copy_of_resubmission(write, source, name, said)
-        own = write.layer(LayerKind.EDIT, name, status="new", values=said.values, links=said.links, sent=body)
-        request, warnings = checked(service, draft.with_layers(own), said, spec, start(draft))
+        checked = _clone_resubmission(service, write, source, name, arguments, body)
     else:
-        draft = _copy_of_original(service, write, source, name, said)
-        own = write.layer(LayerKind.CLONE, name, status="new", values=said.values, links=said.links, sent=body)
-        request, warnings = founded(service, draft.with_layers(own), said, spec)
-    return Plan(request, origin=source, warnings=warnings)
+        checked = _clone_original(service, write, source, name, arguments, body)
+    return Plan(checked.request, origin=source, warnings=checked.warnings)
 
 
-def _copy_of_resubmission(write: Write, source: Request, name: str, said: Arguments) -> Record:
-    """The same cut of the same snapshot, with the same overrides. It writes to the same datasets."""
-    for field, others in {"OriginalRequestName": (), "InitialTaskPath": (source.spec.top.name,)}.items():
-        if said.values.pop(field, None) not in (None, source.spec.value(field), *others):
-            said.problems.append(Problem(field, "immutable", "a clone recovers the same task; resubmit the other one"))
-    keep_what_may_change(said, source.spec, Stage.RESUBMISSION)
-    layers = []
-    for layer in source.record.layers:
-        if layer.sets_values and layer.kind not in (LayerKind.STATISTICS, LayerKind.CAMPAIGN):
-            is_cut = layer.kind is LayerKind.RESUBMISSION
-            values = {
-                field: value for field, value in layer.values.items() if is_cut or not PARAMETERS[field].for_assignment
-            }
-            kind = layer.kind if is_cut else LayerKind.EDIT
-            layers.append(write.layer(kind, name, values=values, links=layer.links, tasks=layer.tasks))
-    return replace(source.record, name=name, layers=tuple(layers), cloned_from=source.record.name)
+def _clone_original(
+    service: Service, write: Write, source: Request, name: str, arguments: Arguments, body: Any
+) -> Checked:
+    request_type = source.spec.request_type
+    drop_fields_of_later_stages(arguments, request_type)
+    if arguments.is_document and not write.exact:
+        # A version that is sent counts, or the clone would get the next one instead.
+        drop_copies_of_document(arguments, source.spec, but=["ProcessingVersion"])
+    defaults = defaults_layer(service, write, name, request_type)
+    own = first_layer(write, LayerKind.CLONE, name, arguments, sent=body)
+    copy = copy_for_clone(source.record, source.spec, defaults, write.layer(LayerKind.COPY, name), own)
+    draft = Record(name, request_type, (defaults, copy, own), source.record.configs, cloned_from=source.record.name)
+    request, warnings = check_new_request(service, draft, arguments, source.spec)
+    lost = lost_in_clone(request.spec, request.resolver.report_on(copy))
+    return Checked(request, (*lost, *warnings))
 
 
-def _copy_of_original(service: Service, write: Write, source: Request, name: str, said: Arguments) -> Record:
+def _clone_resubmission(
+    service: Service, write: Write, source: Request, name: str, arguments: Arguments, body: Any
+) -> Checked:
+    """Recover the same task of the same parent, with the same overrides, and so write to the same datasets."""
     spec = source.spec
-    bottom = defaults_layer(service, write, name, spec.request_type)
-    top_level = top_level_fields(spec) | {"HarvestingMemory": spec.value("HarvestingMemory")}
-    values = {
-        field: value
-        for field, value in top_level.items()
-        if Stage.CREATION in stages_of(PARAMETERS[field], spec.request_type)
-        and field not in ("EventsPerJob", "ParentageResolved")
-        and (_was_said(spec.settings[field]) or value != bottom.values.get(field) or field == "ProcessingVersion")
+    unchanged = {
+        "OriginalRequestName": (None, spec.value("OriginalRequestName")),
+        "InitialTaskPath": (None, spec.value("InitialTaskPath"), spec.top.name),
     }
-    if "PhysicsGroup" in said.values and (base := spec.settings["MergedLFNBase"]).inputs:
-        values["MergedLFNBase"] = base.inputs[0][1].value  # Without the old group's folder.
-    links = {}
-    for link in spec.links.values():
-        settings = settings_of(spec, link.name)
-        if link.key:
-            shown = link_fields(spec, link, top_level)
-            links[link.key] = {field: value for field, value in shown.items() if not _is_derived(field, settings)}
-        elif "EventsPerJob" in settings and _was_said(settings["EventsPerJob"]):
-            values["EventsPerJob"] = settings["EventsPerJob"].value
-    copy = write.layer(LayerKind.COPY, name, values=values, links=links)
-    draft = Record(
-        name, spec.request_type, (bottom, replace(copy, status="new")), source.record.configs, cloned_from=spec.name
-    )
-    tasks = _beyond_the_document(spec, compile_record(draft))
-    count = said.values.get(spec.request_type)
-    return replace(draft, layers=(bottom, _next_version(copy, tasks, count)))
+    for field, allowed in unchanged.items():
+        if arguments.values.pop(field, None) not in allowed:
+            message = "a clone recovers the same task; resubmit the other one"
+            arguments.problems.append(Problem(field, "immutable", message))
+    drop_unchangeable(arguments, spec, Stage.RESUBMISSION, exact=write.exact)
+    if arguments.is_document and not write.exact:
+        drop_copies_of_document(arguments, spec)
+    copies = [_copy_of_layer(write, name, layer) for layer in source.record.layers if _holds_overrides(layer)]
+    own = first_layer(write, LayerKind.EDIT, name, arguments, sent=body)
+    record = replace(source.record, name=name, layers=(*copies, own), cloned_from=source.record.name)
+    return check_new_layer(service, record, arguments, spec, new_resolver(record))
 
 
-def _is_derived(field: str, settings: Settings) -> bool:
-    """A lumi that is smaller than its job was kept through a change of job size, and could not be derived again."""
-    is_kept_lumi = field == "EventsPerLumi" and settings[field].value != settings["EventsPerJob"].value
-    return settings[field].layer is None and not is_kept_lumi
+def _holds_overrides(layer: Layer) -> bool:
+    return layer.sets_values and layer.kind not in (LayerKind.STATISTICS, LayerKind.CAMPAIGN)
 
 
-def _was_said(setting: Setting) -> bool:
-    return setting.layer is not None and setting.layer.kind is not LayerKind.DEFAULTS
-
-
-def _beyond_the_document(source: Spec, copy: Spec) -> dict[str, Values]:
-    """Values that the flat document has no place for, such as a merge task's memory or a splitting edit."""
-    missing: dict[str, dict[str, Any]] = {}
-    for task in source.tasks.values():
-        copied = copy.tasks[task.name].settings
-        for field, setting in task.settings.items():
-            # A single value reaches harvest tasks only after creation, and a clone is a creation.
-            if (
-                field not in PARAMETERS
-                or not _was_said(setting)
-                or (task.type is TaskType.HARVESTING and setting.sent_as == field)
-            ):
-                continue
-            if field not in copied or copied[field].value != setting.value or not copied[field].layer:
-                missing.setdefault(task.name, {})[field] = setting.value
-    return dict(missing)
-
-
-def _next_version(copy: Layer, tasks: dict[str, Values], link_count: int | None) -> Layer:
-    def raised(values: Values) -> Values:
-        version = values.get("ProcessingVersion")
-        if isinstance(version, dict):
-            return {**values, "ProcessingVersion": {task: each + 1 for task, each in version.items()}}
-        return values if version is None else {**values, "ProcessingVersion": version + 1}
-
-    return replace(
-        copy,
-        values=raised(copy.values),
-        links={
-            key: raised(said) for key, said in copy.links.items() if not link_count or link_number(key) <= link_count
-        },
-        tasks={task: raised(said) for task, said in tasks.items()},
-    )
+def _copy_of_layer(write: Write, name: str, layer: Layer) -> Layer:
+    """Return a resubmission's layer as its clone has it. What a later layer set for the assignment stays behind."""
+    if layer.kind is LayerKind.RESUBMISSION:
+        return write.layer(layer.kind, name, values=layer.values, links=layer.links, tasks=layer.tasks)
+    values = {field: value for field, value in layer.values.items() if not PARAMETERS[field].for_assignment}
+    return write.layer(LayerKind.EDIT, name, values=values, links=layer.links, tasks=layer.tasks)

@@ -1,4 +1,6 @@
-"""Puts one caller's layer on a record: compiles it, and gathers every reason to refuse or to warn."""
+"""Compiles a record that ends in a caller's new layer, and gathers every reason to refuse it or to warn."""
+
+from typing import NamedTuple
 
 from reqmgr.compiler.advice import advice
 from reqmgr.compiler.checks import map_problems, result_problems
@@ -13,16 +15,34 @@ from reqmgr.service.core.context import Request, Service
 from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
 
 
-def checked(
-    service: Service, record: Record, said: Arguments, before: Spec | None, earlier: Resolver
-) -> tuple[Request, tuple[Problem, ...]]:
-    """`record` ends in a layer that holds the valid part of `said`, so one reply can list the later problems too."""
-    said.report(map_problems(said.values, earlier.shape))
-    request = Request.of(record, earlier)
-    said.report(queue_problems(service, record, before, request.spec))
-    said.report(result_problems(record, before, request.spec))
-    refuse(said.problems)
+class Checked(NamedTuple):
+    """A request whose new layer has passed every check, with the warnings for whoever sent that layer."""
+
+    request: Request
+    warnings: tuple[Problem, ...]
+
+
+def check_new_layer(
+    service: Service, record: Record, arguments: Arguments, before: Spec | None, earlier: Resolver
+) -> Checked:
+    """Compile the record and return the result, or raise `Invalid` with every problem.
+
+    The record's last layer holds the valid part of `arguments`, so that one reply can list the problems of both steps.
+    `before` is the spec without that layer, or a new request's parent or source. `earlier` is a resolver to which some
+    of the record's first layers have been applied.
+    """
     layer = record.layers[-1]
-    refuse(catalogue_problems(service, request.spec, layer))
-    warnings = (*said.warnings, *unreached(request.spec, layer), *advice(record, before, request.spec))
-    return request, (*warnings, *queue_warnings(service, record, before, request.spec))
+    arguments.report(map_problems(arguments.values, earlier.targets))
+    request = Request.of(record, earlier)
+    spec = request.spec
+    arguments.report(result_problems(record, before, spec))
+    arguments.report(queue_problems(service, record, before, spec))
+    refuse(arguments.problems)
+    refuse(catalogue_problems(service, spec, layer))
+    warnings = (
+        *arguments.warnings,
+        *unreached(spec, request.resolver.report_on(layer)),
+        *advice(record, before, spec),
+        *queue_warnings(service, record, before, spec),
+    )
+    return Checked(request, warnings)

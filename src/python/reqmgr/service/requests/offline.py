@@ -1,104 +1,122 @@
-"""Checks a request file with no server, by the same code that would create it."""
+"""Checks a request file without a server, by the same code that would create the request."""
 
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from reqmgr.compiler.builders import may_be_composed
 from reqmgr.compiler.shape import Configs, CreationArguments
 from reqmgr.compiler.structure import configurations_named
 from reqmgr.model.caller import Caller, Role
-from reqmgr.model.links import INPUT_FIELD, NAME_FIELD
+from reqmgr.model.links import link_kind
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import OutputModule
 from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
+from reqmgr.schemas.bodies import SUBMISSION
 from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.requests.creation import plan_creation, read_new_request, request_type_of
-from reqmgr.service.requests.submission import decide_submission, sections_of
+from reqmgr.service.requests.submission import decide_submission, splitting_rows
 from reqmgr.service.requests.updates import read_update
 from reqmgr.service.startup import open_service
 from reqmgr.settings import Settings
 
 _WRITE = Write(Caller("you", "/CN=you", Role.ADMIN), dry_run=True)
-# Tasks that are named after output modules, which only the real configurations can tell.
-_COMPOSED = ("Merge", "Cleanup", "LogCollect")
+# Whether these have any effect depends on the output modules of the real configurations.
+_DEPEND_ON_MODULES = (
+    "EnableHarvesting",
+    "DQMConfigCacheID",
+    "DQMUploadUrl",
+    "DQMUploadProxy",
+    "DQMHarvestUnit",
+    "PeriodicHarvestInterval",
+    "HarvestingMemory",
+    "IgnoredOutputModules",
+)
 
 
-def validate(body: Any) -> tuple[list[Problem], str]:
-    """The warnings, and what only a server could check. Raises `Invalid` with every problem."""
-    sections = sections_of(body)
+class Validation(NamedTuple):
+    """What is left to say about a file in which no problem was found."""
+
+    warnings: list[Problem]
+    unchecked: str  # What only a server could check, in words.
+
+
+def validate(body: Any) -> Validation:
+    """Check a request file as far as is possible without a server. Raise `Invalid` with every problem."""
+    sections = SUBMISSION.read(body)
     creation = as_object(sections.get("createRequest", sections.get("cloneRequest")), "createRequest")
     if "cloneRequest" in sections or request_type_of(creation) == RESUBMISSION:
         _check_without_parent(sections, creation)
-        return [], "the request that it comes from, and its tasks"
-    assumed = _assumed_configs(creation)
+        return Validation([], "the request that it comes from, and its tasks")
+    warnings = _rehearse(sections, _assumed_configs(creation))
+    return Validation(
+        [warning for warning in warnings if warning.field not in _DEPEND_ON_MODULES],
+        "its configurations, the tasks named after their modules, and campaign defaults",
+    )
 
-    def make(service: Service, write: Write, fields: Any) -> Plan:
-        return plan_creation(service, write, fields, lambda _, ids: {each: assumed.get(each, ()) for each in ids})
 
-    unchecked = "its configurations, the tasks named after their modules, and campaign defaults"
+def _rehearse(sections: dict[str, Any], configs: Configs) -> tuple[Problem, ...]:
+    """Submit the file to an empty service in a dry run, and return the warnings."""
+
+    def assumed_modules(_: Service, config_ids: Iterable[str]) -> Configs:
+        return {config_id: configs.get(config_id, ()) for config_id in config_ids}
+
+    def plan_with_assumed_modules(service: Service, write: Write, fields: Any) -> Plan:
+        return plan_creation(service, write, fields, assumed_modules)
+
     with tempfile.TemporaryDirectory() as folder, closing(open_service(Settings(data_dir=Path(folder)))) as service:
         try:
-            warnings = decide_submission(service, _WRITE, sections, make).plans[0].warnings
+            return decide_submission(service, _WRITE, sections, plan_with_assumed_modules).plans[0].warnings
         except Invalid as refusal:
-            refuse(problem for problem in refusal.problems if not _needs_a_server(problem))
-            warnings = ()
-    return [
-        warning
-        for warning in warnings
-        if not warning.field.startswith(("DQM", "EnableH", "Harv", "Periodic", "Ignored"))
-    ], unchecked
+            refuse(problem for problem in refusal.problems if not _needs_a_server(problem, sections))
+            return ()
 
 
-def _needs_a_server(problem: Problem) -> bool:
-    names_composed_task = problem.code == "unknown-task" and any(part in problem.message for part in _COMPOSED)
-    may_come_from_campaign = problem.code == "required" and problem.field.startswith("assignRequest.")
-    return names_composed_task or may_come_from_campaign
+def _needs_a_server(problem: Problem, sections: dict[str, Any]) -> bool:
+    """Return whether the real configurations or the request's campaign could make this problem go away."""
+    path = problem.field.split(".")
+    if problem.code == "unknown-task" and path[0] == "changeSplitting":
+        return any(may_be_composed(str(row.get("taskName"))) for row in splitting_rows(sections["changeSplitting"]))
+    if problem.code == "unknown-task":
+        return may_be_composed(path[-1])
+    return problem.code == "required" and path[0] == "assignRequest"
 
 
 def _assumed_configs(creation: dict[str, Any]) -> Configs:
-    """Configurations with the modules that the request reads, and one more, each of a tier of its own."""
-    said = read_new_request(creation, request_type_of(creation))
-    config_of = {link.get(NAME_FIELD[key[:4]]): link.get("ConfigCacheID") for key, link in said.links.items()}
-    modules: dict[str, set[str]] = {
-        each: set() for each in configurations_named(CreationArguments(said.values, said.links)).values()
-    }
-    for key, link in said.links.items():
-        source = (
-            config_of.get(link.get(INPUT_FIELD[key[:4]]))
-            if key[:4] in INPUT_FIELD
-            else said.values.get("ConfigCacheID")
-        )
-        if source and "InputFromOutputModule" in link:
-            modules[source].add(link["InputFromOutputModule"])
-    return {key: _modules(names or {"output"}, position) for position, (key, names) in enumerate(modules.items())}
-
-
-def _modules(names: Iterable[str], position: int) -> tuple[OutputModule, ...]:
-    return tuple(OutputModule(name, f"TIER-{position}-{number}", "") for number, name in enumerate(sorted(names)))
+    """Return configurations that have the modules which the request reads, each module with a tier of its own."""
+    arguments = read_new_request(creation, request_type_of(creation))
+    named = configurations_named(CreationArguments(arguments.values, arguments.links))
+    modules_read: dict[str, set[str]] = {config_id: set() for config_id in named.values()}
+    config_of_link = {}
+    for key, fields in arguments.links.items():
+        config_of_link[fields.get(link_kind(key).name_field)] = fields.get("ConfigCacheID")
+    for key, fields in arguments.links.items():
+        if input_field := link_kind(key).input_field:
+            source_config = config_of_link.get(fields.get(input_field))
+        else:
+            source_config = arguments.values.get("ConfigCacheID")
+        if source_config and "InputFromOutputModule" in fields:
+            modules_read[source_config].add(fields["InputFromOutputModule"])
+    configs = {}
+    for position, (config_id, read) in enumerate(modules_read.items()):
+        names = sorted(read) or ["output"]
+        configs[config_id] = tuple(OutputModule(name, f"TIER-{position}-{n}", "") for n, name in enumerate(names))
+    return configs
 
 
 def _check_without_parent(sections: dict[str, Any], creation: dict[str, Any]) -> None:
-    """The parent's type is not known, so the dicts have to be valid for one of the types."""
+    """Check a clone or a resubmission. Its type is not known, so its dicts have to be valid for one of the types."""
     assignment = as_object(sections.get("assignRequest") or {}, "assignRequest")
-    by_type = [
-        [
-            *read_new_request(creation, request_type).problems,
-            *(
-                Problem(f"assignRequest.{p.field}", p.code, p.message)
-                for p in read_update(assignment, request_type).problems
-            ),
-        ]
-        for request_type in ORIGINAL_TYPES
-    ]
+    problems_by_type = []
+    for request_type in ORIGINAL_TYPES:
+        problems = read_new_request(creation, request_type).problems
+        problems += (problem.within("assignRequest") for problem in read_update(assignment, request_type).problems)
+        problems_by_type.append(problems)
     required = ("RequestName",) if "cloneRequest" in sections else RESUBMISSION_REQUIRES
-    refuse(
-        [
-            *min(by_type, key=len),
-            *(Problem(name, "required", "required") for name in required if not creation.get(name)),
-        ]
-    )
+    missing = [Problem(name, "required", "required") for name in required if not creation.get(name)]
+    refuse([*min(problems_by_type, key=len), *missing])

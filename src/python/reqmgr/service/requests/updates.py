@@ -1,91 +1,165 @@
-"""Changing an existing request: its status, its assignment, and its values while it runs."""
+"""Changes an existing request: its status, its assignment, and its values while it runs."""
 
 from typing import Any
 
 from marshmallow import ValidationError
 
+from reqmgr.compiler.restating import (
+    Copies,
+    copies_not_applied,
+    drop_copies_of_document,
+    drop_inherited_copies,
+    drop_unchangeable,
+)
+from reqmgr.compiler.site_lists import changes_nothing
 from reqmgr.model.caller import Role
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.record import LayerKind
+from reqmgr.model.record import LayerKind, Record
+from reqmgr.model.relative import ListEdit
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, STATUSES, TRANSITIONS, role_for_status
 from reqmgr.schemas.request import Arguments, as_object, read_request
-from reqmgr.schemas.values import choice, whole
+from reqmgr.schemas.values import choice, rounded_down, rounding_warning, whole
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.holders import work_is_cut
 from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.documents.campaigns import campaign_layers
-from reqmgr.service.requests.layering import checked
-from reqmgr.service.requests.restating import drop_derived_sizes, keep_what_may_change
+from reqmgr.service.requests.layering import check_new_layer
 
 _NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", *STATISTICS)
+_LARGEST_STATISTIC = 10**15
 
 
-def stage_of(status: str) -> Stage:
-    return Stage.ASSIGNMENT if status in AWAITING_ASSIGNMENT else Stage.LIVE if status in LIVE else Stage.FINISHED
+def stage_of(service: Service, record: Record) -> Stage:
+    """Return the stage that a request has come to, which decides what an edit may change."""
+    if record.status in AWAITING_ASSIGNMENT:
+        return Stage.ASSIGNMENT
+    if record.status not in LIVE:
+        return Stage.FINISHED
+    return Stage.LIVE if work_is_cut(service, record) else Stage.WAITING
 
 
 def target_status(body: dict[str, Any]) -> str | None:
+    """Return the status that the body asks for, if it asks for one."""
+    if body.get("RequestStatus") is None:
+        return None
     try:
-        return None if body.get("RequestStatus") is None else choice(body["RequestStatus"], STATUSES)
+        return choice(body["RequestStatus"], STATUSES)
     except ValidationError as error:
         raise Invalid(Problem("RequestStatus", "invalid", str(error))) from None
 
 
 def read_update(body: dict[str, Any], request_type: str) -> Arguments:
+    """Return the parameters that the body of an update sets."""
     return read_request({key: value for key, value in body.items() if key not in _NOT_PARAMETERS}, request_type)
 
 
 def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
-    """Add what `body` says to the request as `plan` leaves it. No status changes anywhere else."""
-    record, spec, earlier = plan.after.record, plan.after.spec, plan.after.resolver
+    """Return the plan with the status and the values in `body` added to it. No status is changed anywhere else."""
+    request = plan.after
+    spec = request.spec
     status = target_status(as_object(body))
-    write.caller.require(
-        role_for_status(status) if status else Role.PPD,
-        f"moving a request to {status}" if status else "editing a request",
-    )
-    said = read_update(body, record.request_type)
-    if status and status not in TRANSITIONS[spec.status]:
+    if status:
+        write.caller.require(role_for_status(status), f"moving a request to {status}")
+    else:
+        write.caller.require(Role.PPD, "editing a request")
+    arguments = read_update(body, spec.request_type)
+    if status:
+        _check_transition(spec, status, arguments)
+    if body.get("RequestType") not in (None, spec.own_type):
+        arguments.problems.append(Problem("RequestType", "immutable", f"it stays {spec.own_type}"))
+    copies = _keep_only_changes(service, write, request, arguments, status)
+
+    record = request.record
+    if statistics := _read_statistics(body, arguments):
+        record = record.with_layers(write.layer(LayerKind.STATISTICS, plan.name, values=statistics))
+    if not status and not arguments.problems and _only_restates(arguments, spec):
+        after = Request.of(record, request.resolver) if statistics else request
+        return plan.then(after, arguments.warnings)
+
+    kind = _layer_kind(status, arguments)
+    if kind is LayerKind.ASSIGNMENT:
+        record = record.with_layers(*campaign_layers(service, write, request, arguments))
+    layer = write.layer(kind, plan.name, status=status, values=arguments.values, links=arguments.links, sent=body)
+    record = record.with_layers(layer)
+    if kind is LayerKind.STATUS and not arguments.problems:
+        return plan.then(Request.of(record, request.resolver), arguments.warnings)
+    after, warnings = check_new_layer(service, record, arguments, spec, request.resolver)
+    return plan.then(after, (*copies_not_applied(copies, after.spec), *warnings))
+
+
+def _check_transition(spec: Spec, status: str, arguments: Arguments) -> None:
+    if status not in TRANSITIONS[spec.status]:
         allowed = " or ".join(TRANSITIONS[spec.status]) or "nothing"
-        message = f"{record.name} is {spec.status}, and can move to {allowed}, not to {status}"
-        raise Invalid(Problem("RequestStatus", "transition", message), *said.problems)
-    if body.get("RequestType") not in (None, own_type := "Resubmission" if spec.recovery else spec.request_type):
-        said.problems.append(Problem("RequestType", "immutable", f"it stays {own_type}"))
-    keep_what_may_change(said, spec, stage_of(spec.status))
-    if "RequestTransition" in body:
-        drop_derived_sizes(said, spec)
-    if totals := _statistics(body, said):
-        record = record.with_layers(write.layer(LayerKind.STATISTICS, record.name, values=totals))
-    if not (status or said.problems) and _only_restates(said, spec):
-        return plan.then(Request.of(record, earlier)) if totals else plan
-    kind = LayerKind.EDIT if said.values or said.links else LayerKind.STATUS
+        message = f"{spec.name} is {spec.status}, and can move to {allowed}, not to {status}"
+        raise Invalid(Problem("RequestStatus", "transition", message), *arguments.problems)
+
+
+def _keep_only_changes(
+    service: Service, write: Write, request: Request, arguments: Arguments, status: str | None
+) -> Copies:
+    """Take out what can no longer change and what is only a copy. Return the copies that the caller may have meant."""
+    if not (arguments.values or arguments.links):
+        return Copies()
+    spec = request.spec
+    stage = stage_of(service, request.record)
+    drop_unchangeable(arguments, spec, stage, exact=write.exact)
+    copies = Copies()
+    if not write.exact:
+        if arguments.is_document:
+            drop_copies_of_document(arguments, spec)
+        elif spec.recovery and status == "assigned":
+            copies = drop_inherited_copies(arguments, spec)
+    if stage is Stage.WAITING and _corrects_assignment(arguments, spec):
+        write.caller.require(role_for_status("assigned"), "correcting an assignment")
+    return copies
+
+
+def _corrects_assignment(arguments: Arguments, spec: Spec) -> bool:
+    """Return whether the call changes something that belongs to the assignment and that no live edit could change."""
+    for entry in arguments.entries():
+        is_restated = not entry.key and entry.value == spec.value(entry.name)
+        if Stage.LIVE not in PARAMETERS[entry.name].stages and not is_restated:
+            return True
+    return False
+
+
+def _layer_kind(status: str | None, arguments: Arguments) -> LayerKind:
     if status == "assigned":
-        kind, record = LayerKind.ASSIGNMENT, record.with_layers(*campaign_layers(service, write, plan.after, said))
-    layer = write.layer(kind, record.name, status=status, values=said.values, links=said.links, sent=body)
-    if kind is LayerKind.STATUS and not said.problems:
-        return plan.then(Request.of(record.with_layers(layer), earlier))
-    return plan.then(*checked(service, record.with_layers(layer), said, spec, earlier))
+        return LayerKind.ASSIGNMENT
+    if arguments.values or arguments.links:
+        return LayerKind.EDIT
+    return LayerKind.STATUS
 
 
-def _statistics(body: dict[str, Any], said: Arguments) -> dict[str, int]:
+def _read_statistics(body: dict[str, Any], arguments: Arguments) -> dict[str, int]:
+    """Return the totals that a work queue reports. Problems and warnings are added to `arguments`."""
     totals = {}
     for name in STATISTICS:
+        if body.get(name) is None:
+            continue
+        read = rounded_down if name == "input_events" else whole
         try:
-            totals.update({name: whole(body[name], minimum=0, maximum=10**15)} if body.get(name) is not None else {})
+            totals[name] = read(body[name], minimum=0, maximum=_LARGEST_STATISTIC)
         except ValidationError as error:
-            said.problems.append(Problem(name, "invalid", str(error)))
+            arguments.problems.append(Problem(name, "invalid", str(error)))
+        else:
+            arguments.warnings += rounding_warning(name, body[name], totals[name])
     return totals
 
 
-def _only_restates(said: Arguments, spec: Spec) -> bool:
-    """Scripts resend priorities and site lists all day, and that should not grow the history."""
-    return not said.links and all(
-        PARAMETERS[name].reach in (Reach.REQUEST, Reach.RECORD) and value == spec.value(name) and _is_said(spec, name)
-        for name, value in said.values.items()
-    )
+def _only_restates(arguments: Arguments, spec: Spec) -> bool:
+    """Return whether the call would change nothing. Scripts resend priorities and site lists all day."""
+    return not arguments.links and all(_is_in_force(spec, name, value) for name, value in arguments.values.items())
 
 
-def _is_said(spec: Spec, name: str) -> bool:
-    layer = spec.settings[name].layer
-    return layer is not None and layer.kind is not LayerKind.DEFAULTS
+def _is_in_force(spec: Spec, name: str, value: Any) -> bool:
+    setting = spec.settings.get(name)
+    if setting is None or PARAMETERS[name].reach not in (Reach.REQUEST, Reach.RECORD):
+        return False
+    if isinstance(value, ListEdit):
+        return changes_nothing(spec.settings, name, value)
+    # Restating a default makes it the caller's own value, which a campaign no longer replaces.
+    return setting.was_set and value == setting.value

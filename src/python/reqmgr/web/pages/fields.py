@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reqmgr.formats.document import settings_of
+from reqmgr.compiler.in_force import settings_of
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import Kind, Parameter
 from reqmgr.model.parameters import JOB_SIZES, PARAMETERS
@@ -15,7 +15,7 @@ from reqmgr.web.pages.words import typed
 # An emptied control of these kinds empties the value. Any other then says nothing, and shows what stays.
 _CAN_BE_EMPTIED = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.LABEL)
 _LONG = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.OBJECT, Kind.GPU, Kind.LUMI_MASK)
-_NUMERIC = (Kind.WHOLE, Kind.NUMBER, Kind.PRIORITY, Kind.MEMORY)
+_NUMERIC = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from reqmgr.compiler.diff import task_facts
-from reqmgr.formats.document import settings_of
+from reqmgr.compiler.in_force import settings_of
+from reqmgr.compiler.reach import Targets
 from reqmgr.model.parameter import Parameter, Reach, Stage
 from reqmgr.model.parameters import JOB_SIZES, LFN_BASES, NAME_PARTS, PARAMETERS, stages_of
-from reqmgr.model.setting import Settings
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
+from reqmgr.model.setting import Setting
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.web.pages.fields import Field, Grid, Splitting, filled, for_task, splitting_of
 from reqmgr.web.pages.words import typed
 
@@ -23,7 +24,11 @@ class Form:
 
     def __init__(self, spec: Spec, stage: Stage, top: Task | None = None) -> None:
         self.spec, self.stage, self.top = spec, stage, top or spec.top
-        below = (task for task in spec.tasks.values() if f"{task.path}/".startswith(f"{self.top.path}/"))
+        if stage is Stage.RESUBMISSION:
+            self._targets = Targets.of_resubmission(spec, self.top)
+        else:
+            self._targets = Targets.of_spec(spec)
+        below = (spec.tasks[name] for name in self._targets.tasks)
         self.tasks = [task for task in below if task.type not in HOUSEKEEPING]
         self.workers = [task for task in self.tasks if task.type in WORKERS]
         self._offered = {name: parameter for name, parameter in PARAMETERS.items() if self._offers(parameter)}
@@ -72,13 +77,12 @@ class Form:
         return {task.name: _previewed(task) for task in self.tasks}
 
     def _offers(self, parameter: Parameter) -> bool:
-        is_recovery = self.spec.recovery or self.stage is Stage.RESUBMISSION
         return (
             self.stage in stages_of(parameter, self.spec.request_type)
             and self.spec.request_type in parameter.types
             and parameter.reach is not Reach.NOTHING
             and parameter.name not in _NOT_OFFERED
-            and not (is_recovery and parameter.name in (*NAME_PARTS, *LFN_BASES))
+            and not (self._targets.is_resubmission and parameter.name in (*NAME_PARTS, *LFN_BASES))
         )
 
     def _place(self, names: tuple[str, ...]) -> list[Parameter]:
@@ -86,20 +90,23 @@ class Form:
         return [self._offered[name] for name in names if name in self._offered]
 
     def _request_wide(self, parameter: Parameter) -> Field:
-        name, reached = parameter.name, self._reached(parameter)
+        name = parameter.name
+        reached = self._reached(parameter) if parameter.by_task else ()
         if self.stage is Stage.RESUBMISSION and name in _NOT_INHERITED:
             return filled(parameter, None)
         if self.stage is Stage.CREATION and name == "ProcessingVersion":
             return Field(parameter, name, in_force="the next", reaches=reached)
-        settings = [home.get(name) for home in self._homes(parameter)]
+        settings = self._replaced_by_single_value(parameter)
         if len({typed(setting and setting.value) for setting in settings}) > 1:
             return Field(parameter, name, in_force="differs by task", reaches=reached)
         return replace(filled(parameter, settings[0]), reaches=reached)
 
-    def _homes(self, parameter: Parameter) -> list[Settings]:
-        """Where the values in force are that a top-level one would replace."""
-        links = [settings_of(self.spec, link) for link in self.spec.links]
-        return {Reach.LINKS: links, Reach.FIRST: links[:1]}.get(parameter.reach, [self.spec.settings])
+    def _replaced_by_single_value(self, parameter: Parameter) -> list[Setting | None]:
+        """Return the values in force that one top-level value would replace."""
+        links = self._reached(parameter) if parameter.reach in (Reach.LINKS, Reach.FIRST) else ()
+        if not links:
+            return [self.spec.settings.get(parameter.name)]
+        return [settings_of(self.spec, link).get(parameter.name) for link in links]
 
     def _for_all(self, parameter: Parameter, cells: list[Field]) -> Field:
         in_force = {cell.in_force for cell in cells}
@@ -107,17 +114,9 @@ class Form:
         return Field(parameter, parameter.name, in_force=shared, reaches=self._reached(parameter))
 
     def _reached(self, parameter: Parameter) -> tuple[str, ...]:
-        """The tasks that a single value goes to."""
-        if not parameter.by_task:
-            return ()
-        if parameter.reach is Reach.LINKS:
-            return tuple(self.spec.links)
-        reached = [task.name for task in self.workers]
-        if parameter.name in ("Memory", "TimePerEvent") and self.stage is not Stage.CREATION:
-            reached += (task.name for task in self.tasks if task.type is TaskType.HARVESTING)
-        if parameter.name == "Memory":
-            reached.append(self.top.name)
-        return tuple(dict.fromkeys(reached))
+        """Return the tasks that a single value goes to."""
+        is_clone_of_original = self.stage is Stage.CREATION and not self._targets.is_resubmission
+        return self._targets.reached_by(parameter.name, at_creation=is_clone_of_original)
 
     def _for_task(self, parameter: Parameter, name: str) -> Field | None:
         task = self.spec.tasks.get(name)

@@ -33,9 +33,9 @@ def assign(call: Call) -> Reply:
 @routes.page(f"{REQUEST}/edit", role=Role.PPD)
 def edit(call: Call) -> Reply:
     """The same form, for whatever the request's status still lets change."""
-    spec = _spec(call)
-    write = {"method": "PUT", "url": f"{DATA}/request/{spec.name}", "given": {}}
-    return _form_page(call, "edit", Form(spec, stage_of(spec.status)), write)
+    request = call.service.load(_spec(call).name)
+    write = {"method": "PUT", "url": f"{DATA}/request/{request.spec.name}", "given": {}}
+    return _form_page(call, "edit", Form(request.spec, stage_of(call.service, request.record)), write)
 
 
 @routes.page(f"{REQUEST}/clone", role=Role.PPD)

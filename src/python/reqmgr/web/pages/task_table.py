@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reqmgr.formats.document import settings_of
+from reqmgr.compiler.in_force import settings_of
 from reqmgr.formats.explain import origin_text
 from reqmgr.model.job import job_needs
 from reqmgr.model.setting import Origin, Setting

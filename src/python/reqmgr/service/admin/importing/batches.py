@@ -3,11 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from reqmgr.compiler.checks import result_problems
+from reqmgr.compiler.checks import missing_name_parts
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.shape import Configs
 from reqmgr.model.caller import Role
-from reqmgr.model.parameters import NAME_PARTS
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
 from reqmgr.model.record import LayerKind
 from reqmgr.model.request_types import RESUBMISSION
@@ -81,9 +80,8 @@ class _Batch:
         else:
             record, assignment = original_record(self.service, self.write, history, document, self.configs, notes)
         spec = compile_record(record)
-        refuse(
-            each for each in result_problems(record, None, spec) if each.field in NAME_PARTS and each.code == "required"
-        )
+        if history.was_assigned or spec.recovery:
+            refuse(missing_name_parts(spec))
         if edits := spec_values(spec, facts, notes):
             record = record.with_layers(history.by_requestor(LayerKind.EDIT, values=edits.pop("", {}), tasks=edits))
         if facts["spec_unread"]:
