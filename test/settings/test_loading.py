@@ -54,7 +54,7 @@ def test_every_problem_is_named_as_its_source_spells_it(load):
         "prot": "not a setting; did you mean port?",
         "lease_s": "expected a number from 0.01 to 10000000, got 'nan'",
         "memory_cap_mb": "expected a whole number from 1 to 10000000, got true",
-        "certificate_roles": "expected one of reader, ppd, ops, admin, got 'boss'",
+        "certificate_roles": "expected one of agent, reader, ppd, ops, admin, got 'boss'",
         "REQMGR_PORT": "expected a whole number from 0 to 65535, got 'many'",
         "REQMGR_COUCHURL": "not a setting; did you mean couch_url?",
         "--host": "expected a host or IP address, without a port, got 'localhost:80'",

@@ -13,10 +13,14 @@ from support.server import Server
 
 FRONTEND_KEY = b"not stripped \xff\n"
 _OIDS = {"DC": x509.NameOID.DOMAIN_COMPONENT, "O": x509.NameOID.ORGANIZATION_NAME, "CN": x509.NameOID.COMMON_NAME}
-# RFC 3820's proxyCertInfo, with the policy "inherit all".
-_PROXY = x509.UnrecognizedExtension(
-    x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14"), bytes.fromhex("300c300a06082b06010505071501")
-)
+# RFC 3820's proxyCertInfo in DER, by its policy.
+_PROXY_INFO = {
+    "inherit all": "300c300a06082b06010505071501",
+    "inherit all, with a path length": "300f020101300a06082b06010505071501",
+    "limited": "300f300d060b2b060104019b5001010109",
+    "independent": "300c300a06082b06010505071502",
+    "any language": "300c300a06082b06010505071500",
+}
 
 
 def configured_server(folder, *arguments, env=None, configs=(), **settings):
@@ -60,8 +64,11 @@ class Certificate:
         self.pem = builder.sign(signer.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
         self.chain = self.pem + issuer.chain if issuer else b""
 
-    def proxy(self, name="123456", days=1):
-        return Certificate(f"{self.subject}/CN={name}", self, _PROXY, days)
+    def proxy(self, name="123456", days=1, policy="inherit all"):
+        info = x509.UnrecognizedExtension(
+            x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14"), bytes.fromhex(_PROXY_INFO[policy])
+        )
+        return Certificate(f"{self.subject}/CN={name}", self, info, days)
 
     def save(self, path):
         """The key and the chain in one file, as a grid proxy is kept."""

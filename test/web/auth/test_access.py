@@ -17,8 +17,13 @@ from support.steps import advance, assigned, refusal
 OPEN = re.compile(r"/healthz|/readyz|/reqmgr2/(signin|signout|static/.*)")
 POSTS_THAT_READ = re.compile(r".*/(bynames|_all_docs|_changes|_view/[^/]+)")
 ADMINS_ONLY = re.compile(r"\w+ /reqmgr2/data/token.*|POST /reqmgr2/data/claim|DELETE /reqmgr2/data/request.*")
+FOR_AGENTS = re.compile(
+    r"(POST /reqmgr2/data/(claim|attempts/.*)|PUT /reqmgr2/data/lease/.*)"
+    r"|GET /reqmgr2/data/(whoami|changes|request|(request|spec|work|jobs|family|schema)/\{name\})"
+    r"|GET /couchdb/reqmgr_config_cache/\{id\}.*"
+)
 PAGES_FOR = {"assign": Role.OPS} | dict.fromkeys(("create", "edit", "clone", "resubmit"), Role.PPD)
-MAY_MOVE_TO = {"reader": set(), "ppd": {"assignment-approved", "rejected", "aborted"}}
+MAY_MOVE_TO = {"agent": set(), "reader": set(), "ppd": {"assignment-approved", "rejected", "aborted"}}
 MAY_MOVE_TO["ops"] = MAY_MOVE_TO["ppd"] | {"assigned", "staging", "staged", "force-complete", "closed-out", "announced"}
 MAY_MOVE_TO["admin"] = set(STATUSES) - {"new"}
 
@@ -76,18 +81,25 @@ def test_no_route_lets_an_outsider_in(server, outsiders):
 def test_routes_that_write_ask_for_a_role():
     declared = [route for route in ROUTES if not OPEN.fullmatch(route.path)]
     writes = [route for route in declared if route.method != "GET" and not POSTS_THAT_READ.fullmatch(route.path)]
-    assert [label(route) for route in writes if not route.role] == []
+    assert [label(route) for route in writes if route.role is None or route.role < Role.PPD] == []
     assert {route.role for route in ROUTES if ADMINS_ONLY.fullmatch(label(route))} == {Role.ADMIN}
+
+
+def may_call(role, route):
+    if role == "agent":
+        # It may report only under a lease, and these calls give none.
+        return bool(FOR_AGENTS.fullmatch(label(route))) and "/attempts/" not in route.path
+    if route.path.startswith("/reqmgr2/data") or route.path.startswith("/couchdb"):
+        return Role[role.upper()] >= route.role
+    return Role[role.upper()] >= PAGES_FOR.get(route.path.rpartition("/")[2], route.role or Role.READER)
 
 
 @pytest.mark.parametrize("role", MAY_MOVE_TO)
 def test_each_role_reaches_its_own_routes_and_no_others(server, role):
     wrong = []
-    for route in (route for route in ROUTES if not OPEN.fullmatch(route.path)):
+    for route in (route for route in ROUTES if not OPEN.fullmatch(route.path) and route.path != "/"):
         response = call(server, route, bearer(server.tokens[role]))
-        # Pages check roles themselves, so that they can answer with a page.
-        needed = PAGES_FOR.get(route.path.rpartition("/")[2], Role.READER) if route.role is None else route.role
-        if response.status_code >= 500 or is_turned_away(response) != (Role[role.upper()] < needed):
+        if response.status_code >= 500 or is_turned_away(response) == may_call(role, route):
             wrong.append((label(route), response.status_code, response.text[:200]))
     assert wrong == []
 
@@ -104,6 +116,24 @@ def test_the_target_status_decides_who_may_move_a_request(server, client, target
         except Refused as refused:
             status = refused.status
         assert status == (200 if target in MAY_MOVE_TO[role] else 403), role
+
+
+def test_an_agent_runs_the_request_that_it_holds_and_touches_no_other(server, client):
+    agent = Client(server.url, server.tokens["agent"])
+    held, other = (assigned(client, rereco(), Team="own-team") for _ in range(2))
+    lease = agent.claim("own-team", "a")["lease"]
+    attempt = [{"agent": "a", "task": "DataProcessing", "job": "1", "attempt": 1, "end": "lost"}]
+    assert agent.document(held)["RequestStatus"] == "acquired"
+    agent.report_attempts(held, attempt, lease)
+    assert agent.renew(held, lease, status="running-open")["status"] == "running-open"
+    assert client.document(held)["RequestTransition"][-1]["DN"] == "/CN=a-agent"
+
+    assert refusal(agent.renew, other, lease, status="failed")[0] == 409
+    assert refusal(agent.report_attempts, other, attempt, lease)[0] == 409
+    assert refusal(agent.write, "POST", f"attempts/{other}", attempt)[0] == 403
+    assert refusal(agent.update, held, {"RequestStatus": "completed"})[0] == 403
+    assert refusal(agent.names, status="ACTIVE")[0] == 403
+    assert client.document(other)["RequestStatus"] == "assigned"
 
 
 def test_ppd_cannot_assign_a_recovery(server, client):

@@ -32,6 +32,8 @@ def test_a_signature_that_reqmgr2_accepts():
         ({"authz_data_manager": "group:reqmgr"}, Role.PPD),
         ({"authz_admin": "group:other", "authz_data_manager": "group:facops"}, Role.PPD),
         ({"authz_admin": "site:reqmgr group:reqmgr2", "authz_user": "group:reqmgr"}, Role.READER),
+        ({"authz_agent": "group:reqmgr"}, Role.AGENT),
+        ({"authz_agent": "group:other"}, Role.READER),
         ({}, Role.READER),
     ],
 )

@@ -2,12 +2,14 @@
 
 import json
 import re
+import time
 import uuid
 
 import pytest
 import requests
 
 from reqmgr.client import Client
+from support.couch import eventually
 from support.credentials import bearer, configured_server, frontend_key_file, signed
 from support.examples import CONFIGS, rereco
 from support.steps import refusal
@@ -81,7 +83,7 @@ def test_no_secret_is_stored_listed_or_logged(server, client, name):
     assert name.encode() in kept
     assert not any(secret[-48:].encode() in kept for secret in (token, session))
     [listed] = [each for each in client.tokens() if each["name"] == name]
-    assert listed.keys() == {"name", "role", "created", "created_by"}
+    assert listed.keys() == {"name", "role", "created", "created_by", "expires", "expired", "last_used"}
 
 
 def test_revoking_ends_the_token_and_its_sessions_even_if_the_name_is_used_again(server, client, name):
@@ -144,6 +146,39 @@ def test_any_subject_gives_a_request_name_that_can_be_used(server, client, commo
     made = requests.post(f"{server.data}/request", json=rereco(), headers=headers).json()["result"][0]["request"]
     assert client.document(made)["Requestor"] == common_name
     assert client.document(client.resubmit(made, "DataProcessing").name)["OriginalRequestName"] == made
+
+
+def listed(client, name):
+    return next(each for each in client.tokens() if each["name"] == name)
+
+
+def test_an_expired_token_and_its_sessions_are_refused_and_it_stays_in_the_list(server, client, name):
+    token = client.create_token(name, "ops", expires_in_s=2)
+    cookies = sign_in(server, token).cookies
+    eventually(lambda: listed(client, name)["expired"])
+    assert listed(client, name)["expires"] <= time.time() + 0.1
+    assert whoami(server, headers=bearer(token)) == whoami(server, cookies=cookies) == 401
+    assert "(expired)" in server.cli("token", "list").stdout
+
+
+def test_the_list_shows_the_last_use_of_each_token(server, client, name):
+    token = client.create_token(name, "reader")
+    assert whoami(server, headers=bearer(token[:-48] + "0" * 48)) == 401
+    assert listed(client, name)["last_used"] is None
+    before = int(time.time())
+    whoami(server, headers=bearer(token))
+    assert before <= listed(client, name)["last_used"] <= time.time()
+    client.revoke_token(name)
+    client.create_token(name, "reader")
+    assert listed(client, name)["last_used"] is None
+
+
+def test_the_command_takes_an_expiry_with_its_unit(server, client, name):
+    assert "a unit" in server.cli("token", "create", name, "--expires", "90").stderr
+    token = server.cli("token", "create", name, "--role", "agent", "--expires", "90D").stdout.strip()
+    row = listed(client, name)
+    assert row["expires"] - row["created"] in (90 * 86400, 90 * 86400 + 1)
+    assert (row["role"], row["expired"], whoami(server, headers=bearer(token))) == ("agent", False, name)
 
 
 def test_the_token_commands(server, name):

@@ -1,6 +1,7 @@
 """The server's HTTP, byte by byte."""
 
 import http.client
+import resource
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,8 @@ def connection(server):
         (b"GET //[ HTTP/1.1\r\n\r\n", 400),
         (b"GET /\xff\xfe HTTP/1.1\r\n\r\n", 400),
         (b"GET /%ff%00%zz HTTP/1.1\r\n\r\n", 404),
+        (b"GET /healthz?1,2x HTTP/1.1\r\n\r\n", 400),
+        (b"GET /healthz?%ff=%ff HTTP/1.1\r\n\r\n", 400),
         (b"OPTIONS * HTTP/1.1\r\n\r\n", 404),
         (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 405),
         (b"BR\xc9W /healthz HTTP/1.1\r\n\r\n", 405),
@@ -139,6 +142,44 @@ def test_1000_quiet_connections_neither_spin_the_server_nor_lock_out_a_client(tm
                 assert requests.post(f"{server.data}/request", json=rereco(), timeout=20).ok
                 eventually(lambda: is_at_rest(process), seconds=20)
                 assert process.num_fds() < 1000
+
+
+def test_a_server_that_is_out_of_files_does_not_spin(tmp_path):
+    with Server(tmp_path, configs=None) as server:
+        process = psutil.Process(server.process.pid)
+        limits = process.rlimit(resource.RLIMIT_NOFILE)
+        process.rlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+        with connect(server) as connection:
+            connection.sendall(HEALTH)
+            eventually(lambda: is_at_rest(process), seconds=10)
+            process.rlimit(resource.RLIMIT_NOFILE, limits)
+            assert answer(connection).status == 200
+
+
+def test_a_restart_gets_the_port_that_was_picked(tmp_path):
+    with Server(tmp_path, configs=None) as server:
+        with connect(server) as connection:
+            # The side that closes first is the one whose port lingers.
+            connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            connection.makefile("rb").read()
+        server.stop()
+        server.start()
+        assert requests.get(f"{server.url}/healthz").ok
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"GET /healthz HTTP/1.1\r\nA: =?nothing?q?x?=",
+        b"GET /healthz HTTP/1.1\r\nCookie: a,b=1; $x=y; [=2",
+        b"GET /healthz HTTP/1.1\r\nContent-Disposition: a; filename*=x",
+        b'GET /healthz HTTP/1.1\r\nContent-Type: ;;=\xff"; q=x, multipart/',
+        b"GET /healthz HTTP/1.1\r\nContent_Length: x",
+    ],
+)
+def test_headers_that_we_have_no_use_for_do_no_harm(connection, head):
+    connection.sendall(head + b"\r\n\r\n")
+    assert answer(connection).status == 200
 
 
 def is_at_rest(process):

@@ -13,6 +13,7 @@ from support.examples import CONFIGS
 AUTHORITY = Certificate("/DC=org/DC=grid/CN=Authority")
 OPERATOR = Certificate("/DC=org/DC=grid/CN=zoe/CN=4711/CN=Zo\u00eb", AUTHORITY)
 ROLES = {OPERATOR.subject: "ops", "/DC=org/DC=grid/CN=sam": "reader", "/DC=org/DC=grid/CN=sam/CN=Robot": "admin"}
+ROLES["/DC=org/DC=grid/CN=agent"] = "agent"
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +42,31 @@ def whoami(server, tmp_path):
 @pytest.mark.parametrize("certificate", [OPERATOR, OPERATOR.proxy(), OPERATOR.proxy().proxy("proxy")])
 def test_a_certificate_and_its_proxies_have_its_role(whoami, certificate):
     assert whoami(certificate) == ("Zo\u00eb", OPERATOR.subject, "ops")
+
+
+@pytest.mark.parametrize("policy", ["limited", "inherit all, with a path length"])
+def test_the_grids_usual_proxies_inherit_the_role(whoami, policy):
+    assert whoami(OPERATOR.proxy(policy=policy))[2] == "ops"
+
+
+@pytest.mark.parametrize("policy", ["independent", "any language"])
+def test_a_proxy_that_does_not_inherit_has_no_role_and_passes_none_on(whoami, policy):
+    restricted = OPERATOR.proxy(policy=policy)
+    assert whoami(restricted) == whoami(restricted.proxy("2")) == "restricted-proxy"
+    assert whoami(OPERATOR.proxy().proxy("2", policy=policy)) == "restricted-proxy"
+
+
+def test_a_certificate_can_have_the_role_agent(whoami):
+    assert whoami(Certificate("/DC=org/DC=grid/CN=agent", AUTHORITY))[2] == "agent"
+
+
+def test_two_calls_in_one_record_are_both_answered(server):
+    context = ssl.create_default_context(cafile=server.trusted)
+    first = b"GET /healthz HTTP/1.1\r\nA: ".ljust(8188, b"a") + b"\r\n\r\n"  # It fills the read buffer exactly.
+    plain = socket.create_connection(("127.0.0.1", server.port), timeout=20)
+    with context.wrap_socket(plain, server_hostname="127.0.0.1") as connection:
+        connection.sendall(first + b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert connection.makefile("rb").read().count(b'{"status":"ok"}') == 2
 
 
 def test_a_proxy_cannot_take_a_longer_subjects_role(whoami):

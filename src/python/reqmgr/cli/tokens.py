@@ -1,11 +1,25 @@
 """`reqmgr token` and `reqmgr whoami`."""
 
+import re
+
 import click
 
 from reqmgr.cli.common import talks_to_server
 from reqmgr.cli.terminal import print_json, print_line, print_table, shown_time
 from reqmgr.client import Client
 from reqmgr.model.caller import Role
+from reqmgr.model.replies.tokens import TokenRow
+
+_SECONDS_IN = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _read_duration(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,9}) *([shdw])", text.strip().lower())
+    if not match:
+        raise click.BadParameter("expected a whole number and a unit (s, h, d or w), such as 90d")
+    return int(match[1]) * _SECONDS_IN[match[2]]
 
 
 @click.group()
@@ -20,30 +34,39 @@ def token() -> None:
     type=click.Choice([role.name.lower() for role in Role], case_sensitive=False),
     default="reader",
     show_default=True,
-    help="ppd creates and approves; ops also assigns and closes out; admin does everything, as agents must.",
+    help="ppd creates and approves; ops also assigns and closes out; admin does everything; agent only runs requests.",
 )
+@click.option("--expires", metavar="DURATION", callback=_read_duration, help="Such as 12h or 90d. By default, never.")
 @talks_to_server
-def create(client: Client, name: str, role: str, as_json: bool) -> None:
+def create(client: Client, name: str, role: str, expires: int | None, as_json: bool) -> None:
     """Make a token and print it, this once. History records NAME as who acted."""
-    secret = client.create_token(name, role)
+    secret = client.create_token(name, role, expires_in_s=expires)
     link = f"{client.url}/reqmgr2/signin?token={secret}"
     if as_json:
         print_json({"name": name, "role": role, "token": secret, "link": link})
         return
     print_line(secret)
-    print_line(f"This {role} token is shown only once. Put it in REQMGR_TOKEN, or open {link}", stderr=True)
+    advice = "Put it in the agent's REQMGR_TOKEN." if role == "agent" else f"Put it in REQMGR_TOKEN, or open {link}"
+    print_line(f"This {role} token is shown only once. {advice}", stderr=True)
 
 
 @token.command("list")
 @talks_to_server
 def list_tokens(client: Client, as_json: bool) -> None:
-    """List the named tokens in force."""
+    """List the named tokens, with when each was last used and when it expires."""
     tokens = client.tokens()
     if as_json:
         print_json(tokens)
         return
-    rows = ((row["name"], row["role"], shown_time(row["created"]), row["created_by"]) for row in tokens)
-    print_table(("Name", "Role", "Created", "By"), rows)
+    print_table(("Name", "Role", "Created", "By", "Last used", "Expires"), map(_cells, tokens))
+
+
+def _cells(row: TokenRow) -> tuple[str, ...]:
+    last_used = shown_time(row["last_used"]) if row["last_used"] else "never"
+    expires = shown_time(row["expires"]) if row["expires"] else "never"
+    if row["expired"]:
+        expires += " (expired)"
+    return row["name"], row["role"], shown_time(row["created"]), row["created_by"], last_used, expires
 
 
 @token.command()

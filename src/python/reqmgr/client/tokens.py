@@ -12,12 +12,16 @@ class TokenCalls(Transport):
         identity: Identity = self.read("whoami")[0]
         return identity
 
-    def create_token(self, name: str, role: str) -> str:
-        """Create a token and return its secret, which cannot be read again. The role is reader, ppd, ops or admin."""
-        return str(self.write("POST", "token", {"name": name, "role": role}).result[0]["token"])
+    def create_token(self, name: str, role: str, *, expires_in_s: int | None = None) -> str:
+        """Create a token and return its secret, which cannot be read again. It lasts until revoked, unless it expires.
+
+        The role is agent, reader, ppd, ops or admin.
+        """
+        body = {"name": name, "role": role, "expires_in_s": expires_in_s}
+        return str(self.write("POST", "token", body).result[0]["token"])
 
     def tokens(self) -> list[TokenRow]:
-        """Return the named tokens in force."""
+        """Return the named tokens, with when each expires and when it was last used."""
         return self.read("token")
 
     def revoke_token(self, name: str) -> None:

@@ -14,7 +14,7 @@ from reqmgr.formats.search import Summary
 SortKey = Literal["created", "updated", "name", "priority", "status"]
 
 # Any process may write documents of these kinds. Their keys are random, so no two processes race for one.
-ANY_PROCESS_KINDS = frozenset({"session", "replica-pass"})
+ANY_PROCESS_KINDS = frozenset({"session", "replica-pass", "token-use"})
 # A store sets this once the present call may have changed something, since some calls make several writes.
 MAY_HAVE_WRITTEN = ContextVar("may_have_written", default=False)
 # This is the code of the problem with which a replica refuses a write. Nothing of that write is stored.

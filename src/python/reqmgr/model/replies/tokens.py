@@ -18,3 +18,12 @@ class TokenRow(TypedDict):
     role: str
     created: int
     created_by: str
+    expires: int | None
+    expired: bool
+    last_used: int | None  # It may be up to a minute behind.
+
+
+class NewToken(TokenRow):
+    """A token that has just been created."""
+
+    token: str | None  # The secret. A dry run or a repeated call has none.

@@ -1,5 +1,6 @@
 """This module hands each ready request to one agent, and carries out what that agent then asks under its lease."""
 
+import dataclasses
 import heapq
 import time
 import uuid
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reqmgr.formats.search import Summary
+from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.agents import GrantedLease
@@ -168,6 +170,9 @@ def _ready_statuses(service: Service) -> tuple[str, ...]:
 
 def _move(service: Service, write: Write, plan: Plan, goal: str) -> Plan:
     """Take the request to a status, by way of each one between."""
+    # It is the lease that allows these moves. The role agent allows none by itself.
+    lease_holder = dataclasses.replace(write.caller, role=Role.ADMIN)
+    write = dataclasses.replace(write, caller=lease_holder)
     for status in route(plan.after.spec.status, goal):
         plan = plan_update(service, write, plan, {"RequestStatus": status})
     return plan

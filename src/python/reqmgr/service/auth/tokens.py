@@ -1,101 +1,104 @@
 """Named tokens. The store keeps only a hash of each secret."""
 
 import hmac
+import math
 import re
+import secrets
+import threading
 import time
-from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from contextlib import suppress
 
-import orjson
+import msgspec
+from cachetools import TTLCache, cached
+from msgspec import Struct
 
 from reqmgr.model.caller import Caller, Role
-from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, quoted, refuse, suggestion
+from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Unavailable, quoted, suggestion
+from reqmgr.model.replies.tokens import NewToken, TokenRow
 from reqmgr.service.core.admin_token import ADMIN, NAME_FORM, digest_of, name_in, new_secret
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, transact
-
-__all__ = ["NAME_FORM", "ROLES", "Token", "create_token", "list_tokens", "revoke_token", "token_for", "token_in_force"]
+from reqmgr.store.interface import Conflict, Document
 
 ROLES = {role.name.lower(): role for role in Role}
+USE_RECORDED_EVERY_S = 60
 
 _KIND = "token"
-_FIELDS = ("name", "role")
+_USE = "token-use"
 
 
-@dataclass(frozen=True, slots=True)
-class Token:
-    """A token that is in force."""
+class Token(Struct, frozen=True, omit_defaults=True):
+    """A token as the store keeps it."""
 
     name: str
-    role: Role
-    digest: str
+    role: str
+    digest: str = msgspec.field(name="sha256")
+    created: int = 0
+    created_by: str = ""
+    expires: int | None = None
 
     @property
     def caller(self) -> Caller:
         """Return the caller that the token's holder acts as."""
-        return Caller(self.name, f"/CN={self.name}", self.role)
-
-
-class TokenRow(TypedDict):
-    """A token as an admin sees it."""
-
-    name: str
-    role: str
-    created: int
-    created_by: str
-    token: NotRequired[str | None]  # Only the first reply to the call that creates a token has its secret.
+        return Caller(self.name, f"/CN={self.name}", ROLES[self.role])
 
 
 def token_for(service: Service, secret: str) -> Token | None:
     """Return the token that a secret belongs to, or None if it belongs to none that is in force."""
     digest = digest_of(secret)
     if service.admin_token.accepts(digest):
-        return Token(ADMIN, Role.ADMIN, service.admin_token.digest)
+        return _admin_token(service)
     name = name_in(secret)
     return token_in_force(service, name, digest) if name else None
 
 
 def token_in_force(service: Service, name: str, digest: str) -> Token | None:
-    """Return the named token if it has this digest. Nothing is cached, so a revocation counts from the next call."""
+    """Return the named token if it has this digest and has not expired, and count that as a use of it.
+
+    Nothing is cached, so a revocation counts from the next call.
+    """
     if name == ADMIN:
-        token = Token(ADMIN, Role.ADMIN, service.admin_token.digest)
-    elif document := service.store.document(_KIND, name):
-        stored = orjson.loads(document.body)
-        token = Token(name, ROLES[stored["role"]], stored["sha256"])
-    else:
+        admin = _admin_token(service)
+        return admin if hmac.compare_digest(admin.digest, digest) else None
+    document = service.store.document(_KIND, name)
+    if document is None:
         return None
-    return token if hmac.compare_digest(token.digest, digest) else None
+    token = _parse(document)
+    if not hmac.compare_digest(token.digest, digest) or _has_expired(service, token):
+        return None
+    _record_use(service, token)
+    return token
 
 
-def create_token(service: Service, write: Write, body: dict[str, Any]) -> TokenRow:
+def create_token(service: Service, write: Write, name: str, role: str, expires_in_s: int | None = None) -> NewToken:
     """Create a token, and return it with its secret. A dry run or a repeated call has None for the secret."""
     write.caller.require(Role.ADMIN, "creating a token")
-    name, role = _read_name_and_role(body)
+    if name.lower() == ADMIN:
+        raise Invalid(Problem("name", "reserved", "admin is the name of the token in the data folder"))
+    secret = new_secret(name)
+    now = time.time()
+    expires = math.ceil(now + expires_in_s) if expires_in_s else None
+    token = Token(name, role, digest_of(secret), int(now), write.caller.login, expires)
 
     def decide() -> Outcome:
         draft = Draft(service)
         if draft.document(_KIND, name):
             raise Clash(Problem("name", "taken", f"there is already a token named {name}; revoke it first"))
-        row = TokenRow(name=name, role=role, created=int(time.time()), created_by=write.caller.login)
-        secret = new_secret(name)
-        draft.put(_KIND, name, orjson.dumps({**row, "sha256": digest_of(secret)}))
+        draft.put(_KIND, name, msgspec.json.encode(token))
+        row = _row(service, token)
         shown = {**row, "token": None if write.dry_run else secret}
         return Outcome([shown], draft=draft, result_if_repeated=[{**row, "token": None}])
 
-    created: TokenRow = transact(service, write, decide)["result"][0]
+    created: NewToken = transact(service, write, decide)["result"][0]
     return created
 
 
 def list_tokens(service: Service, caller: Caller) -> list[TokenRow]:
-    """Return the named tokens, without their secrets or hashes."""
+    """Return the named tokens, expired ones too, without their secrets or hashes."""
     caller.require(Role.ADMIN, "listing tokens")
-    rows = []
-    for document in service.store.documents(_KIND):
-        stored = orjson.loads(document.body)
-        del stored["sha256"]
-        rows.append(stored)
-    return rows
+    tokens = [_parse(document) for document in service.store.documents(_KIND)]
+    return [_row(service, token) for token in tokens]
 
 
 def revoke_token(service: Service, write: Write, name: str) -> None:
@@ -116,22 +119,42 @@ def revoke_token(service: Service, write: Write, name: str) -> None:
     transact(service, write, decide)
 
 
-def _read_name_and_role(body: dict[str, Any]) -> tuple[str, str]:
-    unknown = [key[:100] for key in body if key not in _FIELDS][:20]
-    problems = [Problem(key, "unknown", f"not a field of a token{suggestion(key, _FIELDS)}") for key in unknown]
-    name = _stripped(body.get("name"))
-    role = _stripped(body.get("role")).lower()
-    if not re.fullmatch(NAME_FORM, name):
-        expected = "up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"
-        problems.append(Problem("name", "invalid", f"expected {expected}, got {quoted(body.get('name'))}"))
-    elif name.lower() == ADMIN:
-        problems.append(Problem("name", "reserved", "admin is the name of the token in the data folder"))
-    if role not in ROLES:
-        message = f"expected one of {', '.join(ROLES)}, got {quoted(body.get('role'))}"
-        problems.append(Problem("role", "invalid", message))
-    refuse(problems)
-    return name, role
+def _admin_token(service: Service) -> Token:
+    return Token(ADMIN, "admin", service.admin_token.digest)
 
 
-def _stripped(value: object) -> str:
-    return value.strip() if isinstance(value, str) else ""
+def _parse(document: Document) -> Token:
+    return msgspec.json.decode(document.body, type=Token)
+
+
+def _has_expired(service: Service, token: Token) -> bool:
+    if token.expires is None:
+        return False
+    return service.timers.seconds_left(_KIND, token.digest, token.expires, token.expires - token.created) <= 0
+
+
+def _row(service: Service, token: Token) -> TokenRow:
+    uses = service.store.documents(_USE, f"{token.name}:{token.digest}:")
+    return TokenRow(
+        name=token.name,
+        role=token.role,
+        created=token.created,
+        created_by=token.created_by,
+        expires=token.expires,
+        expired=_has_expired(service, token),
+        last_used=max((msgspec.json.decode(use.body)["time"] for use in uses), default=None),
+    )
+
+
+@cached(TTLCache(10_000, USE_RECORDED_EVERY_S), key=lambda _, token: token.digest, lock=threading.Lock())
+def _record_use(service: Service, token: Token) -> None:
+    """Store the time in place of the earlier uses of this name. The cache keeps most calls from getting here.
+
+    The key is random, since a replica may write only where no other process can. A failure does not fail the call.
+    """
+    key = f"{token.name}:{token.digest}:{secrets.token_hex(8)}"
+    with suppress(Conflict, Unavailable):
+        earlier = list(service.store.documents(_USE, f"{token.name}:"))
+        service.store.put_document(Document(_USE, key, 1, msgspec.json.encode({"time": int(time.time())})), None)
+        for use in earlier:
+            service.store.delete_document(_USE, use.key, use.version)

@@ -10,13 +10,13 @@ from reqmgr.web.core.routes import BULK_BODY_LIMIT, DATA, Call, RawBody, Reply, 
 routes = Routes()
 
 
-@routes.write("POST", f"{DATA}/claim", role=Role.ADMIN, body=CLAIM)
+@routes.write("POST", f"{DATA}/claim", role=Role.ADMIN, for_agents=True, body=CLAIM)
 def claim(call: Call) -> Reply:
     """Take the team's highest-priority request that is ready or whose lease has expired. There may be none."""
     return claims.claim(call.service, call.write, ClaimBody.of(call.body))
 
 
-@routes.write("PUT", f"{DATA}/lease/{{name}}", role=Role.ADMIN, body=RENEWAL)
+@routes.write("PUT", f"{DATA}/lease/{{name}}", role=Role.ADMIN, for_agents=True, body=RENEWAL)
 def renew(call: Call) -> Reply:
     """Renew or release a lease, and move its request on if asked."""
     return claims.renew(call.service, call.write, call.path["name"], RenewalBody(**call.body))
@@ -39,13 +39,16 @@ def running_leases(call: Call) -> Reply:
     "POST",
     f"{DATA}/attempts/{{name}}",
     role=Role.OPS,
+    for_agents=True,
     writer_only=False,
-    query={"lease": Text("The lease under which the jobs ran.", default="")},
+    query={"lease": Text("The lease under which the jobs ran. The role agent has to give it.", default="")},
     body=RawBody(batch_schema()),  # A batch is decoded and checked in one pass, from the type that is published here.
     body_limit=BULK_BODY_LIMIT,
 )
 def report(call: Call) -> Reply:
     """Store a batch of attempt records, all or none. Sending one again changes nothing."""
     lease_id = call.query["lease"] or None
+    if lease_id is None:
+        call.caller.require(Role.OPS, "reporting without a lease")
     counts = attempts.report(call.service, call.path["name"], call.raw_body, lease_id, call.write.dry_run)
     return result(counts, warnings=[], changes=[])

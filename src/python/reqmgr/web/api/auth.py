@@ -4,17 +4,19 @@ import cherrypy
 
 from reqmgr.model.caller import Role
 from reqmgr.model.names import Form
-from reqmgr.schemas.calls import Choice, Name, Object
+from reqmgr.schemas.calls import Choice, Name, Object, Whole
 from reqmgr.service.auth import tokens
+from reqmgr.service.core.admin_token import NAME_FORM
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
 
-_NAME = Form(tokens.NAME_FORM, "up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first")
+_NAME = Form(NAME_FORM, "up to 64 letters, digits, dots, dashes and underscores, with a letter or digit first")
 _NEW_TOKEN = Object(
     {
         "name": Name(_NAME, "The login that the token gives.", required=True),
         "role": Choice(tokens.ROLES, required=True),
+        "expires_in_s": Whole("How long it lasts. Without this, it lasts until it is revoked.", least=1, most=10**9),
     },
     title="Token",
 )
@@ -29,7 +31,7 @@ def whoami(call: Call) -> Reply:
 
 @routes.add("GET", f"{DATA}/token", role=Role.ADMIN)
 def list_tokens(call: Call) -> Reply:
-    """List the named tokens, without their secrets."""
+    """List the named tokens, with when each expires and when it was last used, but without their secrets."""
     return result(*tokens.list_tokens(call.service, call.caller))
 
 
@@ -37,7 +39,7 @@ def list_tokens(call: Call) -> Reply:
 def create_token(call: Call) -> Reply:
     """Make a named token. Only this reply holds its secret."""
     cherrypy.response.headers["Cache-Control"] = "no-store"
-    return result(tokens.create_token(call.service, call.write, call.body))
+    return result(tokens.create_token(call.service, call.write, **call.body))
 
 
 @routes.write("DELETE", f"{DATA}/token/{{name}}", role=Role.ADMIN)

@@ -9,6 +9,7 @@ import orjson
 from reqmgr.formats.explain import explanation, history
 from reqmgr.formats.mask import masked
 from reqmgr.formats.spec_json import spec_json
+from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
@@ -37,12 +38,20 @@ _IGNORED = {name: Text("ReqMgr2's clients send this, and it is ignored.") for na
 _SPEC = Rendering("application/json", lambda _, request: orjson.dumps({"result": [spec_json(request.spec)]}))
 
 
-@routes.add("GET", f"{DATA}/request", f"{DATA}/request/{{name}}", query=FILTER_QUERY | _SHAPING | _PAGING | _IGNORED)
+@routes.add(
+    "GET",
+    f"{DATA}/request",
+    f"{DATA}/request/{{name}}",
+    for_agents=True,
+    query=FILTER_QUERY | _SHAPING | _PAGING | _IGNORED,
+)
 def find(call: Call) -> Reply:
     """Find the requests that match every filter. A repeated filter means any of its values. No filter finds none."""
     filters = filters_of(call)
     if call.path:
         filters["name"] = [call.path["name"].strip()]
+    if filters.keys() - {"name"}:
+        call.caller.require(Role.READER, "finding requests by anything but their names")
     paging = {name: value for name, value in call.query.items() if name in _PAGING}
     if filters.keys() == {"name"} and call.query["detail"] and not paging:
         return _documents_reply(call, filters["name"])
@@ -116,7 +125,7 @@ def diff(call: Call) -> Reply:
     return result(*(change._asdict() for change in differences))
 
 
-@routes.add("GET", f"{DATA}/family/{{name}}")
+@routes.add("GET", f"{DATA}/family/{{name}}", for_agents=True)
 def family(call: Call) -> Reply:
     """List the tree of resubmissions and clones that the request is in, each after the one that it came from."""
     return result(*families.family(call.service, call.path["name"]))
