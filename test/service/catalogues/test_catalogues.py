@@ -203,3 +203,24 @@ def test_what_has_left_a_catalogue_blocks_a_clone_but_no_edit_or_recovery(tmp_pa
         after.client.resubmit(name, "DataProcessing", {"CMSSWVersion": "CMSSW_9_0_0"})
         assert dbs.asked == []
         assert refusal(after.client.clone, name) == (400, {"CMSSWVersion": "not-found", "InputDataset": "not-found"})
+
+
+def test_parent_locks_come_from_dbs_and_are_never_served_with_a_parent_missing(client, dbs, tmp_path):
+    parents = [unknown_dataset(), unknown_dataset()]
+    name = approved(client, rereco(InputDataset=dbs.dataset(*parents), IncludeParents=True))
+
+    def locks(client):
+        return set(client.read("parentlocks")[0]["parentlocks"])
+
+    assert locks(client) >= set(parents)
+    client.set_status(name, "rejected")
+    assert locks(client).isdisjoint(parents)
+
+    with configured_server(tmp_path, configs=CONFIGS, dbs_url=dbs.url + READER) as server:
+        approved(server.client, rereco(InputDataset=dbs.dataset(*parents), IncludeParents=True))
+        server.stop()
+        server.start()
+        dbs.fault = "drop"
+        assert refusal(locks, server.client) == (503, {"": "catalogue-unavailable"})
+        dbs.fault = None
+        assert locks(server.client) == set(parents)

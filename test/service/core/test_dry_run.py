@@ -56,7 +56,8 @@ def test_a_dry_run_gives_the_reply_of_the_real_write_and_stores_nothing(server, 
     advance(client, name, status)
     _, cursor = client.changes("now")
     rehearsed = reply_to(WRITES[write], client, name, task, fields, dry_run=True)
-    assert client.changes(cursor)[0] == []
+    # The controller may meanwhile finish the abort of an earlier request.
+    assert [each for each in client.changes(cursor)[0] if each["status"] != "aborted-completed"] == []
     assert reply_to(WRITES[write], client, name, task, fields) == rehearsed
     if write in ("assign", "edit") and isinstance(rehearsed, dict):
         stored = tasks(client, name)
