@@ -7,29 +7,50 @@ from itertools import pairwise
 from reqmgr.model.published import Step
 from reqmgr.model.spec import Task, TaskType
 
-PhysicsTypes = Mapping[str, str]  # By configuration id.
+# The physics type of each configuration, by its id.
+PhysicsTypes = Mapping[str, str]
 
-_UNKNOWN, _DATA = "UNKNOWN", "DataProcessing"
+_UNKNOWN = "UNKNOWN"
+_DATA = "DataProcessing"
 
 
 def physics_type(configuration: str) -> str:
-    """From the options that cmsDriver notes at the top of each configuration that it writes."""
-    noted = re.search(r"^# with command line options:(.*)", configuration, re.MULTILINE)
-    words = re.findall(r"[^\s='\"]+", noted[1] if noted else "")
+    """Return a configuration's physics type, read from the options that cmsDriver notes at its top."""
+    header = re.search(r"^# with command line options:(.*)", configuration, re.MULTILINE)
+    if header is None:
+        return _UNKNOWN
+    words = re.findall(r"[^\s='\"]+", header[1])
     if "--data" in words:
         return _DATA
-    listed = next((value for option, value in pairwise(words) if option in ("--step", "-s")), "")
-    steps = {step.partition(":")[0] for step in listed.split(",")}
-    mixing = "nopileup" if "--pileup_input" not in words else "premix" if "--datamix" in words else "classicalmix"
-    labels = {"GEN": "GEN", "SIM": "SIM", "DIGI": f"DIGI_{mixing}", "RECO": "RECO", "PAT": "MINIAOD", "NANO": "NANOAOD"}
-    labels["ALL"] = "GEN,SIM,DIGI,RECO"
+
+    step_option = next((value for option, value in pairwise(words) if option in ("--step", "-s")), "")
+    steps = {step.partition(":")[0] for step in step_option.split(",")}
+    labels = {
+        "GEN": "GEN",
+        "SIM": "SIM",
+        "DIGI": f"DIGI_{_pileup_mixing(words)}",
+        "RECO": "RECO",
+        "PAT": "MINIAOD",
+        "NANO": "NANOAOD",
+        "ALL": "GEN,SIM,DIGI,RECO",
+    }
     return ",".join(label for step, label in labels.items() if step in steps) or _UNKNOWN
 
 
+def _pileup_mixing(words: list[str]) -> str:
+    if "--pileup_input" not in words:
+        return "nopileup"
+    return "premix" if "--datamix" in words else "classicalmix"
+
+
 def step_physics(step: Step, known: PhysicsTypes) -> str:
+    """Return the physics type of a step's configuration."""
     return known.get(step.config_id or "", _UNKNOWN)
 
 
 def task_physics(task: Task, known: PhysicsTypes) -> str | None:
-    kinds = [step_physics(step, known) for step in task.steps]
-    return None if task.type is TaskType.SKIM else _DATA if _DATA in kinds else ",".join(kinds)
+    """Return the physics types of a task's steps, joined by commas. A skim has none."""
+    if task.type is TaskType.SKIM:
+        return None
+    types = [step_physics(step, known) for step in task.steps]
+    return _DATA if _DATA in types else ",".join(types)

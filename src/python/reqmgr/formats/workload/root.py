@@ -15,10 +15,16 @@ from reqmgr.model.record import Record, moved_to
 from reqmgr.model.spec import Link, Spec
 
 _BLOCK_EVENTS_UNTIL_ASSIGNED = 250_000_000
+_SET_AT_ASSIGNMENT = {
+    "dashboardActivity": "Dashboard",
+    "blockCloseMaxEvents": "BlockCloseMaxEvents",
+    "allowOpportunistic": "AllowOpportunistic",
+}
 
 
 def workload_tree(record: Record, spec: Spec, server_url: str, physics: PhysicsTypes | None = None) -> Section:
-    founder = (*record.inherited, *record.layers)[0]
+    """Return a request as the tree of a WMWorkload, which has the owner of its family's original request."""
+    first_layer = (*record.inherited, *record.layers)[0]
     return WorkloadSection(
         objectType="WMWorkload",
         requestType=spec.request_type,
@@ -27,8 +33,8 @@ def workload_tree(record: Record, spec: Spec, server_url: str, physics: PhysicsT
         sandbox=None,
         overrides=overrides_section(spec),
         owner=Section(
-            name=founder.who,
-            dn=founder.dn,
+            name=first_layer.who,
+            dn=first_layer.dn,
             group=spec.value("Group"),
             vogroup=spec.value("VoGroup"),
             vorole=spec.value("VoRole"),
@@ -62,17 +68,13 @@ def _properties(spec: Spec) -> dict[str, Any]:
 
 
 def _assignment(spec: Spec) -> dict[str, Any]:
-    """Until a request is assigned, ReqMgr2 has other defaults for these. What someone has said counts at once."""
-    generates = link_value(spec, next(iter(spec.links)), "InputDataset") is None
-    members = {
-        "dashboardActivity": spec.type.dashboard_activity or ("production" if generates else "processing"),
-        "blockCloseMaxEvents": _BLOCK_EVENTS_UNTIL_ASSIGNED,
-    }
-    for name, parameter in (
-        ("dashboardActivity", "Dashboard"),
-        ("blockCloseMaxEvents", "BlockCloseMaxEvents"),
-        ("allowOpportunistic", "AllowOpportunistic"),
-    ):
+    """Return the properties for which ReqMgr2 has other defaults before assignment. A value that was set counts."""
+    activity = spec.type.dashboard_activity
+    if activity is None:
+        reads_a_dataset = link_value(spec, next(iter(spec.links)), "InputDataset") is not None
+        activity = "processing" if reads_a_dataset else "production"
+    members = {"dashboardActivity": activity, "blockCloseMaxEvents": _BLOCK_EVENTS_UNTIL_ASSIGNED}
+    for name, parameter in _SET_AT_ASSIGNMENT.items():
         if spec.assigned or spec.settings[parameter].was_set:
             members[name] = spec.value(parameter)
     return members
@@ -83,18 +85,17 @@ def _parentage(spec: Spec) -> dict[str, Any]:
         return {"taskParentageMapping": {name: _lineage(spec, link, "Task") for name, link in spec.links.items()}}
     if not spec.type.steps_in_one_job:
         return {}
-    runs = {name: f"cmsRun{link_number(link.key)}" for name, link in spec.links.items()}
-    return {
-        "stepMapping": {name: (link.key, runs[name]) for name, link in spec.links.items()},
-        "stepParentageMapping": {
-            name: {
-                **_lineage(spec, link, "Step"),
-                "StepCmsRun": runs[name],
-                "ParentStepCmsRun": runs.get(link.input_link or ""),
-            }
-            for name, link in spec.links.items()
-        },
-    }
+    cms_runs = {name: f"cmsRun{link_number(link.key)}" for name, link in spec.links.items()}
+    steps = {}
+    parentage = {}
+    for name, link in spec.links.items():
+        steps[name] = (link.key, cms_runs[name])
+        parentage[name] = {
+            **_lineage(spec, link, "Step"),
+            "StepCmsRun": cms_runs[name],
+            "ParentStepCmsRun": cms_runs.get(link.input_link or ""),
+        }
+    return {"stepMapping": steps, "stepParentageMapping": parentage}
 
 
 def _lineage(spec: Spec, link: Link, kind: str) -> dict[str, Any]:

@@ -22,7 +22,8 @@ def start_policy(spec: Spec, is_staged: bool) -> Section:
         policy["SliceType"] = "NumberOfFiles"
     if spec.recovery or not spec.type.only_merges:
         policy["SplittingAlgo"] = spec.top.algorithm
-    if (timeout := spec.value("OpenRunningTimeout")) or spec.type.has_workers:
+    timeout = spec.value("OpenRunningTimeout")
+    if timeout or spec.type.has_workers:
         policy["OpenRunningTimeout"] = timeout
     if spec.type.task_per_link:
         policy["blowupFactor"] = _blowup_factor(spec)
@@ -54,6 +55,8 @@ def _slice(spec: Spec, top: Task) -> dict[str, Any]:
 
 
 def _blowup_factor(spec: Spec) -> float:
-    """The whole tree's time for an event against the top task's. The queue keeps large ones from small sites."""
+    """Return the whole tree's time for one event over the top task's. The queue keeps large ones from small sites."""
+    if spec.top.type not in WORKERS:
+        return 1
     times = [task.time_per_event_s or 0 for task in spec.tasks.values() if task.type in WORKERS]
-    return sum(times) / times[0] if spec.top.type in WORKERS else 1
+    return sum(times) / times[0]

@@ -1,256 +1,168 @@
-"""A task's steps: its runs of the experiment's software, and the staging, uploading and archiving around them."""
+"""A task's tree of steps, and the steps that stage out, upload, archive and clean up."""
 
-import pickle
-from typing import Any
+from typing import Any, NamedTuple
 
-from reqmgr.formats.document import CONFIG_DATABASE
 from reqmgr.formats.workload.physics import PhysicsTypes, step_physics
-from reqmgr.formats.workload.section import Section, StepSection, attach, empty, given
-from reqmgr.model.published import Output, Step
+from reqmgr.formats.workload.section import EMPTY, Section, StepSection, UserSection, place, share, shared
+from reqmgr.formats.workload.software import setup_section, software_members
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 
 _RETRIES = {"retryCount": 3, "retryDelay": 300}
+_APPLICATION = share(Section(configuration=EMPTY, controls=EMPTY))
+_ENVIRONMENT = share(Section(paths=EMPTY, variables=EMPTY))
+_INPUT = share(Section(links=EMPTY))
+_LOG_ARCHIVE_OUTPUT = share(Section(modules=Section(logArchive=EMPTY)))
+
+
+class _MergeLimits(NamedTuple):
+    """A file past either of these limits goes straight to the merged area, and skips its merge task."""
+
+    size: int
+    events: int
 
 
 def steps_section(spec: Spec, task: Task, physics: PhysicsTypes) -> Section:
-    first: Section
+    """Return the section that holds a task's tree of steps."""
     if task.type is TaskType.CLEANUP:
-        name = f"cleanupUnmerged{task.input_module}"
-        first = _step(name, "DeleteFiles", logcount=0, logs=Section(), **_RETRIES)
-        attach(name, first)
-    elif task.type is TaskType.LOG_COLLECT:
-        name, first = task.steps[0].name, _log_collection(spec, task.steps[0])
-        attach(name, first)
-    else:
-        name, first = task.steps[0].name, _software_steps(spec, task, physics)
-    return Section(topStepName=name, **{name: first})
+        return _cleanup_steps(f"cleanupUnmerged{task.input_module}")
+    first = task.steps[0]
+    if task.type is TaskType.LOG_COLLECT:
+        return _log_collect_steps(first.name, first.release, first.architectures, spec.value("EnableNewStageout"))
+    return _with_top_step(first.name, _software_steps(spec, task, physics))
 
 
-def _software_steps(spec: Spec, task: Task, physics: PhysicsTypes) -> Section:
-    made: dict[str, Section] = {}
-    for step in task.steps:
-        made[step.name] = _software(spec, task, step)
-        if task.type in WORKERS:
-            made[step.name]["stepPhysicsType"] = step_physics(step, physics)
-    first_name, first = next(iter(made.items()))
-    attach(first_name, first)
-    # Agents run a tree depth first, so later steps go before staging out, each under the one that it reads.
-    for step in task.steps[1:]:
-        attach(step.name, made[step.name], step.input_step, made[step.input_step or first_name])
-    if task.type is TaskType.HARVESTING:
-        upload = Section(URL=spec.value("DQMUploadUrl"), proxy=spec.value("DQMUploadProxy"))
-        attach("upload1", _step("upload1", "DQMUpload", upload=upload), first_name, first)
-    else:
-        attach("stageOut1", _stage_out(spec, task), first_name, first)
-    attach("logArch1", _log_archive(spec, task), first_name, first)
-    return first
+def overrides_section(spec: Spec) -> Section:
+    """Return the settings that are passed to the agents' log steps. Their default applies from assignment on."""
+    if spec.assigned or spec.settings["Override"].was_set:
+        return UserSection(spec.value("Override"))
+    return EMPTY
 
 
-def _step(name: str, kind: str, **members: Any) -> StepSection:
+def _with_top_step(name: str, step: Section) -> Section:
+    return Section({"topStepName": name, name: step})
+
+
+def _step(name: str, step_type: str, **members: Any) -> StepSection:
+    """Return a step with the members that all steps have, and its own laid over them."""
     step = StepSection(
         objectType="WMStep",
-        stepType=kind,
-        application=Section(empty("configuration", "controls")),
-        build=Section(directories=Section(empty(name))),
-        environment=Section(empty("paths", "variables")),
-        input=Section(empty("links")),
-        **empty("emulator", "output", "override", "sandbox"),
+        stepType=step_type,
+        application=_APPLICATION,
+        build=_build(name),
+        environment=_ENVIRONMENT,
+        input=_INPUT,
+        emulator=EMPTY,
+        output=EMPTY,
+        override=EMPTY,
+        sandbox=EMPTY,
     )
     step.update(members)
     return step
 
 
-def _software(spec: Spec, task: Task, step: Step) -> StepSection:
-    section = _step(
-        step.name,
-        "CMSSW",
-        application=_application(spec, task, step),
-        output=_output(spec, task, step),
-        debug=Section(keepLogs=False, verbosity=0),
-        monitoring=Section(),
-        runtime=Section(preScripts=[], scramPreScripts=[], postScripts=[], postScramScripts=[]),
-        user=Section(
-            inputSandboxes=[],
-            lfnBase="/" if task.type is TaskType.HARVESTING else None,
-            outputFiles=[],
-            script=None,
-            userFiles=[],
-        ),
+@shared
+def _build(step_name: str) -> Section:
+    return Section(directories=Section({step_name: EMPTY}))
+
+
+@shared
+def _cleanup_steps(name: str) -> Section:
+    step = _step(name, "DeleteFiles", logcount=0, logs=EMPTY, **_RETRIES)
+    return _with_top_step(name, place(step, None, {}))
+
+
+@shared
+def _log_collect_steps(name: str, release: str, architectures: tuple[str, ...], new_stage_out: bool) -> Section:
+    application = Section(_APPLICATION, setup=setup_section(release, architectures))
+    step = _step(
+        name, "LogCollect", application=application, logcount=0, logs=EMPTY, newStageout=new_stage_out, **_RETRIES
     )
-    if step.input_step:
-        section["input"].update(
-            chainedProcessing=True, inputStepName=step.input_step, inputOutputModule=step.input_module
-        )
-    elif not spec.type.only_merges:
-        section["errorDestinationStep"] = "logArch1"
-    if pileup := given(mc=step.mc_pileup, data=step.data_pileup):
-        section["pileup"] = Section({kind: Section(dataset=[dataset]) for kind, dataset in pileup.items()})
-        section["dbsUrl"] = spec.value("DbsUrl")
-    return section
+    return _with_top_step(name, place(step, None, {}))
 
 
-def _application(spec: Spec, task: Task, step: Step) -> Section:
-    return Section(
-        command=Section(
-            executable="cmsRun",
-            arguments="",
-            configuration="PSet.py",
-            configurationPickle="PSet.pkl",
-            configurationHash=None,
-            psetTweak=None,
-        ),
-        configuration=_merging(spec, task, step) if task.type is TaskType.MERGE else _configuration(spec, task, step),
-        controls=Section(),
-        gpu=Section(gpuRequired=step.gpu, gpuRequirements=step.gpu_requirements),
-        multicore=Section(numberOfCores=step.cores, eventStreams=step.event_streams),
-        setup=_setup(step),
-        **given(overrideCatalog=spec.value("OverrideCatalog")),
-    )
+def _software_steps(spec: Spec, task: Task, physics: PhysicsTypes) -> Section:
+    """Return the first run of the experiment's software, with all the task's other steps below it."""
+    sections: dict[str, Section] = {}
+    for step in task.steps:
+        sections[step.name] = _step(step.name, "CMSSW", **software_members(spec, task, step))
+        if task.type in WORKERS:
+            sections[step.name]["stepPhysicsType"] = step_physics(step, physics)
 
-
-def _setup(step: Step) -> Section:
-    return Section(
-        cmsswVersion=step.release,
-        scramArch=list(step.architectures),
-        scramCommand="scramv1",
-        scramProject="CMSSW",
-        softwareEnvironment="",
-        buildArch=None,
-    )
-
-
-def _configuration(spec: Spec, task: Task, step: Step) -> Section:
-    arguments = {"globalTag": step.global_tag}
+    # Agents run a tree depth first, so later steps go before staging out, each under the one that it reads.
+    first = task.steps[0].name
+    children: dict[str, dict[str, Section]] = {name: {} for name in sections}
+    for step in task.steps[1:]:
+        children[step.input_step or first][step.name] = sections[step.name]
     if task.type is TaskType.HARVESTING:
-        arguments["datasetName"] = _harvested_dataset(spec, task)
-    cache = spec.value("ConfigCacheUrl")
-    address = f"{cache}/{CONFIG_DATABASE}/{step.config_id}"
-    return Section(
-        configCacheUrl=cache,
-        cacheName=CONFIG_DATABASE,
-        configId=step.config_id,
-        configUrl=address,
-        retrieveConfigUrl=f"{address}/configFile",
-        arguments=Section(arguments),
-        pickledarguments=pickle.dumps(arguments, protocol=0),
-        **given(eventsPerLumi=None if step.input_step else task.splitting.get("events_per_lumi")),
-    )
+        children[first]["upload1"] = _upload(spec, first)
+    else:
+        children[first]["stageOut1"] = _stage_out(spec, task, first)
+    children[first]["logArch1"] = _log_archive(spec, task, first)
+
+    for step in task.steps:
+        place(sections[step.name], step.input_step, children[step.name])
+    return sections[first]
 
 
-def _harvested_dataset(spec: Spec, task: Task) -> str:
-    if task.dataset:
-        return task.dataset.name
-    # Its merge may have been cut off, but a harvest's name starts with that merge's.
-    merges = (f"{task.link}Merge{{}}{when}DQMHarvestMerged" for when in ("Periodic", "EndOfRun"))
-    names = {merge.format(output.module): output for merge in merges for output in spec.links[task.link].outputs}
-    return names[task.name].dataset
+def _upload(spec: Spec, parent_step: str) -> Section:
+    upload = Section(URL=spec.value("DQMUploadUrl"), proxy=spec.value("DQMUploadProxy"))
+    return place(_step("upload1", "DQMUpload", upload=upload), parent_step, {})
 
 
-def _merging(spec: Spec, task: Task, step: Step) -> Section:
-    merged = step.outputs[0]
-    arguments: dict[str, bool] = {}
-    if merged.tier == "DQMIO":
-        arguments = {"newDQMIO": True}
-    elif merged.tier in ("NANOAOD", "NANOAODSIM"):
-        arguments = {"mergeNANO": True, "isL1Scouting": merged.primary.startswith("L1Scouting")}
-    # A merge that restores its parents' order cannot leave a file out.
-    skips = spec.value("RobustMerge") and task.algorithm != "WMBSMergeBySize"
-    return Section(
-        scenario="do_not_use",
-        function="merge",
-        arguments=Section(arguments, globalTag=step.global_tag),
-        pickledarguments=pickle.dumps(arguments, protocol=0),
-        **given(skipBadFiles=skips or None),
-    )
-
-
-def _output(spec: Spec, task: Task, step: Step) -> Section:
-    output = Section(
-        jobReport="FrameworkJobReport.xml",
-        stdout=f"{step.name}-stdout.log",
-        stderr=f"{step.name}-stderr.log",
-        keep=step.keeps_output,
-        analysisFiles=Section(),
-        modules=Section({each.module: _module(spec, task, step, each) for each in step.outputs}),
-    )
-    if task.type not in WORKERS:
-        return output
-    link = {name: setting.value for name, setting in spec.links[step.link].settings.items()}
-    output["prepId"] = link.get("PrepID")
-    if spec.type.steps_in_one_job and spec.assigned:
-        output.update(acqEra=link["AcquisitionEra"], procStr=link["ProcessingString"])
-    return output
-
-
-def _filter_name(spec: Spec, task: Task, step: Step, output: Output) -> str | None:
-    if spec.type.only_merges:
-        return None
-    name = task.input_module if task.type is TaskType.MERGE else output.module
-    return next(module.filter_name for module in spec.links[step.link].modules if module.name == name)
-
-
-def _module(spec: Spec, task: Task, step: Step, output: Output) -> Section:
-    return Section(
-        primaryDataset=output.primary,
-        processedDataset=output.processed,
-        dataTier=output.tier,
-        filterName=_filter_name(spec, task, step, output),
-        rawSkim=None,
-        lfnBase=output.lfn_base,
-        mergedLFNBase=output.merged_lfn_base,
-        transient=task.type is not TaskType.MERGE,
-    )
-
-
-def _stage_out(spec: Spec, task: Task) -> StepSection:
-    step = _step("stageOut1", "StageOut", filecount=0, files=Section(), **_RETRIES, **_stage_out_code(spec, task))
+def _stage_out(spec: Spec, task: Task, parent_step: str) -> Section:
+    limits = None
     if task.type in WORKERS:
-        step.update(userDN=None, asyncDest=None, owner_vogroup="DEFAULT", owner_vorole="DEFAULT")
-        step["output"].update(_straight_to_merge(spec, task))
+        limits = _direct_merge_limits(spec, task)
     elif not spec.type.only_merges:
-        step["output"].update(minMergeSize=0, maxMergeEvents=0)
-    return step
+        limits = _MergeLimits(size=0, events=0)
+    return _stage_out_step(parent_step, task.type in WORKERS, limits, _uses_new_stage_out(spec, task))
 
 
-def _straight_to_merge(spec: Spec, task: Task) -> dict[str, int]:
-    """A file past these limits skips its merge task, which must not happen to one that only feeds a later task."""
+@shared
+def _stage_out_step(
+    parent_step: str, is_worker: bool, limits: _MergeLimits | None, new_stage_out: bool | None
+) -> Section:
+    step = _step("stageOut1", "StageOut", filecount=0, files=EMPTY, **_RETRIES)
+    if new_stage_out is not None:
+        step["newStageout"] = new_stage_out
+    if is_worker:
+        step.update(userDN=None, asyncDest=None, owner_vogroup="DEFAULT", owner_vorole="DEFAULT")
+    if limits:
+        step["output"] = Section(minMergeSize=limits.size, maxMergeEvents=limits.events)
+    return place(step, parent_step, {})
+
+
+def _direct_merge_limits(spec: Spec, task: Task) -> _MergeLimits | None:
+    """Return a worker's limits, or None if it has files that only feed a later task and so must never be merged."""
     if not spec.type.steps_in_one_job and not all(output.is_merged for output in task.outputs):
-        return {}
-    merges = [spec.tasks[name].splitting for name in task.children if spec.tasks[name].type is TaskType.MERGE]
-    return {
-        "minMergeSize": max((each["min_merge_size"] for each in merges), default=spec.value("MinMergeSize")),
-        "maxMergeEvents": max((each["max_merge_events"] for each in merges), default=spec.value("MaxMergeEvents")),
-    }
+        return None
+    children = (spec.tasks[name] for name in task.children)
+    merges = [child.splitting for child in children if child.type is TaskType.MERGE]
+    return _MergeLimits(
+        size=max((merge["min_merge_size"] for merge in merges), default=spec.value("MinMergeSize")),
+        events=max((merge["max_merge_events"] for merge in merges), default=spec.value("MaxMergeEvents")),
+    )
 
 
-def _stage_out_code(spec: Spec, task: Task) -> dict[str, bool]:
-    """ReqMgr2 leaves the choice out of harvests and StoreResults, where absent means the older code."""
-    wanted = spec.value("EnableNewStageout")
-    usually_absent = task.type is TaskType.HARVESTING or spec.type.only_merges
-    return {} if usually_absent and not wanted else {"newStageout": wanted}
+def _uses_new_stage_out(spec: Spec, task: Task) -> bool | None:
+    """Return EnableNewStageout, or None in harvests and StoreResults, where ReqMgr2 leaves out a False."""
+    is_enabled: bool = spec.value("EnableNewStageout")
+    if not is_enabled and (task.type is TaskType.HARVESTING or spec.type.only_merges):
+        return None
+    return is_enabled
 
 
-def _log_archive(spec: Spec, task: Task) -> StepSection:
-    return _step(
+def _log_archive(spec: Spec, task: Task, parent_step: str) -> Section:
+    step = _step(
         "logArch1",
         "LogArchive",
         logcount=0,
-        logs=Section(),
-        output=Section(modules=Section(empty("logArchive"))),
+        logs=EMPTY,
+        output=_LOG_ARCHIVE_OUTPUT,
         override=overrides_section(spec),
         **_RETRIES,
-        **_stage_out_code(spec, task),
     )
-
-
-def overrides_section(spec: Spec) -> Section:
-    applies = spec.assigned or spec.settings["Override"].was_set
-    return Section(spec.value("Override") if applies else {})
-
-
-def _log_collection(spec: Spec, step: Step) -> StepSection:
-    section = _step(
-        step.name, "LogCollect", logcount=0, logs=Section(), newStageout=spec.value("EnableNewStageout"), **_RETRIES
-    )
-    section["application"]["setup"] = _setup(step)
-    return section
+    new_stage_out = _uses_new_stage_out(spec, task)
+    if new_stage_out is not None:
+        step["newStageout"] = new_stage_out
+    return place(step, parent_step, {})

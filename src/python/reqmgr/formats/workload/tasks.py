@@ -1,28 +1,32 @@
-"""The task tree."""
+"""The tree of tasks."""
 
 from typing import Any
 
-from reqmgr.formats.splitting import agent_splitting, trusts
+from reqmgr.formats.splitting import agent_splitting, trusts_input_sites, trusts_pileup_sites
 from reqmgr.formats.workload.physics import PhysicsTypes, task_physics
-from reqmgr.formats.workload.section import Section, TaskSection, attach, empty, given
+from reqmgr.formats.workload.section import EMPTY, Section, TaskSection, place, share, shared, without_none
 from reqmgr.formats.workload.steps import steps_section
 from reqmgr.model.published import DatasetInput
+from reqmgr.model.setting import value_of
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 
 _WATCHDOG_INTERVAL_S = 300
+_NOTIFICATIONS = share(Section(targets=[]))
+_NO_SUBSCRIPTIONS = share(Section(outputSubs=[]))
 
 
 def tasks_section(spec: Spec, physics: PhysicsTypes) -> Section:
-    made: dict[str, Section] = {}
+    """Return the section that holds a request's tree of tasks."""
+    sections = {task.name: _task(spec, task, physics) for task in spec.tasks.values()}
     for task in spec.tasks.values():
-        made[task.name] = _task(spec, task, physics)
-        attach(task.name, made[task.name], task.parent, made.get(task.parent or ""))
-    return Section(tasklist=[spec.top.name], **{spec.top.name: made[spec.top.name]})
+        place(sections[task.name], task.parent, {name: sections[name] for name in task.children})
+    top = spec.top.name
+    return Section({"tasklist": [top], top: sections[top]})
 
 
 def link_value(spec: Spec, link: str, parameter: str, default: Any = None) -> Any:
-    setting = spec.links[link].settings.get(parameter)
-    return default if setting is None else setting.value
+    """Return the value of a parameter in one link."""
+    return value_of(spec.links[link].settings, parameter, default)
 
 
 def _task(spec: Spec, task: Task, physics: PhysicsTypes) -> TaskSection:
@@ -31,14 +35,16 @@ def _task(spec: Spec, task: Task, physics: PhysicsTypes) -> TaskSection:
         pathName=task.path,
         taskType=task.type.value,
         prepID=task.prep_id,
-        **_naming(spec, task),
+        parameters=_parameters(spec, task),
+        **_lfn_bases(spec, task),
         constraints=Section(sites=_sites(spec, task)),
         input=_input(spec, task),
         steps=steps_section(spec, task, physics),
         subscriptions=_subscriptions(spec, task),
-        watchdog=_watchdog(spec, task),
-        notifications=Section(targets=[]),
-        **empty("environment", "pythonLibs"),
+        watchdog=_watchdog(task.memory_limit_mb, spec.soft_timeout_s, spec.hard_timeout_s),
+        notifications=_NOTIFICATIONS,
+        environment=EMPTY,
+        pythonLibs=EMPTY,
     )
     if task.type in WORKERS:
         campaigns = (link_value(spec, step.link, "Campaign", spec.value("Campaign")) for step in task.steps)
@@ -46,51 +52,60 @@ def _task(spec: Spec, task: Task, physics: PhysicsTypes) -> TaskSection:
         section["physicsTaskType"] = task_physics(task, physics)
         section["constraints"]["jobExtraMatchRequirements"] = task.extra_requirements
     if generation := task.generation:
-        section["generators"] = Section(empty(link_value(spec, task.link, "Seeding", "AutomaticSeeding")))
+        seeding = link_value(spec, task.link, "Seeding", "AutomaticSeeding")
+        section["generators"] = Section({seeding: Section()})
         section["production"] = Section(
             totalEvents=generation.total_events, firstEvent=generation.first_event, firstLumi=generation.first_lumi
         )
     return section
 
 
-def _naming(spec: Spec, task: Task) -> dict[str, Any]:
-    """ReqMgr2 gives some of these to the tasks that write no dataset only at assignment."""
-    members: dict[str, Any] = {"parameters": Section()}
-    if spec.assigned or not spec.type.steps_in_one_job or task.type in (*WORKERS, TaskType.MERGE):
-        members["parameters"].update(
-            acquisitionEra=link_value(spec, task.link, "AcquisitionEra"),
-            processingString=link_value(spec, task.link, "ProcessingString"),
-            processingVersion=link_value(spec, task.link, "ProcessingVersion"),
-        )
+def _parameters(spec: Spec, task: Task) -> Section:
+    # In a StepChain, ReqMgr2 gives these to the tasks that write no dataset only at assignment.
+    writes_datasets = task.type in WORKERS or task.type is TaskType.MERGE
+    if spec.type.steps_in_one_job and not writes_datasets and not spec.assigned:
+        return EMPTY
+    values = spec.links[task.link].settings
+    return _dataset_name_parts(
+        value_of(values, "AcquisitionEra"), value_of(values, "ProcessingString"), value_of(values, "ProcessingVersion")
+    )
+
+
+@shared
+def _dataset_name_parts(era: str, processing_string: str, version: int) -> Section:
+    return Section(acquisitionEra=era, processingString=processing_string, processingVersion=version)
+
+
+def _lfn_bases(spec: Spec, task: Task) -> dict[str, str]:
+    """Return where the task's files go. ReqMgr2 gives some of these to some tasks only at assignment."""
+    bases = {}
     if spec.assigned or not spec.type.is_chain or task.type not in HOUSEKEEPING:
-        members["logBaseLFN"] = spec.value("UnmergedLFNBase")
+        bases["logBaseLFN"] = spec.value("UnmergedLFNBase")
     if spec.assigned or not (spec.type.is_chain or spec.type.only_harvests):
-        members.update(mergedLFNBase=spec.value("MergedLFNBase"), unmergedLFNBase=spec.value("UnmergedLFNBase"))
-    return members
+        bases["mergedLFNBase"] = spec.value("MergedLFNBase")
+        bases["unmergedLFNBase"] = spec.value("UnmergedLFNBase")
+    return bases
 
 
 def _sites(spec: Spec, task: Task) -> Section:
-    trusts_input, trusts_pileup = trusts(spec, task)
     return Section(
         whitelist=[] if task.parent else spec.value("SiteWhitelist", []),
         blacklist=spec.value("SiteBlacklist"),
-        trustlists=trusts_input,
-        trustPUlists=trusts_pileup,
+        trustlists=trusts_input_sites(spec, task),
+        trustPUlists=trusts_pileup_sites(spec, task),
     )
 
 
 def _input(spec: Spec, task: Task) -> Section:
-    performance = given(
-        memoryRequirement=task.memory_mb, timePerEvent=task.time_per_event_s, sizePerEvent=task.size_per_event_kb
-    )
-    section = Section(
-        sandbox=None,
-        WMBS=Section(),
-        splitting=Section(agent_splitting(spec, task), performance=Section(performance)),
-        **given(outputModule=task.input_module, dataTier=_input_tier(spec, task)),
-    )
+    performance = _performance(task.memory_mb, task.time_per_event_s, task.size_per_event_kb)
+    section = Section(sandbox=None, WMBS=EMPTY, splitting=Section(agent_splitting(spec, task), performance=performance))
+    if task.input_module is not None:
+        section["outputModule"] = task.input_module
+    if tier := _input_tier(spec, task):
+        section["dataTier"] = tier
     if task.dataset:
         section["dataset"] = _dataset(spec, task.dataset)
+
     if task.parent:
         section["inputStep"] = f"{spec.tasks[task.parent].path}/{task.input_step}"
     elif recovery := spec.recovery:
@@ -101,9 +116,20 @@ def _input(spec: Spec, task: Task) -> Section:
             collection=recovery.collection,
             fileset=recovery.task_path,
         )
-    if pileup := {dataset for step in task.steps for dataset in (step.mc_pileup, step.data_pileup) if dataset}:
+
+    pileup: set[str] = set()
+    for step in task.steps:
+        pileup.update(filter(None, (step.mc_pileup, step.data_pileup)))
+    if pileup:
         section["pileup"] = Section(datasets=sorted(pileup))
     return section
+
+
+@shared
+def _performance(memory_mb: float | None, time_per_event_s: float | None, size_per_event_kb: float | None) -> Section:
+    return Section(
+        without_none(memoryRequirement=memory_mb, timePerEvent=time_per_event_s, sizePerEvent=size_per_event_kb)
+    )
 
 
 def _input_tier(spec: Spec, task: Task) -> str | None:
@@ -112,8 +138,11 @@ def _input_tier(spec: Spec, task: Task) -> str | None:
     if task.type is not TaskType.CLEANUP or task.parent is None:
         return None
     # A StepChain's steps may have modules of one name, so the task's own name tells which of them it follows.
-    steps = spec.tasks[task.parent].steps
-    return {f"{step.link}CleanupUnmerged{each.module}": each.tier for step in steps for each in step.outputs}[task.name]
+    tiers = {}
+    for step in spec.tasks[task.parent].steps:
+        for output in step.outputs:
+            tiers[f"{step.link}CleanupUnmerged{output.module}"] = output.tier
+    return tiers[task.name]
 
 
 def _dataset(spec: Spec, dataset: DatasetInput) -> Section:
@@ -130,28 +159,30 @@ def _dataset(spec: Spec, dataset: DatasetInput) -> Section:
 
 
 def _subscriptions(spec: Spec, task: Task) -> Section:
-    custodial, others = spec.value("CustodialSites"), spec.value("NonCustodialSites")
+    """Return where copies of the task's outputs are to be kept."""
+    custodial_sites = spec.value("CustodialSites")
+    other_sites = spec.value("NonCustodialSites")
+    if not custodial_sites and not other_sites:
+        return _NO_SUBSCRIPTIONS
     kept = [output for step in task.steps if step.keeps_output for output in step.outputs]
-    copies = {
-        f"output{number}": Section(
+    subscriptions = {}
+    for number, output in enumerate(kept, start=1):
+        subscriptions[f"output{number}"] = Section(
             dataset=output.dataset,
             outputModule=output.module,
-            custodialSites=custodial,
-            nonCustodialSites=others,
+            custodialSites=custodial_sites,
+            nonCustodialSites=other_sites,
             priority=spec.value("SubscriptionPriority"),
             deleteFromSource=spec.value("DeleteFromSource"),
             datasetLifetime=spec.value("DatasetLifetime") or None,
         )
-        for number, output in enumerate(kept if custodial or others else (), start=1)
-    }
-    return Section(outputSubs=list(copies), **copies)
+    return Section(outputSubs=list(subscriptions), **subscriptions)
 
 
-def _watchdog(spec: Spec, task: Task) -> Section:
+@shared
+def _watchdog(memory_limit_mb: float, soft_timeout_s: int, hard_timeout_s: int) -> Section:
     return Section(
         interval=_WATCHDOG_INTERVAL_S,
         monitors=["PerformanceMonitor"],
-        PerformanceMonitor=Section(
-            maxPSS=task.memory_limit_mb, softTimeout=spec.soft_timeout_s, hardTimeout=spec.hard_timeout_s
-        ),
+        PerformanceMonitor=Section(maxPSS=memory_limit_mb, softTimeout=soft_timeout_s, hardTimeout=hard_timeout_s),
     )
