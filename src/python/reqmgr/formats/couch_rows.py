@@ -2,7 +2,7 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ UNBOUNDED: Any = object()  # A key may be null, so None cannot stand for "no key
 
 
 class Row(NamedTuple):
+    """One row of a view. `id` is that of the document that gave it."""
+
     id: str
     key: Any
     value: Any
@@ -18,6 +20,8 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The rows that a query asks for: those with certain keys, or those in a range of keys."""
+
     keys: Sequence[Any] | None = None
     start: Any = UNBOUNDED
     end: Any = UNBOUNDED
@@ -27,42 +31,68 @@ class Selection:
     limit: int | None = None
 
     def page(self, rows: list[Any]) -> list[Any]:
+        """Return the part of the ordered rows that `skip` and `limit` leave."""
         return rows[self.skip :][: self.limit]
 
 
 class Selected(NamedTuple):
+    """One page of a query's rows."""
+
     page: list[Row]
-    total: int  # Before `skip` and `limit`.
+    total: int  # It counts the rows before `skip` and `limit` apply.
+
+
+# Sorting by a rank puts keys in the order in which a query returns them.
+_Rank = tuple[Any, ...]
 
 
 def selected(rows: Iterable[Row], selection: Selection) -> Selected:
-    """Rows go by key, or in the order of the keys asked for, and then by id."""
-    ranked = ((collation(row.key), row) for row in rows)
-    if selection.keys is not None:
-        places = {key: place for place, key in enumerate(dict.fromkeys(map(collation, selection.keys)))}
-        ranked = (((places[rank],), row) for rank, row in ranked if rank in places)
-    else:
-        start, end = (None if key is UNBOUNDED else collation(key) for key in (selection.start, selection.end))
-        low, high = (end, start) if selection.descending else (start, end)
-        ranked = (
-            (rank, row)
-            for rank, row in ranked
-            if (low is None or rank >= low) and (high is None or rank <= high)
-            if selection.inclusive_end or rank != end
-        )
+    """Return the rows that a query asks for. They go by key, or in the order of the keys asked for, and then by id."""
+    ranked = _in_range(rows, selection) if selection.keys is None else _with_keys(rows, selection.keys)
+    # The counter keeps rows of one key and id from being compared, and ends at the number of rows.
     counter = count()
-    numbered = ((rank, row.id, next(counter), row) for rank, row in ranked)
-    if selection.limit:  # Only the page is held, however many rows there are.
-        first = (heapq.nlargest if selection.descending else heapq.nsmallest)(
-            selection.skip + selection.limit, numbered
-        )
+    sortable = ((rank, row.id, next(counter), row) for rank, row in ranked)
+
+    # With a limit, only the page is held, however many rows there are.
+    if not selection.limit:
+        ordered = sorted(sortable, reverse=selection.descending)
+    elif selection.descending:
+        ordered = heapq.nlargest(selection.skip + selection.limit, sortable)
     else:
-        first = sorted(numbered, reverse=selection.descending)
-    return Selected(selection.page([row for *_, row in first]), next(counter))
+        ordered = heapq.nsmallest(selection.skip + selection.limit, sortable)
+    return Selected(selection.page([row for *_, row in ordered]), next(counter))
 
 
-def collation(key: Any) -> tuple[Any, ...]:
-    """CouchDB's order: null, booleans, numbers, text, lists, objects. Text goes by letter, then lower case first."""
+def _with_keys(rows: Iterable[Row], keys: Sequence[Any]) -> Iterator[tuple[_Rank, Row]]:
+    positions: dict[_Rank, int] = {}
+    for key in keys:
+        positions.setdefault(collation(key), len(positions))
+    for row in rows:
+        position = positions.get(collation(row.key))
+        if position is not None:
+            yield (position,), row
+
+
+def _in_range(rows: Iterable[Row], selection: Selection) -> Iterator[tuple[_Rank, Row]]:
+    start = None if selection.start is UNBOUNDED else collation(selection.start)
+    end = None if selection.end is UNBOUNDED else collation(selection.end)
+    lowest = end if selection.descending else start
+    highest = start if selection.descending else end
+    for row in rows:
+        rank = collation(row.key)
+        if lowest is not None and rank < lowest:
+            continue
+        if highest is not None and rank > highest:
+            continue
+        if selection.inclusive_end or rank != end:
+            yield rank, row
+
+
+def collation(key: Any) -> _Rank:
+    """Return a key's rank in CouchDB's order: null, booleans, numbers, text, lists and then objects.
+
+    Text goes by letter, and lower case comes first among equal letters.
+    """
     if key is None:
         return (0,)
     if isinstance(key, bool):
@@ -77,4 +107,5 @@ def collation(key: Any) -> tuple[Any, ...]:
 
 
 def couch_revision(number: int, content: bytes) -> str:
+    """Return a `_rev` in CouchDB's form, which changes with the content."""
     return f"{number}-{hashlib.sha256(content).hexdigest()[:32]}"

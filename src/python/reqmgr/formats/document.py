@@ -1,6 +1,5 @@
 """ReqMgr2's flat request document. Every value in it is read from the spec, so the two cannot disagree."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +9,7 @@ from reqmgr.compiler.in_force import link_fields, top_level_fields
 from reqmgr.model.links import link_kind, wire_path
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.record import LayerKind, Record
+from reqmgr.model.setting import value_of
 from reqmgr.model.spec import WORKERS, Link, Spec
 from reqmgr.model.totals import input_totals
 
@@ -20,24 +20,20 @@ Document = dict[str, Any]
 
 
 def flat_document(record: Record, spec: Spec) -> Document:
-    """All but the fields that name this server, which `with_addresses` adds."""
-    fields = parameter_fields(spec)
-    first = record.layers[0]
+    """Return a request's document, without the fields that name this server, which `with_addresses` adds."""
+    first_layer = record.layers[0]
+    priorities = _priority_transitions(record)
     document = {
         "_id": record.name,
         "RequestName": record.name,
         "RequestType": spec.own_type,
         "RequestStatus": spec.status,
-        **fields,
-        "Requestor": first.who,
-        "RequestorDN": first.dn,
-        "RequestDate": list(datetime.fromtimestamp(first.when, UTC).timetuple()[:6]),
-        "RequestTransition": [
-            {"Status": layer.status, "UpdateTime": int(layer.when), "DN": layer.dn}
-            for layer in record.layers
-            if layer.status
-        ],
-        "PriorityTransition": (priorities := list(_priority_history(record))),
+        **parameter_fields(spec),
+        "Requestor": first_layer.who,
+        "RequestorDN": first_layer.dn,
+        "RequestDate": list(datetime.fromtimestamp(first_layer.when, UTC).timetuple()[:6]),
+        "RequestTransition": _status_transitions(record),
+        "PriorityTransition": priorities,
         "InitialPriority": priorities[0]["Priority"],
         "CouchDBName": CONFIG_DATABASE,
         "CouchWorkloadDBName": WORKLOAD_DATABASE,
@@ -48,13 +44,7 @@ def flat_document(record: Record, spec: Spec) -> Document:
         document["HardTimeout"] = spec.hard_timeout_s
         document["OutputModulesLFNBases"] = _unmerged_bases(spec)
     if spec.type.is_chain:
-        document["ChainParentageMap"] = {
-            link.key: {
-                "ParentDset": parent_dataset(spec, link),
-                "ChildDsets": [o.dataset for o in link.outputs if o.is_merged],
-            }
-            for link in spec.links.values()
-        }
+        document["ChainParentageMap"] = {link.key: _parentage(spec, link) for link in spec.links.values()}
     if spec.recovery:
         document["OriginalRequestType"] = spec.request_type
         if spec.recovery.depth > 1:
@@ -63,14 +53,14 @@ def flat_document(record: Record, spec: Spec) -> Document:
 
 
 def with_addresses(name: str, document: bytes, server_url: str) -> bytes:
-    """Added on the way out, so that stored documents stay true when the server moves."""
+    """Return a stored document with this server's addresses. They are not stored, so that the server can move."""
     couch_url = f"{server_url}/couchdb"
     addresses = {"CouchURL": couch_url, "RequestWorkflow": f"{couch_url}/{WORKLOAD_DATABASE}/{name}/spec"}
     return document[:-1] + b"," + orjson.dumps(addresses)[1:]
 
 
 def parameter_fields(spec: Spec) -> Document:
-    """The fields that callers set, at their values in force."""
+    """Return the fields that callers set, at their values in force."""
     fields = top_level_fields(spec)
     for link in spec.links.values():
         if not link.key:
@@ -84,25 +74,47 @@ def parameter_fields(spec: Spec) -> Document:
 
 
 def parent_dataset(spec: Spec, link: Link) -> str | None:
-    """The nearest merged dataset up the link's input line, else the request's input."""
+    """Return the nearest merged dataset that the link's input comes from, or else the request's input dataset."""
     while link.input_link:
         source = spec.links[link.input_link]
         read = next(output for output in source.outputs if output.module == link.input_module)
         if read.is_merged:
             return read.dataset
         link = source
-    return link.settings["InputDataset"].value if "InputDataset" in link.settings else None
+    input_dataset: str | None = value_of(link.settings, "InputDataset")
+    return input_dataset
 
 
-def _priority_history(record: Record) -> Iterator[Document]:
-    """From the priority that the request started with."""
-    current, shown, started = None, None, False
+def chain_links(document: Document) -> list[Document]:
+    """Return the TaskN or StepN dicts of a document, in order. Only chains have any."""
+    prefix = "Task" if "TaskChain" in document else "Step"
+    count = document.get(f"{prefix}Chain", 0)
+    return [document[f"{prefix}{number}"] for number in range(1, count + 1)]
+
+
+def _parentage(spec: Spec, link: Link) -> Document:
+    merged = [output.dataset for output in link.outputs if output.is_merged]
+    return {"ParentDset": parent_dataset(spec, link), "ChildDsets": merged}
+
+
+def _status_transitions(record: Record) -> list[Document]:
+    moves = [layer for layer in record.layers if layer.status]
+    return [{"Status": layer.status, "UpdateTime": int(layer.when), "DN": layer.dn} for layer in moves]
+
+
+def _priority_transitions(record: Record) -> list[Document]:
+    """Return the priority that the request was created with, and each change of it since."""
+    transitions: list[Document] = []
+    priority = None
+    is_created = False
     for layer in (*record.inherited, *record.layers):
         if layer.kind is not LayerKind.STATISTICS:
-            current = layer.values.get("RequestPriority", current)
-        started = started or (layer.request == record.name and layer.status is not None)
-        if started and current != shown:
-            yield {"Priority": (shown := current), "UpdateTime": int(layer.when), "DN": layer.dn}
+            priority = layer.values.get("RequestPriority", priority)
+        if layer.request == record.name and layer.status:
+            is_created = True
+        if is_created and (not transitions or transitions[-1]["Priority"] != priority):
+            transitions.append({"Priority": priority, "UpdateTime": int(layer.when), "DN": layer.dn})
+    return transitions
 
 
 def _totals(record: Record) -> Document:
@@ -110,5 +122,8 @@ def _totals(record: Record) -> Document:
 
 
 def _unmerged_bases(spec: Spec) -> list[str]:
-    bases = (output.lfn_base for task in spec.tasks.values() if task.type in WORKERS for output in task.outputs)
-    return [base for base in dict.fromkeys(bases) if base.startswith("/store/unmerged")]
+    bases = []
+    for task in spec.tasks.values():
+        if task.type in WORKERS:
+            bases += [output.lfn_base for output in task.outputs if output.lfn_base.startswith("/store/unmerged")]
+    return list(dict.fromkeys(bases))

@@ -1,7 +1,7 @@
 """Where each value came from, and each layer as it was sent."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS, job_needs
 from reqmgr.model.links import task_name
@@ -9,7 +9,8 @@ from reqmgr.model.parameter import Reach
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.model.record import Layer, LayerKind, Record
-from reqmgr.model.setting import Setting
+from reqmgr.model.replies.requests import Explanation, HistoryRow, LayerHeading, SourceLayer, ValueOrigin, ValueSource
+from reqmgr.model.setting import Setting, value_of
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.model.splitting import EDITABLE
 
@@ -21,121 +22,158 @@ _ALIASES = {
     "cores": "Multicore",
     "priority": "RequestPriority",
 }
-_FOLLOWERS = {"Memory": ("MemoryLimit",)}
 _REQUEST_WIDE = (Reach.REQUEST, Reach.RECORD)
+# No person stands behind these layers, so they have a phrase of their own.
+_LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the original"}
 
-Found = tuple[str | None, str, Setting]
-_UNSIGNED = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the original"}
+
+class _Value(NamedTuple):
+    """One value in force. `task` is a task or a step, or None for the request as a whole."""
+
+    task: str | None
+    field: str
+    setting: Setting
 
 
-def explanation(spec: Spec, task: str | None = None, field: str | None = None) -> list[dict[str, Any]]:
-    """One field, all of one task's, or with neither the resources of every task that has any."""
-    every = list(_all_settings(spec))
-    if task and not field and task not in (*spec.tasks, *spec.links) and _field_named(task, every):
-        task, field = None, task
+def explanation(spec: Spec, task: str | None = None, field: str | None = None) -> list[Explanation]:
+    """Return the origins of one field, of all a task's fields, or by default of every task's resources."""
+    values = list(_all_values(spec))
+    # The command line takes TASK and FIELD by position, so a field alone arrives as the task.
+    if task and not field and task not in (*spec.tasks, *spec.links) and _field_named(task, values):
+        field = task
+        task = None
     if task:
-        task = task_name(task)
-        if task not in (known := {name for name, _, _ in every if name}):
-            raise NotFound(Problem("task", "unknown-task", f"no task is named {quoted(task)}{suggestion(task, known)}"))
+        task = _known_task(task, values)
+
     if field:
-        name = _field_named(field, every)
-        wanted = (name, *_FOLLOWERS.get(name or "", ()))
-        found = [each for each in every if each[1] in wanted and (not task or each[0] in (task, None))]
-        if not task:
-            having_it = {each[0] for each in found if each[1] == name}
-            found = [each for each in found if each[0] in having_it]
-        if not found:
-            hint = suggestion(field, (each[1] for each in every)) if name is None else ""
-            raise NotFound(Problem("field", "unknown", f"{task or spec.name} has no value for {quoted(field)}{hint}"))
+        chosen = _values_of_field(spec, values, task, field)
     elif task:
-        found = [each for each in every if each[0] == task]
+        chosen = [value for value in values if value.task == task]
     else:
-        sized = {each.name for each in spec.tasks.values() if each.memory_mb}
-        found = [each for each in every if each[0] in sized and each[1] in _RESOURCES]
-    return [{"task": name, "field": field, **_origin(setting)} for name, field, setting in found]
+        with_resources = {name for name, each in spec.tasks.items() if each.memory_mb}
+        chosen = [value for value in values if value.task in with_resources and value.field in _RESOURCES]
+    return [{"task": value.task, **_origin(value.field, value.setting)} for value in chosen]
 
 
 def origin_text(setting: Setting) -> str:
-    """A short phrase, such as `assignment by ops` or `JobTargetSeconds / TimePerEvent`."""
-    layer = setting.layer
-    said = "" if layer is None else _UNSIGNED.get(layer.kind, f"{layer.kind} by {layer.who}")
-    return ": ".join(filter(None, (said, setting.formula))) or "default"
+    """Return a value's origin as a short phrase, such as `assignment by ops` or `JobTargetSeconds / TimePerEvent`."""
+    parts = []
+    if layer := setting.layer:
+        parts.append(_LAYER_PHRASES.get(layer.kind, f"{layer.kind} by {layer.who}"))
+    if setting.formula:
+        parts.append(setting.formula)
+    return ": ".join(parts) or "default"
 
 
-def history(record: Record) -> list[dict[str, Any]]:
-    return [
-        {
-            "revision": revision,
-            **_about(layer),
-            "dn": layer.dn,
-            "status": layer.status,
-            "reason": layer.reason,
-            "sent": {**layer.values, **layer.links, **layer.tasks} if layer.sent is None else layer.sent,
-        }
-        for revision, layer in enumerate(record.layers, start=1)
-    ]
+def history(record: Record) -> list[HistoryRow]:
+    """Return each layer of a request as it was sent, oldest first."""
+    return [_history_row(revision, layer) for revision, layer in enumerate(record.layers, start=1)]
 
 
-def _field_named(said: str, every: list[Found]) -> str | None:
-    names = {name.lower(): name for _, name, _ in every} | {alias.lower(): name for alias, name in _ALIASES.items()}
-    return names.get(said.lower())
+def _history_row(revision: int, layer: Layer) -> HistoryRow:
+    sent = layer.sent
+    if sent is None:
+        sent = {**layer.values, **layer.links, **layer.tasks}
+    return {
+        "revision": revision,
+        **_heading(layer),
+        "dn": layer.dn,
+        "status": layer.status,
+        "reason": layer.reason,
+        "sent": sent,
+    }
 
 
-def _all_settings(spec: Spec) -> Iterator[Found]:
+def _known_task(name_or_path: str, values: list[_Value]) -> str:
+    name = task_name(name_or_path)
+    known = {value.task for value in values if value.task}
+    if name not in known:
+        raise NotFound(Problem("task", "unknown-task", f"no task is named {quoted(name)}{suggestion(name, known)}"))
+    return name
+
+
+def _field_named(typed: str, values: list[_Value]) -> str | None:
+    """Return the field that the user means, whatever the letter case, and by any of its other names."""
+    fields = {value.field.lower(): value.field for value in values}
+    fields |= {alias.lower(): field for alias, field in _ALIASES.items()}
+    return fields.get(typed.lower())
+
+
+def _values_of_field(spec: Spec, values: list[_Value], task: str | None, typed: str) -> list[_Value]:
+    """Return a field's value in one task, or in every task that has it. Memory comes with the watchdog's limit."""
+    field = _field_named(typed, values)
+    fields = (field, "MemoryLimit") if field == "Memory" else (field,)
+    tasks = {task, None} if task else {value.task for value in values if value.field == field}
+    chosen = [value for value in values if value.task in tasks and value.field in fields]
+    if not chosen:
+        message = f"{task or spec.name} has no value for {quoted(typed)}"
+        if field is None:
+            message += suggestion(typed, (value.field for value in values))
+        raise NotFound(Problem("field", "unknown", message))
+    return chosen
+
+
+def _all_values(spec: Spec) -> Iterator[_Value]:
+    """Yield the values of each task with its resources first, then of its later steps, and last of the request."""
     for task in spec.tasks.values():
-        settings = _in_force(spec, task)
-        order = [*(name for name in _RESOURCES if name in settings), *(n for n in settings if n not in _RESOURCES)]
-        yield from ((task.name, name, settings[name]) for name in order)
+        settings = _task_settings(task)
+        for name in dict.fromkeys((*_RESOURCES, *settings)):
+            if name in settings:
+                yield _Value(task.name, name, settings[name])
         for step in task.steps[1:]:
-            own = spec.links[step.link].settings.items()
-            yield from ((step.link, name, each) for name, each in own if not PARAMETERS[name].is_splitting)
+            for name, setting in spec.links[step.link].settings.items():
+                if not PARAMETERS[name].is_splitting:
+                    yield _Value(step.link, name, setting)
     for name, setting in spec.settings.items():
         if name not in PARAMETERS or PARAMETERS[name].reach in _REQUEST_WIDE:
-            yield None, name, setting
+            yield _Value(None, name, setting)
 
 
-def _in_force(spec: Spec, task: Task) -> dict[str, Setting]:
-    unused = set(JOB_SIZES) - set(EDITABLE[task.algorithm].values())
-    settings = {
-        name: setting for name, setting in task.settings.items() if name not in unused and setting.value is not None
-    }
-    if task.type not in WORKERS and task.type not in HOUSEKEEPING:
-        settings |= {name: Setting(PARAMETERS[name].default) for name in HARDWARE if name not in settings}
-    if task.type in WORKERS and settings.get("SplittingAlgo", Setting(None)).value != task.algorithm:
-        settings["SplittingAlgo"] = Setting(task.algorithm, formula=f"the algorithm of a {task.type} task")
+def _task_settings(task: Task) -> dict[str, Setting]:
+    """Return the values that a task's jobs get, including those that no layer holds."""
+    unused_sizes = set(JOB_SIZES) - set(EDITABLE[task.algorithm].values())
+    settings = {}
+    for name, setting in task.settings.items():
+        if name not in unused_sizes and setting.value is not None:
+            settings[name] = setting
+
+    if task.type in WORKERS:
+        if value_of(settings, "SplittingAlgo") != task.algorithm:
+            settings["SplittingAlgo"] = Setting(task.algorithm, formula=f"the algorithm of a {task.type} task")
+    elif task.type not in HOUSEKEEPING:
+        for name in HARDWARE:
+            settings.setdefault(name, Setting(PARAMETERS[name].default))
+
     needs = job_needs(task, 0)
     if needs.events:
+        rounding = f"in minutes, as 1 to {LONGEST_JOB_HOURS} whole hours"
+        settings["WallTime"] = _estimate(needs.wall_time_minutes, settings, "TimePerEvent", rounding)
         size = "SizePerGeneratedEvent" if "SizePerGeneratedEvent" in settings else "SizePerEvent"
-        for name, value, per_event, formula in (
-            (
-                "WallTime",
-                needs.wall_time_minutes,
-                "TimePerEvent",
-                f"in minutes, as 1 to {LONGEST_JOB_HOURS} whole hours",
-            ),
-            ("Disk", needs.disk_kb, size, f"in kB, as 1 to {LARGEST_DISK_GB} whole GB"),
-        ):
-            inputs = tuple((each, settings[each]) for each in ("EventsPerJob", per_event))
-            settings[name] = Setting(value, formula=f"EventsPerJob x {per_event} {formula}", inputs=inputs)
+        settings["Disk"] = _estimate(needs.disk_kb, settings, size, f"in kB, as 1 to {LARGEST_DISK_GB} whole GB")
     return settings
 
 
-def _origin(setting: Setting) -> dict[str, Any]:
-    replaced, earlier = [], setting.replaced
-    while earlier:
-        replaced.append(_source(earlier))
-        earlier = earlier.replaced
+def _estimate(value: int | None, settings: dict[str, Setting], per_event: str, rounding: str) -> Setting:
+    inputs = (("EventsPerJob", settings["EventsPerJob"]), (per_event, settings[per_event]))
+    return Setting(value, formula=f"EventsPerJob x {per_event} {rounding}", inputs=inputs)
+
+
+def _origin(field: str, setting: Setting) -> ValueOrigin:
+    _, *replaced = setting.history()
     return {
+        "field": field,
         **_source(setting),
-        "inputs": [{"field": name, **_origin(each)} for name, each in setting.inputs],
-        "replaced": replaced,
+        "inputs": [_origin(name, formula_input) for name, formula_input in setting.inputs],
+        "replaced": [_source(earlier) for earlier in replaced],
     }
 
 
-def _source(setting: Setting) -> dict[str, Any]:
-    layer = setting.layer and {**_about(setting.layer), "said_as": setting.sent_as}
-    return {"value": setting.value, "layer": layer, "formula": setting.formula or None}
+def _source(setting: Setting) -> ValueSource:
+    layer: SourceLayer | None = None
+    if setting.layer:
+        layer = {**_heading(setting.layer), "said_as": setting.sent_as}
+    return ValueSource(value=setting.value, layer=layer, formula=setting.formula or None)
 
 
-def _about(layer: Layer) -> dict[str, Any]:
-    return {"kind": layer.kind.value, "request": layer.request, "who": layer.who, "when": layer.when}
+def _heading(layer: Layer) -> LayerHeading:
+    return LayerHeading(kind=layer.kind.value, request=layer.request, who=layer.who, when=layer.when)

@@ -3,18 +3,30 @@
 from collections.abc import Sequence
 from typing import Any
 
-
-def masked(document: dict[str, Any], fields: Sequence[str]) -> dict[str, Any]:
-    """As in ReqMgr2, a chain's field is the list of its values where links have their own, or it is a map."""
-    prefix = "Task" if "TaskChain" in document else "Step"
-    links = [document[f"{prefix}{number + 1}"] for number in range(document.get(f"{prefix}Chain", 0))]
-    return {field: _in_force(field, document.get(field), links) for field in fields}
+from reqmgr.formats.document import Document, chain_links
 
 
-def _in_force(field: str, top_level: Any, links: list[dict[str, Any]]) -> Any:
-    if not any(field in link for link in links):
-        is_map = links and isinstance(top_level, dict) and field != "LumiList"
-        return list(top_level.values()) if is_map else top_level
-    values = (link.get(field, top_level) for link in links)
-    flat = [each for value in values for each in (value if isinstance(value, list) else [value]) if each is not None]
-    return list({repr(each): each for each in flat}.values())
+def masked(document: Document, fields: Sequence[str]) -> Document:
+    """Return some fields of a document. As in ReqMgr2, a chain's field that differs by link is a list of values."""
+    links = chain_links(document)
+    return {field: _value_or_values(field, document.get(field), links) for field in fields}
+
+
+def _value_or_values(field: str, top_level: Any, links: list[Document]) -> Any:
+    if any(field in link for link in links):
+        return _distinct_items([link.get(field, top_level) for link in links])
+    is_map_by_task = isinstance(top_level, dict) and field != "LumiList"
+    if links and is_map_by_task:
+        return list(top_level.values())
+    return top_level
+
+
+def _distinct_items(values: list[Any]) -> list[Any]:
+    """Return each value once, taking a list as its items and leaving out None."""
+    distinct = {}
+    for value in values:
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if item is not None:
+                distinct[repr(item)] = item  # An item may be a dict, which cannot be a key.
+    return list(distinct.values())

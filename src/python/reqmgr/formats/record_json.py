@@ -15,6 +15,7 @@ _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTI
 
 
 def dump_record(record: Record) -> bytes:
+    """Return a record as the JSON that is stored."""
     return orjson.dumps(
         {
             "format": FORMAT,
@@ -29,6 +30,7 @@ def dump_record(record: Record) -> bytes:
 
 
 def load_record(stored: bytes) -> Record:
+    """Return the record in stored JSON, and refuse one that a later release wrote."""
     data = orjson.loads(stored)
     if data["format"] > FORMAT:
         message = (
@@ -40,8 +42,8 @@ def load_record(stored: bytes) -> Record:
         request_type=data["request_type"],
         cloned_from=data["cloned_from"],
         configs={key: tuple(OutputModule(*module) for module in modules) for key, modules in data["configs"].items()},
-        inherited=tuple(map(_layer, data["inherited"])),
-        layers=tuple(map(_layer, data["layers"])),
+        inherited=tuple(map(_load_layer, data["inherited"])),
+        layers=tuple(map(_load_layer, data["layers"])),
     )
 
 
@@ -53,7 +55,7 @@ def _dump_layer(layer: Layer) -> dict[str, Any]:
     return members
 
 
-def _layer(data: dict[str, Any]) -> Layer:
+def _load_layer(data: dict[str, Any]) -> Layer:
     typed: dict[str, Any] = {
         "kind": LayerKind(data["kind"]),
         "values": with_relative_values(data["values"]),

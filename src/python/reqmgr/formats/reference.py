@@ -1,7 +1,6 @@
 """The reference page of parameters. `python -m reqmgr.formats.reference` prints it."""
 
 import json
-from itertools import groupby
 
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import LARGEST_WHOLE, NO_DEFAULT, Kind, Parameter, Reach, Stage
@@ -30,47 +29,73 @@ _KIND_WORDS = {
 
 
 def reference_page() -> str:
-    groups = list(dict.fromkeys(parameter.group for parameter in PARAMETERS.values()))
-    ordered = sorted(PARAMETERS.values(), key=lambda parameter: groups.index(parameter.group))
+    """Return the page as Markdown, with a table for each group of parameters."""
+    rows_by_group: dict[str, list[str]] = {}
+    for parameter in PARAMETERS.values():
+        rows_by_group.setdefault(parameter.group, []).append(_row(parameter))
     lines = [_INTRODUCTION]
-    for group, members in groupby(ordered, key=lambda parameter: parameter.group):
+    for group, rows in rows_by_group.items():
         lines += [f"## {group}", "", "| Name | Meaning | Value | Default | Where | When |", "|---|---|---|---|---|---|"]
-        lines += [*map(_row, members), ""]
+        lines += [*rows, ""]
     return "\n".join(lines)
 
 
 def _row(parameter: Parameter) -> str:
-    meaning = parameter.help + " It is only recorded." * (parameter.reach is Reach.RECORD)
-    default = "" if parameter.default in (NO_DEFAULT, None, "", "null") else f"`{json.dumps(parameter.default)}`"
+    meaning = parameter.help
+    if parameter.reach is Reach.RECORD:
+        meaning += " It is only recorded."
+    value = _value(parameter)
+    if parameter.by_task:
+        value += "; by task"
+    default = ""
+    if parameter.default not in (NO_DEFAULT, None, "", "null"):
+        default = f"`{json.dumps(parameter.default)}`"
     when = "".join(stage.name[0] for stage in Stage if stage in parameter.stages)
-    return f"| `{parameter.name}` | {meaning} | {_value(parameter)} | {default} | {_where(parameter)} | {when} |"
+    return f"| `{parameter.name}` | {meaning} | {value} | {default} | {_where(parameter)} | {when} |"
 
 
 def _value(parameter: Parameter) -> str:
     if parameter.kind in _NUMBERS:
-        limit = "" if parameter.maximum == LARGEST_WHOLE else f" to {parameter.maximum:.0f}"
-        words = (
-            "whole " * (parameter.kind is Kind.WHOLE)
-            + f"number from {parameter.minimum:g}{limit} {parameter.unit}".strip()
-        )
-        if parameter.rounds_down:
-            words += "; a fraction is rounded down"
-    elif parameter.form:
-        words = "list; each is " * (parameter.kind is Kind.NAMES) + parameter.form.expected
-    else:
-        words = ", ".join(parameter.choices) or _KIND_WORDS.get(parameter.kind, "object")
-    return words.strip() + "; by task" * parameter.by_task
+        return _number(parameter)
+    if parameter.form and parameter.kind is Kind.NAMES:
+        return f"list; each is {parameter.form.expected}"
+    if parameter.form:
+        return parameter.form.expected
+    if parameter.choices:
+        return ", ".join(parameter.choices)
+    return _KIND_WORDS.get(parameter.kind, "object")
+
+
+def _number(parameter: Parameter) -> str:
+    words = "whole number" if parameter.kind is Kind.WHOLE else "number"
+    words += f" from {parameter.minimum:g}"
+    if parameter.maximum != LARGEST_WHOLE:
+        words += f" to {parameter.maximum:.0f}"
+    if parameter.unit:
+        words += f" {parameter.unit}"
+    if parameter.rounds_down:
+        words += "; a fraction is rounded down"
+    return words
 
 
 def _where(parameter: Parameter) -> str:
-    places = {name: name in parameter.required_in for name in parameter.types}
-    if parameter.types == ORIGINAL_TYPES:
-        required = {} if parameter.required_in == ORIGINAL_TYPES else dict.fromkeys(parameter.required_in, True)
-        places = {"all": parameter.required_in == ORIGINAL_TYPES, **required}
+    """Return the request types and links that take a parameter, in bold where it is required."""
+    if parameter.required_in == ORIGINAL_TYPES:
+        places = ["**all**"]
+    elif parameter.types == ORIGINAL_TYPES:
+        places = ["all", *(f"**{name}**" for name in parameter.required_in)]
+    else:
+        places = [_bold_if(name in parameter.required_in, name) for name in parameter.types]
     for prefix in parameter.in_links:
-        spelling = wire_path("Skim1", parameter.name).replace("1", "N") if prefix == "Skim" else f"{prefix}N"
-        places[spelling] = prefix in parameter.required_in_links
-    return ", ".join(f"**{place}**" if is_required else place for place, is_required in places.items())
+        spelling = f"{prefix}N"
+        if prefix == "Skim":
+            spelling = wire_path("Skim1", parameter.name).replace("1", "N")
+        places.append(_bold_if(prefix in parameter.required_in_links, spelling))
+    return ", ".join(places)
+
+
+def _bold_if(is_required: bool, place: str) -> str:
+    return f"**{place}**" if is_required else place
 
 
 if __name__ == "__main__":

@@ -6,36 +6,47 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from reqmgr.formats.couch_rows import UNBOUNDED, Row, Selection
-from reqmgr.formats.document import Document
+from reqmgr.formats.document import Document, chain_links
 
 
 class Column(NamedTuple):
     """One part of a view's key."""
 
     values: Callable[[Document], list[Any]]
-    search_key: str | None = None  # One that finds at least the documents which have a value.
+    search_key: str | None = None  # Searching by it finds every document that has the value.
 
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """A view: the parts of its key, and the value of its rows."""
+
     columns: tuple[Column, ...]
     value: Callable[[Document], Any] = lambda _: None
 
     def rows(self, document: Document) -> Iterator[Row]:
+        """Yield a row for each combination of the values that the document has in the columns."""
         for key in product(*(column.values(document) for column in self.columns)):
             yield Row(document["_id"], key if len(key) > 1 else key[0], self.value(document))
 
     def narrowing(self, selection: Selection) -> dict[str, list[str]]:
-        """Search keys that spare reading most of the documents which the selection leaves out."""
-        keys = [self._parts(key) for key in selection.keys or ()]
-        if selection.keys is None and selection.start is not UNBOUNDED and selection.end is not UNBOUNDED:
-            start, end = self._parts(selection.start), self._parts(selection.end)
-            keys = [start[:1]] if start[:1] == end[:1] else []
-        return {
-            column.search_key: [key[place] for key in keys]
-            for place, column in enumerate(self.columns)
-            if column.search_key and keys and all(len(key) > place and isinstance(key[place], str) for key in keys)
-        }
+        """Return search filters that find every selected document, and spare reading most of the others."""
+        keys = self._fixed_parts(selection)
+        filters = {}
+        for position, column in enumerate(self.columns):
+            if not keys or column.search_key is None:
+                continue
+            if all(len(key) > position and isinstance(key[position], str) for key in keys):
+                filters[column.search_key] = [key[position] for key in keys]
+        return filters
+
+    def _fixed_parts(self, selection: Selection) -> list[list[Any]]:
+        """Return the parts of each key that is asked for, or the first part of a range if it has only one."""
+        if selection.keys is not None:
+            return [self._parts(key) for key in selection.keys]
+        if selection.start is UNBOUNDED or selection.end is UNBOUNDED:
+            return []
+        first_part = self._parts(selection.start)[:1]
+        return [first_part] if first_part == self._parts(selection.end)[:1] else []
 
     def _parts(self, key: Any) -> list[Any]:
         return key if len(self.columns) > 1 and isinstance(key, list) else [key]
@@ -46,15 +57,13 @@ def _field(name: str, search_key: str | None = None) -> Column:
 
 
 def _anywhere(name: str, search_key: str) -> Column:
-    """At the top level or in any link."""
-    return Column(
-        lambda document: list(dict.fromkeys(home[name] for home in _homes(document) if home.get(name))), search_key
-    )
+    """Return the column of a field that may stand at the top level or in any link."""
 
+    def values(document: Document) -> list[Any]:
+        found = (fields.get(name) for fields in (document, *chain_links(document)))
+        return list(dict.fromkeys(filter(None, found)))
 
-def _homes(document: Document) -> list[Document]:
-    prefix = "Task" if "TaskChain" in document else "Step"
-    return [document, *(document[f"{prefix}{number + 1}"] for number in range(document.get(f"{prefix}Chain", 0)))]
+    return Column(values, search_key)
 
 
 def _last_move(document: Document) -> Any:
@@ -63,7 +72,13 @@ def _last_move(document: Document) -> Any:
 
 def _input_with_parents(document: Document) -> Any:
     first = document.get("Task1") or document.get("Step1") or document
-    return first.get("InputDataset") if first.get("IncludeParents", document.get("IncludeParents")) else None
+    if first.get("IncludeParents", document.get("IncludeParents")):
+        return first.get("InputDataset")
+    return None
+
+
+def _status_if_reading_parents(document: Document) -> list[str]:
+    return [document["RequestStatus"]] if _input_with_parents(document) else []
 
 
 def _dated(document: Document) -> Document:
@@ -94,8 +109,5 @@ VIEWS = {
     "byoriginalrequest": View((_PARENT,), lambda document: document["RequestName"]),
     "childresubmissionrequests": View((_PARENT,), lambda document: document["RequestStatus"]),
     "byparentageflag": View((_field("ParentageResolved"), _STATUS), lambda document: document["ChainParentageMap"]),
-    "requestsincludeparents": View(
-        (Column(lambda document: [document["RequestStatus"]] if _input_with_parents(document) else [], "status"),),
-        _input_with_parents,
-    ),
+    "requestsincludeparents": View((Column(_status_if_reading_parents, "status"),), _input_with_parents),
 }

@@ -9,12 +9,14 @@ from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 
 
 def request_template(request_type: str) -> dict[str, Any]:
-    """A required field is `REPLACE-` and its name."""
+    """Return the template of a request type. A required field has `REPLACE-` and its name as its value."""
     template: dict[str, Any] = {"RequestType": request_type}
     if request_type == RESUBMISSION:
-        # Null inherits the parent's value.
-        optional = (name for name, each in PARAMETERS.items() if each.is_resource or _is_about_failed_work(each))
-        return template | dict.fromkeys(optional) | {name: f"REPLACE-{name}" for name in RESUBMISSION_REQUIRES}
+        for name, parameter in PARAMETERS.items():
+            if parameter.is_resource or _is_about_failed_work(parameter):
+                template[name] = None  # Null inherits the parent's value.
+        return template | {name: f"REPLACE-{name}" for name in RESUBMISSION_REQUIRES}
+
     declared = defaults(request_type)
     for name, parameter in PARAMETERS.items():
         if request_type in parameter.required_in:
@@ -36,8 +38,10 @@ def _counts_at_creation(parameter: Parameter) -> bool:
 
 
 def _link(prefix: str) -> dict[str, Any]:
-    return {
-        name: f"REPLACE-{name}" if prefix in parameter.required_in_links else None
-        for name, parameter in PARAMETERS.items()
-        if prefix in parameter.in_links
-    }
+    link: dict[str, Any] = {}
+    for name, parameter in PARAMETERS.items():
+        if prefix in parameter.required_in_links:
+            link[name] = f"REPLACE-{name}"
+        elif prefix in parameter.in_links:
+            link[name] = None
+    return link
