@@ -12,6 +12,11 @@ def view(client, name, **options):
     return client.send("GET", f"/couchdb/acdcserver/_design/ACDC/_view/{name}", query=query).json()["rows"]
 
 
+def counts(client, name):
+    (family,) = client.send("GET", f"/reqmgr2/data/progress/{name}").json()["result"]
+    return [family["datasets"][0][key] for key in ("done", "running", "missing")]
+
+
 def test_repeated_documents_count_once_and_are_cleaned_up(either_server):
     client = either_server.client
     name = assigned(client, examples.rereco())
@@ -52,13 +57,15 @@ def test_a_version_1_generator_document_lists_one_lumi_too_many(client):
     assert (missing["lumis"], missing["event_ranges"]) == ({"1": [[3, 4]]}, [[201, 400]])
 
 
-def test_what_wmcore_completes_without_a_failure_is_made_good(client):
+def test_what_wmcore_completes_without_a_failure_counts_as_done(client):
     name = assigned(client, examples.rereco())
     client.report_attempts(name, [failed(job, 60307) for job in (1, 2, 3)])
+    advance(client, name, "completed")
     recovery = client.recover(name, status="assigned").name
     upload_acdc(client, acdc_document(recovery, [2], lfn="/store/data/0.root"))
-    assert summary_of(client, name)["missing"]["lumis"] == {"1": [[1, 3]]}
+    assert counts(client, name) == [0, 2, 1]
     advance(client, recovery, "completed")
+    assert counts(client, name) == [2, 0, 1]
     assert summary_of(client, name)["missing"]["lumis"] == {"1": [[2, 2]]}
 
 

@@ -6,7 +6,7 @@ from support import examples
 from support.attempts import acdc_document, failed, succeeded, upload_acdc
 from support.steps import advance, declines, refusal, tasks, with_attempts
 
-TASK = "DataProcessing"
+TASK, AOD, DQM = "DataProcessing", "DataProcessingMergeAODout", "DataProcessingMergeDQMout"
 VIEW = "/couchdb/acdcserver/_design/ACDC/_view/byCollectionName?include_docs=true"
 
 
@@ -43,30 +43,6 @@ def test_a_job_of_very_many_lumis_is_recovered_though_no_acdc_document_can_list_
     assert lumis_to_run(client, client.recover(name).name) == [{"1": [[1, 10**9]]}]
 
 
-def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(client):
-    name = with_attempts(client, [failed(job, 8020) for job in (1, 2)])
-    first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [failed(1, 8020)])
-    second = client.recover(first, status="assigned").name
-    client.update(first, {"RequestStatus": "aborted"})
-    client.report_attempts(first, [failed(2, None, end="removed")])
-    assert declines(client.recover(name)) == ["still-held"]
-    client.report_attempts(second, [failed(1, 8020)])
-    advance(client, second, "completed")
-    to_run = [lumis_to_run(client, client.recover(each).name) for each in (second, name)]
-    assert to_run == [[{"1": [[1, 1]]}], [{"1": [[2, 2]]}]]
-
-
-def test_work_that_reached_only_one_dataset_before_an_abort_is_declined(client):
-    name = with_attempts(client, [failed(1, 8020)])
-    first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [succeeded(1), succeeded(1, task=f"{TASK}MergeAODout")])
-    client.cancel(first)
-    (declined,) = client.recover(name).reply["declined"]
-    assert declined["code"] == "already-merged" and f"/{first}/{TASK}/{TASK}MergeAODout" in declined["message"]
-    assert lumis_to_run(client, client.recover(name, force=True).name) == [{"1": [[1, 1]]}]
-
-
 @pytest.mark.parametrize(("last_lumi", "size", "doubts"), [(8, 4, set()), (4, 2, set()), (1, 4, {"one-piece"})])
 def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi, size, doubts):
     body = examples.rereco(SplittingAlgo="LumiBased", LumisPerJob=8)
@@ -75,46 +51,67 @@ def test_a_time_out_halves_the_lumis_that_the_job_really_held(client, last_lumi,
     assert {warning.code for warning in written.warnings} - {"still-running"} == doubts
 
 
+def recovered(client, name, **options):
+    """The lumis that each new resubmission is given, by its first task."""
+    rows = [row for row in client.recover(name, status="assigned", **options).result if row["created"]]
+    return {row["task"]: lumis_to_run(client, row["request"]) for row in rows}
+
+
+def lumi(number):
+    return {"1": [[number, number]]}
+
+
+def abort(client, name):
+    client.update(name, {"RequestStatus": "aborted"})
+    client.update(name, {"RequestStatus": "aborted-completed"})
+
+
+def test_what_the_resubmission_of_an_aborted_one_holds_is_not_recovered_again(client):
+    name = with_attempts(client, [failed(job, 8020) for job in (1, 2)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [failed(1, 8020)])
+    client.recover(first, status="assigned")
+    abort(client, first)
+    assert recovered(client, first) == {TASK: [lumi(2)]}
+    assert recovered(client, name) == {}
+
+
+def test_work_that_reached_only_one_dataset_before_an_abort_goes_on_from_the_other_merge(client):
+    name = with_attempts(client, [failed(job, 8020) for job in (1, 2, 3)])
+    first = client.recover(name, status="assigned").name
+    merges = [succeeded(1, task=AOD), succeeded(2, task=AOD), succeeded(1, task=DQM)]
+    client.report_attempts(first, [succeeded(1), succeeded(2), *merges])
+    abort(client, first)
+    assert recovered(client, name) == {TASK: [lumi(3)], DQM: [lumi(2)]}
+
+
+def test_a_silent_task_of_an_aborted_resubmission_is_run_again_only_by_force(client):
+    name = with_attempts(client, [failed(1, 8020)])
+    first = client.recover(name, status="assigned").name
+    client.report_attempts(first, [succeeded(1), succeeded(1, task=AOD)])
+    abort(client, first)
+    assert declines(client.recover(name)) == ["unknown"]
+    forced = client.recover(name, force=True).name
+    advance(client, forced, "assigned")
+    assert (client.spec(forced)["tasks"][0]["name"], lumis_to_run(client, forced)) == (DQM, [lumi(1)])
+    assert declines(client.recover(name)) == []
+
+
 def test_an_aborted_resubmission_of_a_merge_is_not_merged_again(client):
-    merge = f"{TASK}MergeAODout"
-    name = with_attempts(client, [failed(1, 8020, task=merge)], examples.with_skim())
+    name = with_attempts(client, [failed(1, 8020, task=AOD)], examples.with_skim())
     first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [succeeded(1, task=merge)])
-    client.cancel(first)
-    assert declines(client.recover(name)) == ["already-merged"]
+    client.report_attempts(first, [succeeded(1, task=AOD)])
+    abort(client, first)
+    assert recovered(client, name, force=True) == {"Pick": [lumi(1)]}
 
 
-def test_half_a_lumi_that_was_merged_before_an_abort_does_not_stand_for_the_whole(client):
-    halves = [work({"1": [[1, 1]]}, first_event=first, events=5) for first in (1, 6)]
-    records = [failed(job, 8020, work=half) for job, half in enumerate(halves)]
-    name = with_attempts(client, records, examples.rereco(SplittingAlgo="EventBased"))
+def test_the_failed_merge_of_a_rejected_resubmission_goes_on_from_there(client):
+    name = with_attempts(client, [failed(1, 8020)])
     first = client.recover(name, status="assigned").name
-    merges = [succeeded(1, task=f"{TASK}Merge{module}") for module in ("AODout", "DQMout")]
-    client.report_attempts(first, [*(succeeded(job, work=half) for job, half in enumerate(halves)), *merges])
-    client.cancel(first)
-    assert declines(client.recover(name)) == ["already-merged"]
-
-
-def test_the_resubmission_of_a_cancelled_ones_merge_counts_too(client):
-    merge, name = f"{TASK}MergeAODout", with_attempts(client, [failed(1, 8020)])
-    first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [succeeded(1), failed(1, 8020, task=merge)])
-    advance(client, first, "completed")
+    client.report_attempts(first, [succeeded(1), failed(1, 8020, task=AOD)])
     second = client.recover(first, status="assigned").name
-    client.update(first, {"RequestStatus": "rejected"})
-    assert declines(client.recover(name)) == ["still-held"]
-    client.report_attempts(second, [succeeded(1, task=merge)])
-    advance(client, second, "completed")
-    assert declines(client.recover(name)) == ["already-merged"]
-
-
-def test_what_goes_on_with_a_rejected_resubmission_is_left_to_its_parent(client):
-    merge, name = f"{TASK}MergeAODout", with_attempts(client, [failed(1, 8020)])
-    first = client.recover(name, status="assigned").name
-    client.report_attempts(first, [succeeded(1), failed(1, 8020, task=merge)])
-    second = client.recover(first, status="assigned").name
-    client.report_attempts(second, [failed(1, 8020, task=merge)])
+    client.report_attempts(second, [failed(1, 8020, task=AOD)])
     for each in (first, second):
         advance(client, each, "completed")
     client.update(first, {"RequestStatus": "rejected"})
-    assert (declines(client.recover(second)), declines(client.recover(name))) == (["cancelled"], [])
+    assert (recovered(client, name), recovered(client, second)) == ({AOD: [lumi(1)]}, {})

@@ -62,7 +62,7 @@ class Generated(Lumis):
     task, atoms, in_one_run = "Gen", tuple((None, number) for number in range(1, 25)), True
 
     def body(self):
-        return examples.task_chain()
+        return examples.task_chain(Task1={"RequestNumEvents": PER_LUMI * len(self.atoms)})
 
     def work(self, atoms):
         first, last = atoms[0][1], atoms[-1][1]

@@ -227,20 +227,9 @@ def test_what_fails_after_a_resubmission_has_run_goes_to_the_next_one_at_its_own
     assert tasks(client, second)[TASK]["memory_mb"] == 2600
 
 
-def test_an_aborted_resubmission_keeps_only_what_reached_every_dataset(client):
-    name = with_attempts(client, [failed(job, 50660) for job in (1, 2, 3)])
-    first = client.recover(name, status="assigned").name
-    merges = [succeeded(1, task=f"{TASK}Merge{module}") for module in ("AODout", "DQMout")]
-    client.report_attempts(first, [succeeded(1), succeeded(2), *merges])
-    assert summary_of(client, name)["missing"]["lumis"] == {"1": [[3, 3]]}
-    client.cancel(first)
-    assert summary_of(client, name)["missing"]["lumis"] == {"1": [[2, 3]]}
-    assert [piece["lumis"]["1"] for piece in client.missing_work(client.recover(name).name)] == [[[2, 2]], [[3, 3]]]
-
-
-def test_failed_jobs_that_name_no_work_are_resubmitted_with_a_warning(client):
+def test_failed_jobs_that_name_no_work_are_declined_with_a_warning(client):
     written = client.recover(with_attempts(client, [failed(1, 50660, work=None)]))
-    assert "no-work" in {warning.code for warning in written.warnings}
+    assert declines(written) == ["no-work"] and "no-work" in {warning.code for warning in written.warnings}
 
 
 def test_work_known_only_from_acdc_documents_is_recovered(client):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from reqmgr.model.acdc_collections import parent_of_collection
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED
@@ -36,15 +37,19 @@ class Summary:
     parent: str | None
     root: str
     text: str  # Lower case, for searching.
+    status_since: float = 0
 
 
 def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
     """What a request holds from its assignment until it is rejected or aborted."""
     if spec.status in CANCELLED or not record.was_assigned:
         return {}
-    if spec.recovery:
-        return {"owns": spec.output_datasets, "recovers": [f"{spec.recovery.collection} {spec.top.name}"]}
-    return {"owns": spec.output_datasets}
+    if spec.recovery is None:
+        return {"owns": spec.output_datasets}
+    collections = [spec.recovery.collection]
+    if parent_of_collection(spec.recovery.collection) == spec.recovery.parent:
+        collections.append(spec.recovery.parent)  # Its collection is a part of its parent's.
+    return {"owns": spec.output_datasets, "recovers": [f"{name} {spec.top.name}" for name in collections]}
 
 
 def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
@@ -76,6 +81,7 @@ def summarise(record: Record, spec: Spec, keys: dict[str, list[str]]) -> Summary
         priority=spec.value("RequestPriority"),
         created=record.layers[0].when,
         updated=record.layers[-1].when,
+        status_since=next(layer.when for layer in reversed(record.layers) if layer.status),
         requestor=record.layers[0].who,
         campaign=spec.value("Campaign", ""),
         team=spec.value("Team"),

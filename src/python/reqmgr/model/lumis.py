@@ -73,9 +73,9 @@ class RangeSet:
             return self
         if self == other:
             return type(self)()
-        # Only the part of the other set that lies within this one's span is looked at.
-        span = self._with_edges([self._edges[0], self._edges[-1]])
-        return self & (other & span)._complement()
+        if len(other._edges) > 4 * len(self._edges):
+            other = self & other  # This spares a copy of all the edges of a much larger set.
+        return self & other._complement()
 
     def __and__(self, other: Self) -> Self:
         if self == other:

@@ -26,6 +26,7 @@ class LayerKind(StrEnum):
     SPLITTING = "splitting"
     STATUS = "status"
     STATISTICS = "statistics"
+    OUTPUTS_REMOVED = "outputs-removed"  # An operator's word that the request's files were invalidated.
 
 
 # These decide which tasks there are. Later layers only change values.

@@ -80,6 +80,8 @@ REJECTED = _having(Trait.REJECTED)
 CANCELLED = ABORTED | REJECTED
 ARCHIVED = _having(Trait.ARCHIVED)
 ACTIVE = tuple(name for name in STATUSES if name not in ARCHIVED)
+ACCEPTS_OUTPUT = CLOSED - ARCHIVED  # A move to one of these has to pass the close-out gate.
+NOT_YET_STAGED = frozenset({"assigned", "staging"})
 # The input of these requests must stay on disk: they may yet run, or be recovered.
 KEEPING_INPUT = frozenset(ACTIVE) - CANCELLED - {"new", "announced"}
 

@@ -7,20 +7,24 @@ from msgspec import Meta, Struct
 
 from reqmgr.model.attempt import Count, FileName, Lumis, Name, Work
 from reqmgr.model.links import task_name
-from reqmgr.model.lumis import joined
+from reqmgr.model.lumis import LumiSet, each_lumi
 from reqmgr.model.names import IDENTIFIER
 from reqmgr.model.spec import Spec, Task, TaskType
-from reqmgr.recovery.work import generated
+from reqmgr.recovery.numbering import Numbering
 
-FAKE_FILE = "MCFakeFile"  # What a generator's job has in place of an input.
+FAKE_FILE = "MCFakeFile"  # A generator's job has a file of this name in place of an input.
 
 
 class Run(Struct):
+    """The lumis of one run in a file."""
+
     run_number: Count
     lumis: list[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
 
 
 class File(Struct, omit_defaults=True):
+    """One input file of a failed job, with the lumis that the job was to take from it."""
+
     events: Count | None = None
     first_event: Count | None = None
     locations: tuple[Name, ...] = ()
@@ -28,7 +32,7 @@ class File(Struct, omit_defaults=True):
 
 
 class Document(Struct, omit_defaults=True):
-    """The fields that are read here. The rest is kept as it came."""
+    """A document has more fields than these. The others are kept as they came."""
 
     collection_name: Annotated[str, Meta(pattern=rf"^{IDENTIFIER.pattern}$(?!\n)")]
     fileset_name: Annotated[str, Meta(min_length=1, max_length=20_000)]
@@ -38,60 +42,92 @@ class Document(Struct, omit_defaults=True):
 
     @property
     def task(self) -> str:
+        """The name of the task whose job failed."""
         return task_name(self.fileset_name)
 
 
-def work_in(document: Document, task: Task) -> Iterator[Work]:
+def work_in(document: Document, task: Task, numbering: Numbering | None) -> Iterator[Work]:
+    """Yield the work that the document lists, file by file. `numbering` is that of the family's generator."""
     for name, file in document.files.items():
-        is_fake = name.startswith(FAKE_FILE)
-        # Version 1 also listed the lumi after a generator's last.
-        lumis = _lumis(file.runs, drop_last=is_fake and document.acdc_version < 2)
-        if is_fake and lumis and file.events:
-            whole = Work((), lumis, file.first_event or 0, file.events)
-            yield from generated(whole, lumis, task)
-        elif is_fake:
-            yield Work((), lumis, file.first_event, file.events)
-        elif task.algorithm == "EventBased":
-            # WMCore says how many events to skip, and a record gives the first one's position.
-            yield Work((name,), lumis, (file.first_event or 0) + 1, file.events, file.locations)
+        if name.startswith(FAKE_FILE):
+            yield from _generated_work(file, document.acdc_version, numbering)
         else:
-            # Where a job took some lumis of a file, `events` is still the whole file's.
-            events = None if lumis and task.algorithm.endswith("LumiBased") else file.events
-            yield Work((name,), lumis, None, events, file.locations)
+            yield work_in_file(name, file, task)
 
 
-def _lumis(runs: Sequence[Run], drop_last: bool) -> Lumis:
-    by_run: dict[str, list[int]] = {}
+def work_in_file(name: str, file: File, task: Task) -> Work:
+    """Return the work that a document lists under one real input file."""
+    lumis = _read_lumis(file.runs, drop_last=False)
+    if task.algorithm == "EventBased":
+        # WMCore says how many events to skip, and a record gives the first one's position.
+        return Work((name,), lumis, (file.first_event or 0) + 1, file.events, file.locations)
+    if lumis and task.algorithm.endswith("LumiBased"):
+        # Where a job took some lumis of a file, `events` is still the whole file's.
+        return Work((name,), lumis, None, None, file.locations)
+    return Work((name,), lumis, None, file.events, file.locations)
+
+
+def _generated_work(file: File, version: int, numbering: Numbering | None) -> Iterator[Work]:
+    # Version 1 also listed the lumi after a generator's last.
+    work = Work((), _read_lumis(file.runs, drop_last=version < 2), file.first_event, file.events)
+    if numbering and numbering.includes(work):
+        # Agents are known to write a first event that has drifted (dmwm/WMCore#12502), so the lumis decide.
+        yield from numbering.number_events(work)
+    else:
+        yield work
+
+
+def _read_lumis(runs: Sequence[Run], drop_last: bool) -> Lumis:
+    masks = []
     for run in runs:
         numbers = sorted(run.lumis)
-        by_run.setdefault(str(run.run_number), []).extend(numbers[:-1] if drop_last and len(numbers) > 1 else numbers)
-    return {run: [(a, b) for a, b in joined((n, n) for n in numbers)] for run, numbers in by_run.items() if numbers}
+        if drop_last and len(numbers) > 1:
+            numbers.pop()
+        masks.append({str(run.run_number): [(number, number) for number in numbers]})
+    return LumiSet.of(*masks).mask()
+
+
+def runs_of(lumis: Lumis) -> list[dict[str, Any]]:
+    """Return lumis as a document lists them, one by one."""
+    by_run: dict[str, list[int]] = {}
+    for run, lumi in each_lumi(lumis):
+        by_run.setdefault(run, []).append(lumi)
+    return [{"run_number": int(run), "lumis": numbers} for run, numbers in by_run.items()]
 
 
 def document_of(work: Work, spec: Spec, task: Task, fake_suffix: str) -> dict[str, Any]:
-    """A record does not say which of a job's files holds which lumis, so each file is listed with all of them."""
+    """Write work as an ACDC document of this request's task.
+
+    A record does not say which of a job's files holds which lumis, so each file is listed with all of them.
+    """
     is_generator = task.type is TaskType.PRODUCTION or not work.files
     names = (f"{FAKE_FILE}-{fake_suffix}",) if is_generator else work.files
-    share, extra = divmod(work.events or 0, len(names))
-    first_event = (work.first_event or 0) if is_generator else (work.first_event or 1) - 1
+    if task.algorithm != "EventBased":
+        first_event = 0
+    elif is_generator:
+        first_event = work.first_event or 0
+    else:
+        first_event = (work.first_event or 1) - 1
     common: dict[str, Any] = {
         "size": 0,
-        "first_event": first_event if task.algorithm == "EventBased" else 0,
+        "first_event": first_event,
         "last_event": 0,
         "merged": not is_generator and not any("/unmerged/" in name for name in names),
         "id": None,
         "checksums": {},
         "parents": [],
         "locations": list(work.locations or spec.value("SiteWhitelist", ())),
-        "runs": [
-            {"run_number": int(run), "lumis": [lumi for first, last in ranges for lumi in range(first, last + 1)]}
-            for run, ranges in work.lumis.items()
-        ],
+        "runs": runs_of(work.lumis),
     }
+    share, extra = divmod(work.events or 0, len(names))
+    files = {}
+    for position, name in enumerate(names):
+        events = share + 1 if position < extra else share
+        files[name] = {"lfn": name, "events": events, **common}
     return {
         "collection_name": spec.name,
         "collection_type": "ACDC.CollectionTypes.DataCollection",
         "fileset_name": task.path,
         "acdc_version": 2,
-        "files": {name: {"lfn": name, "events": share + (n < extra), **common} for n, name in enumerate(names)},
+        "files": files,
     }

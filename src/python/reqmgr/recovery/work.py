@@ -1,16 +1,21 @@
-"""Adding up and subtracting the work of jobs: files, lumis and events."""
+"""Adding up and subtracting the work of jobs.
 
-import math
-from bisect import bisect_left
+Nearly always a lumi belongs to one job, and sets of lumis say everything. Where jobs share a lumi, because it is spread
+over files or is split by events, their work is compared file by file and event by event.
+"""
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reqmgr.model.attempt import Lumis, Ranges, Work
-from reqmgr.model.lumis import joined
+from reqmgr.model.attempt import Work
+from reqmgr.model.lumis import LumiSet, RangeSet, joined
+from reqmgr.model.replies.jobs import MissingWork
 from reqmgr.model.spec import Task, TaskType
 from reqmgr.model.splitting import cut_by
 
@@ -23,161 +28,250 @@ class Unit(Enum):
     EVENTS = auto()
 
 
-def unit_of(work: Work, task: Task) -> Unit:
-    has_range = work.first_event is not None and bool(work.events)
-    if has_range and task.algorithm == "EventBased" and task.type is not TaskType.PRODUCTION:
-        return Unit.EVENTS
-    if work.lumis and (cut_by(task.algorithm) != "files" or not work.files):
-        return Unit.LUMIS
-    return Unit.EVENTS if has_range and (task.type is TaskType.PRODUCTION or not work.files) else Unit.FILES
+class Piece(NamedTuple):
+    """A job's work, or a part of it, in a form that can be compared."""
+
+    work: Work
+    unit: Unit
+    lumis: LumiSet
+    files: tuple[str, ...]  # A generator has none, whatever names its agent made up.
+    sites: tuple[str, ...] = ()  # Where its job ran, which hints at where its input is.
+
+    @classmethod
+    def of(cls, work: Work, task: Task, sites: tuple[str, ...] = ()) -> "Piece":
+        """Describe the work of one of this task's jobs."""
+        files = () if task.type is TaskType.PRODUCTION else work.files
+        return cls(work, _unit_of(work, task), LumiSet.of(work.lumis), files, sites)
+
+    def cut_to(self, lumis: LumiSet) -> "Piece":
+        """Return the piece with only these of its lumis. Nobody has counted the events of a part."""
+        if lumis == self.lumis:
+            return self
+        work = replace(self.work, lumis=lumis.mask())
+        if self.unit is not Unit.EVENTS:
+            work = replace(work, first_event=None, events=None)
+        return self._replace(work=work, lumis=lumis)
+
+    def without_files(self, dropped: set[str]) -> "Piece | None":
+        """Return the piece without these files, or None if it has no others."""
+        if dropped.isdisjoint(self.files):
+            return self
+        files = tuple(file for file in self.files if file not in dropped)
+        if not files:
+            return None
+        return self._replace(work=replace(self.work, files=files, events=None), files=files)
 
 
 def is_named(work: Work) -> bool:
-    return bool(work.files or work.lumis or (work.first_event is not None and work.events))
+    """Return whether the work says enough to be run again."""
+    return bool(work.files or work.lumis or event_range(work))
 
 
-def lumi_count(lumis: Lumis) -> int:
-    return sum(last - first + 1 for ranges in lumis.values() for first, last in ranges)
+def event_range(work: Work) -> RangeSet:
+    """Return the numbers of the work's events. The set is empty unless the work gives its first event."""
+    if work.first_event is None or not work.events:
+        return RangeSet()
+    return RangeSet([(work.first_event, work.first_event + work.events - 1)])
 
 
-class RangeSet:
-    """Whole numbers, as sorted ranges that neither overlap nor touch."""
+def splits_lumis(task: Task) -> bool:
+    """Return whether the task cuts its input by events, so that several jobs share each lumi."""
+    return cut_by(task.algorithm) == "events" and task.type is not TaskType.PRODUCTION
 
-    __slots__ = ("_firsts", "_lasts")
+
+def keeps_lumis_whole(task: Task) -> bool:
+    """Return whether the task gives each lumi of its input to one job."""
+    return cut_by(task.algorithm) == "lumis" or task.type is TaskType.PRODUCTION
+
+
+def _unit_of(work: Work, task: Task) -> Unit:
+    has_event_range = work.first_event is not None and bool(work.events)
+    if has_event_range and splits_lumis(task):
+        return Unit.EVENTS
+    if work.lumis and (cut_by(task.algorithm) != "files" or not work.files):
+        return Unit.LUMIS
+    if has_event_range and (task.type is TaskType.PRODUCTION or not work.files):
+        return Unit.EVENTS
+    return Unit.FILES
+
+
+class _LumisByFile:
+    """The lumis that jobs took from each file. A job's lumis are kept once, however many files it read."""
 
     def __init__(self) -> None:
-        self._firsts: list[int] = []
-        self._lasts: list[int] = []
+        self._by_files: dict[tuple[str, ...], LumiSet] = {}
+        self._by_file: defaultdict[str, list[LumiSet]] = defaultdict(list)
 
-    def add(self, first: int, last: int) -> None:
-        start, stop = bisect_left(self._lasts, first - 1), bisect_left(self._firsts, last + 2)
-        if start < stop:
-            first, last = min(first, self._firsts[start]), max(last, self._lasts[stop - 1])
-        self._firsts[start:stop], self._lasts[start:stop] = [first], [last]
+    def add(self, files: tuple[str, ...], lumis: LumiSet) -> None:
+        if files not in self._by_files:
+            self._by_files[files] = LumiSet()
+            for file in files:
+                self._by_file[file].append(self._by_files[files])
+        self._by_files[files].add(lumis)
 
-    def outside(self, ranges: Ranges) -> Ranges:
-        left: Ranges = []
-        for first, last in ranges:
-            for position in range(bisect_left(self._lasts, first), bisect_left(self._firsts, last + 1)):
-                if first < self._firsts[position]:
-                    left.append((first, self._firsts[position] - 1))
-                first = self._lasts[position] + 1
-            if first <= last:
-                left.append((first, last))
-        return left
-
-
-_NO_FILE, _ANY_FILE = "", None
+    def subtract_from(self, lumis: LumiSet, files: tuple[str, ...]) -> LumiSet:
+        taken = {id(each): each for file in files for each in self._by_file.get(file, ())}
+        for each in taken.values():
+            lumis -= each
+        return lumis
 
 
 class Coverage:
-    """Work that is done or spoken for. A lumi can be spread over files, so it is covered file by file."""
+    """A growing collection of work, which tells what is left of any other piece."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, whole_lumis: LumiSet | None = None) -> None:
+        """Start with lumis that are covered in every file."""
+        self._whole_lumis = LumiSet()
+        self._whole_lumis.add(whole_lumis or LumiSet())
+        self._lumis_of_any_file = LumiSet()
         self._files: set[str] = set()
-        self._lumis: defaultdict[tuple[str | None, str], RangeSet] = defaultdict(RangeSet)
+        self._lumis = _LumisByFile()
         self._events: defaultdict[tuple[str, ...], RangeSet] = defaultdict(RangeSet)
+        self._lumis_cut_by_events = _LumisByFile()
 
-    def add(self, work: Work, split_by: Task) -> None:
-        unit, files = unit_of(work, split_by), self._real_files(work)
-        if unit is Unit.FILES:
-            self._files.update(work.files)
-        elif unit is Unit.EVENTS:
-            self._events[files].add(*_event_range(work))
+    def add(self, piece: Piece) -> None:
+        """Count the piece as covered."""
+        self._lumis_of_any_file.add(piece.lumis)
+        if piece.unit is Unit.FILES:
+            self._files.update(piece.files)
+        elif piece.unit is Unit.EVENTS:
+            self._events[piece.files].add(event_range(piece.work))
+            self._lumis_cut_by_events.add(piece.files, piece.lumis)
+        elif piece.files:
+            self._lumis.add(piece.files, piece.lumis)
         else:
-            for file in (*(files or (_NO_FILE,)), _ANY_FILE):
-                for run, ranges in work.lumis.items():
-                    for first, last in ranges:
-                        self._lumis[file, run].add(first, last)
+            self._whole_lumis.add(piece.lumis)
 
-    def remainder(self, work: Work) -> list[Work]:
-        """What is not covered. Where only part of a job is left, its events are unknown unless they are numbered."""
-        if not (self._files or self._lumis or self._events):
-            return [work]
-        if files := self._real_files(work):
-            left = tuple(file for file in files if file not in self._files)
-            if not left:
+    def remainder(self, piece: Piece) -> list[Piece]:
+        """Return the parts of the piece that are not covered."""
+        left = piece.without_files(self._files)
+        if left is None:
+            return []
+        if left.lumis:
+            lumis = self._lumis_left(left)
+            if not lumis:
                 return []
-            work = work if left == files else replace(work, files=left, events=None)
-        if unit_of(work, self._task) is Unit.EVENTS and (covered := self._events.get(files)):
-            ranges = covered.outside([_event_range(work)])
-            return [replace(work, first_event=first, events=last - first + 1) for first, last in ranges]
-        lumis = self._lumis_left(work)
-        if lumis == work.lumis:
-            return [work]
-        if self._task.type is TaskType.PRODUCTION and work.first_event is not None and work.events:
-            return list(generated(work, lumis, self._task))
-        return [replace(work, lumis=lumis, first_event=None, events=None)] if lumis else []
+            left = left.cut_to(lumis)
+        if left.unit is not Unit.EVENTS or left.files not in self._events:
+            return [left]
+        parts = []
+        for first, last in (event_range(left.work) - self._events[left.files]).ranges():
+            parts.append(left._replace(work=replace(left.work, first_event=first, events=last - first + 1)))
+        return parts
 
-    def outside(self, pieces: Iterable[Work]) -> Iterator[Work]:
-        return (part for piece in pieces for part in self.remainder(piece))
+    def take(self, piece: Piece) -> list[Piece]:
+        """Return the parts of the piece that are not covered, and count them as covered from now on."""
+        parts = self.remainder(piece)
+        for part in parts:
+            self.add(part)
+        return parts
 
-    def take(self, pieces: Iterable[Work], split_by: Task) -> Iterator[Work]:
-        """What is new in each piece. It is covered from then on."""
-        for part in self.outside(pieces):
-            self.add(part, split_by)
-            yield part
-
-    def _real_files(self, work: Work) -> tuple[str, ...]:
-        """A generator's files are names that an agent made up."""
-        return () if self._task.type is TaskType.PRODUCTION else work.files
-
-    def _lumis_left(self, work: Work) -> Lumis:
-        files, left = self._real_files(work), {}
-        for run, ranges in work.lumis.items():
-            for file in (*files, _NO_FILE) if files else (_ANY_FILE,):
-                if covered := self._lumis.get((file, run)):
-                    ranges = covered.outside(ranges)
-            if ranges:
-                left[run] = ranges
-        return left
+    def _lumis_left(self, piece: Piece) -> LumiSet:
+        lumis = self._lumis.subtract_from(piece.lumis - self._whole_lumis, piece.files)
+        if piece.unit is Unit.EVENTS:
+            return lumis
+        if not piece.files:
+            return lumis - self._lumis_of_any_file
+        # Once a lumi has been cut by events, those parts stand for it.
+        return self._lumis_cut_by_events.subtract_from(lumis, piece.files)
 
 
-def _event_range(work: Work) -> tuple[int, int]:
-    first = work.first_event or 0
-    return first, first + (work.events or 0) - 1
+@dataclass(frozen=True)
+class WorkSet:
+    """Some of one task's input: whole lumis, and pieces where a lumi's number does not say enough."""
+
+    whole_lumis: LumiSet = field(default_factory=LumiSet)
+    pieces: tuple[Piece, ...] = ()
+
+    @classmethod
+    def union(cls, sets: Iterable["WorkSet"]) -> "WorkSet":
+        """Return the work of all the sets. Their pieces stay in order, and may overlap."""
+        sets = list(sets)
+        pieces = tuple(piece for each in sets for piece in each.pieces)
+        return cls(LumiSet.union(each.whole_lumis for each in sets), pieces)
+
+    @cached_property
+    def lumis(self) -> LumiSet:
+        """The lumis of which the set holds at least a part."""
+        return self.whole_lumis | lumis_of(self.pieces)
+
+    def __bool__(self) -> bool:
+        return bool(self.whole_lumis or self.pieces)
+
+    def __or__(self, other: "WorkSet") -> "WorkSet":
+        return WorkSet.union([self, other])
+
+    def __sub__(self, other: "WorkSet") -> "WorkSet":
+        if not (self and other):
+            return self
+        left: list[Piece] = []
+        if self.pieces:
+            covered = other.coverage()
+            for piece in self.pieces:
+                left += covered.remainder(piece)
+        return WorkSet(self.whole_lumis - other.lumis, tuple(left))
+
+    def within(self, lumis: LumiSet) -> "WorkSet":
+        """Return the part of the set that lies in these lumis."""
+        return WorkSet(self.whole_lumis & lumis, tuple(cut_pieces(self.pieces, lumis)))
+
+    def distinct(self) -> "WorkSet":
+        """Return the same work with nothing in it twice. Of two pieces that overlap, the earlier stays whole."""
+        if not self.pieces:
+            return self
+        covered = Coverage()
+        pieces = tuple(part for piece in self.pieces for part in covered.take(piece))
+        return WorkSet(self.whole_lumis - lumis_of(pieces), pieces)
+
+    def coverage(self) -> Coverage:
+        """Return a coverage that holds this set."""
+        covered = Coverage(self.whole_lumis)
+        for piece in self.pieces:
+            covered.add(piece)
+        return covered
 
 
-def generated(whole: Work, lumis: Lumis, task: Task) -> Iterator[Work]:
-    """Some of the lumis of a generator's job: a piece for each unbroken range, with its own events."""
-    first_event, last_event = _event_range(whole)
-    events, count = whole.events or 0, lumi_count(whole.lumis)
-    per_lumi = task.splitting.get("events_per_lumi", events)
-    if math.ceil(events / per_lumi) != count:
-        per_lumi = math.ceil(events / count)
-    for run, ranges in lumis.items():
-        for first, last in ranges:
-            earlier = sum(max(0, min(end + 1, first) - start) for start, end in whole.lumis[run])
-            start = first_event + earlier * per_lumi
-            size = min((last - first + 1) * per_lumi, last_event - start + 1)
-            yield replace(whole, lumis={run: [(first, last)]}, first_event=start, events=max(size, 0))
+def lumis_of(pieces: Iterable[Piece]) -> LumiSet:
+    """Return the lumis of all the pieces."""
+    return LumiSet.of(*(piece.work.lumis for piece in pieces))
 
 
-def totals(pieces: Iterable[Work], task: Task) -> dict[str, Any]:
-    """Pieces that do not overlap, as one."""
-    files: set[str] = set()
-    locations: set[str] = set()
-    by_run: defaultdict[str, Ranges] = defaultdict(list)
-    event_ranges: Ranges = []
-    jobs, events, events_exact, is_generator = 0, 0, True, task.type is TaskType.PRODUCTION
+def cut_pieces(pieces: Iterable[Piece], lumis: LumiSet) -> Iterator[Piece]:
+    """Yield the part of each piece that lies in these lumis."""
     for piece in pieces:
-        jobs += 1
-        files.update(piece.files)
-        locations.update(piece.locations)
-        for run, ranges in piece.lumis.items():
-            by_run[run] += ranges
-        events, events_exact = events + (piece.events or 0), events_exact and piece.events is not None
-        if is_generator and piece.first_event is not None and piece.events:
-            event_ranges.append(_event_range(piece))
-    lumis = {run: joined(by_run[run]) for run in sorted(by_run, key=int)}
+        if common := piece.lumis & lumis:
+            yield piece.cut_to(common)
+
+
+def overlap_of(sets: Iterable[WorkSet]) -> LumiSet:
+    """Return the lumis of which some part is in two of the sets' pieces, or in a piece and in whole lumis."""
+    everything = WorkSet.union(sets)
+    if not everything.pieces:
+        return LumiSet()
+    covered = Coverage(everything.whole_lumis)
+    overlap = LumiSet()
+    for piece in everything.pieces:
+        new_parts = covered.take(piece)
+        if new_parts != [piece]:
+            overlap.add(piece.lumis - lumis_of(new_parts) or piece.lumis)
+    return overlap
+
+
+def totals(pieces: Iterable[Piece], task: Task) -> MissingWork:
+    """Add up pieces that do not overlap."""
+    works = [piece.work for piece in pieces]
+    lumis = LumiSet.of(*(work.lumis for work in works))
+    event_ranges: list[tuple[int, int]] = []
+    if task.type is TaskType.PRODUCTION:
+        for work in works:
+            event_ranges += event_range(work).ranges()
     return {
-        "jobs": jobs,
-        "files": sorted(files),
-        "lumis": lumis,
-        "lumi_count": sum(last - first + 1 for ranges in lumis.values() for first, last in ranges),
-        "events": events,
-        "events_exact": events_exact,
+        "jobs": len(works),
+        "files": sorted({file for work in works for file in work.files}),
+        "lumis": {run: joined(ranges) for run, ranges in lumis.mask().items()},
+        "lumi_count": lumis.count(),
+        "events": sum(work.events or 0 for work in works),
+        "events_exact": all(work.events is not None for work in works),
         "event_ranges": joined(event_ranges),
-        "locations": sorted(locations),
+        "locations": sorted({location for work in works for location in work.locations}),
     }

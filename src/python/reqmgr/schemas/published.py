@@ -35,7 +35,12 @@ def clone_schema() -> JsonSchema:
 def update_schema() -> JsonSchema:
     """Return the schema of an assignment, an edit or a change of status."""
     schema = _schema_for_stage(ORIGINAL_TYPES, Stage.ASSIGNMENT)
-    schema["properties"] |= {"RequestStatus": {"enum": list(STATUSES)}, "cascade": {"type": "boolean"}}
+    schema["properties"] |= {
+        "RequestStatus": {"enum": list(STATUSES)},
+        "cascade": {"type": "boolean"},
+        "AcceptIncomplete": {"type": "string", "description": "Why to close out or announce what is not complete."},
+        "OutputsRemoved": {"type": "boolean", "description": "The request's merged files have been invalidated."},
+    }
     return {"title": "Update", **schema}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from marshmallow import ValidationError
@@ -19,7 +20,10 @@ RECOVER_SCHEMA = {
     "properties": {
         "RequestStatus": {"enum": list(STATUSES), "description": "How far to take each resubmission."},
         "tasks": {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "Recover only these."},
-        "force": {"type": "boolean", "description": "Recover even where a retry is not expected to help."},
+        "force": {
+            "type": "boolean",
+            "description": "Recover even where a retry is not expected to help, or nothing shows what was delivered.",
+        },
     },
 }
 _SET_FOR_EACH = ("RequestType", "OriginalRequestName", "InitialTaskPath", "CollectionName")
@@ -27,35 +31,43 @@ _SET_FOR_EACH = ("RequestType", "OriginalRequestName", "InitialTaskPath", "Colle
 
 @dataclass(frozen=True, slots=True)
 class RecoverOptions:
-    fields: dict[str, Any]  # Top-level ones in their one spelling, and links as they came.
-    links: dict[str, dict[str, Any]]  # What those links mean.
+    """What the caller of a recovery has asked for."""
+
+    fields: dict[str, Any]  # The top-level fields are normalised, and the links are as they came.
+    links: dict[str, dict[str, Any]]  # These are the same links, normalised.
     status: str
     tasks: list[str] | None
     force: bool
 
 
-def read_recover_options(body: Any, spec: Spec) -> RecoverOptions:
+def read_recover_options(body: Any, original: Spec) -> RecoverOptions:
+    """Read the body of a call to recover this request's family, or raise `Invalid` with every problem."""
     sent = {key: value for key, value in as_object(body).items() if value is not None}
     problems = [Problem(key, "invalid", "it is set for each failed task") for key in _SET_FOR_EACH if key in sent]
 
-    def option(key: str, read: Callable[[Any], Any], default: Any) -> Any:
-        try:
-            return read(sent.pop(key)) if key in sent else default
-        except ValidationError as error:
-            problems.append(Problem(key, "invalid", str(error)))
+    def take_option(key: str, read: Callable[[Any], Any], default: Any) -> Any:
+        if key in sent:
+            try:
+                return read(sent.pop(key))
+            except ValidationError as error:
+                problems.append(Problem(key, "invalid", str(error)))
+        return default
 
-    status = option("RequestStatus", lambda value: choice(value, STATUSES), "new")
-    tasks = option(
-        "tasks", lambda value: [_task(each, spec) for each in items(value)] or expected("a task or more", value), None
-    )
-    force = option("force", flag, False)
-    said = read_request({key: value for key, value in sent.items() if key not in _SET_FOR_EACH}, spec.request_type)
-    refuse([*problems, *said.problems])
+    status = take_option("RequestStatus", lambda value: choice(value, STATUSES), "new")
+    tasks = take_option("tasks", partial(_read_tasks, original), None)
+    force = take_option("force", flag, False)
+    fields = {key: value for key, value in sent.items() if key not in _SET_FOR_EACH}
+    arguments = read_request(fields, original.request_type)
+    refuse([*problems, *arguments.problems])
     in_links = {key: value for key, value in sent.items() if key not in PARAMETERS}
-    return RecoverOptions(said.values | in_links, said.links, status, tasks, force)
+    return RecoverOptions(arguments.values | in_links, arguments.links, status, tasks, force)
 
 
-def _task(name: Any, spec: Spec) -> str:
-    if not isinstance(name, str) or name not in spec.tasks:
-        raise ValidationError(f"{spec.name} has no task {quoted(name)}{suggestion(str(name), spec.tasks)}")
-    return name
+def _read_tasks(original: Spec, value: Any) -> list[str]:
+    names = list(items(value))
+    if not names:
+        expected("a task or more", value)
+    for name in names:
+        if not isinstance(name, str) or name not in original.tasks:
+            raise ValidationError(f"{original.name} has no task {quoted(name)}{suggestion(str(name), original.tasks)}")
+    return names

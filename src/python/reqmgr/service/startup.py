@@ -9,6 +9,7 @@ from reqmgr.service.admin.restore import refuse_unfinished_restore
 from reqmgr.service.core.conflicts import render_stored
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import CommitHook
+from reqmgr.service.ledger.hand_out import hand_out_work
 from reqmgr.settings import Settings
 from reqmgr.store.attempts.couch import CouchAttempts
 from reqmgr.store.attempts.interface import Attempts
@@ -22,7 +23,7 @@ ATTEMPTS_FILE = "attempts.sqlite3"
 _COUCH_MARK = "uses-couchdb"
 
 # Each of these sees the requests that a write changes, and may add documents to the same transaction.
-COMMIT_HOOKS: list[CommitHook] = []
+COMMIT_HOOKS: list[CommitHook] = [hand_out_work]
 
 
 def open_service(settings: Settings) -> Service:

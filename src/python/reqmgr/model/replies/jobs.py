@@ -90,8 +90,9 @@ class Percentiles(TypedDict):
 
 
 class SampleJob(TypedDict):
-    """A job that serves as an example of its cause."""
+    """A job that serves as an example of its cause. `request` is the member of the family that ran it."""
 
+    request: str
     job: str
     verdict: str
     cause: str | None

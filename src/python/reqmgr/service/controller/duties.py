@@ -1,11 +1,13 @@
 """The controller: the list of its duties, and their start and stop."""
 
 from reqmgr.service.controller.aborts import FinishAborts
+from reqmgr.service.controller.digests import KeepDigests
 from reqmgr.service.controller.duty import Duty
 from reqmgr.service.controller.loop import DutyLoop
 from reqmgr.service.controller.transferor import TellTransferor
 from reqmgr.service.controller.work_queue import FollowWorkQueue
 from reqmgr.service.core.context import Service
+from reqmgr.service.ledger.standing import save_digests
 
 _LONGEST_STOP_S = 1
 
@@ -13,7 +15,7 @@ _LONGEST_STOP_S = 1
 def duties_of(service: Service) -> list[Duty]:
     """Return the duties that the settings call for."""
     settings = service.settings
-    duties: list[Duty] = [FinishAborts(service)]
+    duties: list[Duty] = [FinishAborts(service), KeepDigests(service)]
     if settings.workqueue_url:
         duties.append(FollowWorkQueue(service, settings.workqueue_url))
     if settings.ms_transferor_url:
@@ -41,3 +43,4 @@ class Controller:
         for loop in self._loops:
             if loop.is_alive():
                 loop.join(_LONGEST_STOP_S)
+        save_digests(self._service)

@@ -1,4 +1,8 @@
-"""No two requests write one dataset, and no two recoveries redo the same failures."""
+"""No two families write one dataset, and no two resubmissions read the same failures.
+
+These are the claims that requests hold while they stand. `service.ledger.moves` adds the datasets that a cancelled
+request keeps because it has written to them.
+"""
 
 import re
 from collections import defaultdict
@@ -7,8 +11,12 @@ from itertools import count
 
 from reqmgr.formats.search import claims
 from reqmgr.model.problems import Clash, Problem
+from reqmgr.model.spec import Spec
+from reqmgr.model.status import CANCELLED
 from reqmgr.service.core.context import Request
 from reqmgr.store.interface import Query, Store
+
+_VERSION_IN_DATASET = re.compile(r"(?<=-v)[0-9]+(?=/[^/]+$)")
 
 
 class Ownership:
@@ -20,12 +28,16 @@ class Ownership:
         self._released: set[str] = set()
 
     def take(self, before: Request | None, after: Request) -> None:
-        record, wanted = after.record, claims(after.record, after.spec)
+        """Note the claims that a write gives a request, or raise `Clash` if another request holds one of them."""
+        record = after.record
+        wanted = claims(record, after.spec)
         held = claims(before.record, before.spec) if before else {}
         if held and not wanted:
             self._released.add(record.name)
         new = {key: [value for value in values if value not in held.get(key, ())] for key, values in wanted.items()}
-        problems = [*self._owned(after, new.get("owns", [])), *self._recovered(after, new.get("recovers", []))]
+        # The first of a resubmission's claims is on the collection that it reads. Any other only keeps others out.
+        collection = new.get("recovers", [])[:1]
+        problems = [*self._taken_datasets(after, new.get("owns", [])), *self._taken_failures(after, collection)]
         if problems:
             raise Clash(*problems)
         for key, values in new.items():
@@ -33,43 +45,58 @@ class Ownership:
                 self._planned[key, value][record.name] = record.root
 
     def _holders(self, key: str, values: Sequence[str]) -> dict[str, str]:
-        """Each holder's family, by its name."""
+        """Return the family of each request that holds one of these claims, by the request's name."""
         names = self._store.find(Query({key: values})) if values else []
         holders = {summary.name: summary.root for summary in self._store.summaries(names)} if names else {}
         for value in values:
             holders |= self._planned.get((key, value), {})
         return {name: root for name, root in holders.items() if name not in self._released}
 
-    def _owned(self, request: Request, datasets: list[str]) -> Iterator[Problem]:
+    def _taken_datasets(self, request: Request, datasets: list[str]) -> Iterator[Problem]:
         root = request.record.root
-        if request.spec.value("SubRequestType") == "Extension" or set(self._holders("owns", datasets).values()) <= {
-            root
-        }:
+        if shares_datasets(request.spec) or set(self._holders("owns", datasets).values()) <= {root}:
             return
-        version = None
+        if request.spec.recovery:
+            way_out = "a resubmission cannot take other names, so end that request first"
+        else:
+            way_out = f"the next free ProcessingVersion is {next_free_version(self._store, request.spec)}"
         for dataset in datasets:
             holders = self._holders("owns", [dataset])
             if holders and root not in holders.values():
-                version = version or self._next_free_version(request.spec.output_datasets)
-                way_out = f"the next free ProcessingVersion is {version}"
-                if request.spec.recovery:
-                    way_out = "a resubmission cannot take other names, so end that request first"
-                yield Problem(
-                    "ProcessingVersion", "dataset-taken", f"{dataset} belongs to {next(iter(holders))}; {way_out}"
-                )
+                message = f"{dataset} belongs to {next(iter(holders))}; {way_out}"
+                yield Problem("ProcessingVersion", "dataset-taken", message)
 
-    def _next_free_version(self, datasets: list[str]) -> int:
-        parts = [re.split(r"(?<=-v)([0-9]+)(?=/[^/]+$)", dataset) for dataset in datasets]
-        versions = count(max(int(version) for _, version, _ in parts) + 1)
-        return next(v for v in versions if not self._holders("owns", [f"{head}{v}{tail}" for head, _, tail in parts]))
-
-    def _recovered(self, request: Request, failures: list[str]) -> Iterator[Problem]:
+    def _taken_failures(self, request: Request, failures: list[str]) -> Iterator[Problem]:
         for name in self._holders("recovers", failures).keys() - {request.record.name}:
-            message = f"{name} already recovers {request.spec.top.name}; resubmit that one, or end it first"
+            message = f"{name} already recovers {request.spec.top.name}; use recover for what is still missing"
             yield Problem("InitialTaskPath", "already-recovered", message)
 
 
 def check_claims(store: Store, writes: Iterable[tuple[Request | None, Request]]) -> None:
+    """Raise `Clash` unless each request, given as it was and as it will be, can have the claims that it gains."""
     ownership = Ownership(store)
     for before, after in writes:
         ownership.take(before, after)
+
+
+def shares_datasets(spec: Spec) -> bool:
+    """Return whether the request is meant to add to datasets that another family has written."""
+    return bool(spec.value("SubRequestType") == "Extension")
+
+
+def held_by_family(store: Store, root: str, datasets: Sequence[str]) -> set[str]:
+    """Return those of the datasets that a standing member of this family owns."""
+    return {dataset for dataset in datasets if store.find(Query({"owns": [dataset], "family": [root]}, limit=1))}
+
+
+def next_free_version(store: Store, spec: Spec) -> int:
+    """Return the next ProcessingVersion at which no standing or cancelled request has any of these datasets."""
+    datasets = spec.output_datasets
+    highest = max(int(version) for dataset in datasets for version in _VERSION_IN_DATASET.findall(dataset))
+
+    def is_free(version: int) -> bool:
+        renamed = [_VERSION_IN_DATASET.sub(str(version), dataset) for dataset in datasets]
+        cancelled = Query({"outputdataset": renamed, "status": sorted(CANCELLED)}, limit=1)
+        return not (store.find(Query({"owns": renamed}, limit=1)) or store.find(cancelled))
+
+    return next(filter(is_free, count(highest + 1)))

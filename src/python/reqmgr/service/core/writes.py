@@ -71,6 +71,7 @@ class Plan:
     stored: Request | None = None  # This is the same request as it was read, or None if it is new.
     origin: Request | None = None  # A new request's changes are reported against this, its parent or source.
     warnings: tuple[Problem, ...] = ()
+    conditions: tuple[Callable[[], bool], ...] = ()  # The plan is stored only if these still hold at the commit.
 
     @classmethod
     def unchanged(cls, request: Request) -> "Plan":
@@ -84,7 +85,8 @@ class Plan:
 
     def then(self, after: Request, warnings: Sequence[Problem] = ()) -> "Plan":
         """Return this plan carried one step further, with the warnings of both steps."""
-        return Plan(after, self.stored, self.origin, tuple(dict.fromkeys((*self.warnings, *warnings))))
+        all_warnings = tuple(dict.fromkeys((*self.warnings, *warnings)))
+        return Plan(after, self.stored, self.origin, all_warnings, self.conditions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,6 +238,8 @@ def _depend_on_requests_read(draft: Draft, plans: Sequence[Plan]) -> None:
     """Make the commit depend on each planned request as it was read, and on a new request's parent or source."""
     planned = {plan.name for plan in plans}
     for plan in plans:
+        for condition in plan.conditions:
+            draft.require(condition)
         if plan.stored:
             draft.depend_on(plan.stored)
         elif plan.origin and plan.origin.record.name not in planned:

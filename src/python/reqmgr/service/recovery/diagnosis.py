@@ -1,88 +1,107 @@
-"""Gathers the evidence on each task that has lost work, and what it proposes."""
+"""Gathering the evidence on the work that one chain is missing, and what that evidence proposes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from reqmgr.model.names import site_of
-from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
+from reqmgr.model.spec import Task
 from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.blame import Blame
-from reqmgr.recovery.facts import Fact, MemoryKill, TimeOut
+from reqmgr.recovery.ledger.accounts import Account
+from reqmgr.recovery.ledger.chains import AcdcChain
+from reqmgr.recovery.ledger.family import Ledger
+from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.proposals import Evidence, Obstacle, Proposal, propose
 from reqmgr.recovery.tally import Tally
-from reqmgr.recovery.work import is_named
-from reqmgr.service.agents.attempts import attempts_of
+from reqmgr.recovery.verdicts import Verdict
+from reqmgr.recovery.work import Piece, lumis_of
 from reqmgr.service.core.context import Service
-from reqmgr.service.recovery.failures import memory_cap_mb, sample_reports
-from reqmgr.service.recovery.missing import Losses, lost_verdicts
+from reqmgr.service.recovery.failures import TalliesByRequest, memory_cap_mb, sample_reports
+
+_CITED_FIELDS = ("job", "attempt", "agent", "site", "cause", "why", "exit_code", "peak_rss_mb", "memory_limit_mb")
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    task: Task
+    """The missing work of one chain, the request to resubmit for it, and the values that are proposed."""
+
+    chain: AcdcChain
+    pieces: list[Piece]
+    parent: Member
     proposal: Proposal
-    attempts: list[dict[str, Any]]  # The last one of a few jobs for each cause.
-    jobs_without_work: int
+    attempts: list[dict[str, Any]]  # These are the last attempts of a few jobs for each cause.
+
+    @property
+    def task(self) -> Task:
+        """The task as it is in the request to resubmit."""
+        return self.parent.spec.tasks[self.chain.task.name]
 
 
-def diagnose(service: Service, spec: Spec) -> Iterator[Diagnosis]:
-    store, losses, verdicts = attempts_of(service), Losses(service), lost_verdicts(spec)
-    tallies = store.tallies(spec.name)
-    for task in spec.tasks.values():
-        if task.type in HOUSEKEEPING or not (task.name in tallies or task.name in losses.documents(spec.name)):
-            continue
-        setbacks = (each for verdict in verdicts for each in store.unfinished_jobs(spec.name, task.name, verdict))
-        without_work = sum(not (each.work and is_named(each.work)) for each in setbacks)
-        locations = {work.locations for work in losses.to_recover(spec, task)}
-        held_by = losses.lineage.still_held_by(spec, task)
-        if not (locations or without_work or held_by):
-            continue
-        tally = tallies.get(task.name, Tally())
-        blame = Blame.of(tally)
-        holders = {frozenset(filter(None, map(site_of, each))) for each in locations} - {frozenset()}
-        from_documents = losses.unreported_documents(spec, task)
-        evidence = Evidence(
-            spec,
-            task,
-            tally.with_facts(_late_facts(service, losses, spec, task)),
-            blame,
-            verdicts,
-            from_documents,
-            holders,
-            memory_cap_mb(service, task),
-        )
-        proposal = propose(evidence)
-        in_the_family = _obstacles_in_the_family(losses, spec, task)
-        proposal.obstacles[:0] = (Obstacle(code, message, proposal.failed_jobs) for code, message in in_the_family)
-        samples = (report for report in sample_reports(service, spec, task, blame) if report["verdict"] in verdicts)
-        yield Diagnosis(task, proposal, [_cited(report["attempts"][-1]) for report in samples], without_work)
+def diagnose(
+    service: Service, ledger: Ledger, chain: AcdcChain, pieces: list[Piece], tallies: TalliesByRequest
+) -> Diagnosis:
+    """Size a resubmission of these pieces, from the attempts of the requests that had them last."""
+    accounts = _last_to_have(chain, pieces)
+    parent = _request_to_resubmit(ledger, chain, accounts[0].member)
+    task = parent.spec.tasks[chain.task.name]
+    names = [account.member.name for account in accounts if account.member.name in tallies]
+    tally = Tally.sum(tallies[name] for name in names)
+    blame = Blame.of(tally)
+    verdicts = [Verdict.FAILED]
+    if all(account.member.phase.has_ended for account in accounts):
+        verdicts.append(Verdict.RETRYING)
+    evidence = Evidence(
+        spec=parent.spec,
+        task=task,
+        tally=tally,
+        blame=blame,
+        verdicts=verdicts,
+        known_from_documents=sum(account.reports.count_documented_only() for account in accounts),
+        holders=_sites_holding_input(pieces),
+        memory_cap_mb=memory_cap_mb(service, task),
+    )
+    proposal = propose(evidence)
+    proposal.obstacles[:0] = _obstacles_in_the_family(ledger, chain, proposal.failed_jobs)
+    attempts = []
+    for _, report in sample_reports(service, names, task.name, blame):
+        if report["verdict"] in verdicts:
+            attempts.append({key: report["attempts"][-1][key] for key in _CITED_FIELDS})
+    return Diagnosis(chain, pieces, parent, proposal, attempts)
 
 
-def _obstacles_in_the_family(losses: Losses, spec: Spec, task: Task) -> Iterator[tuple[str, str]]:
-    if spec.status in CANCELLED:
-        yield "cancelled", f"the request is {spec.status}, and has let go of its datasets"
-    elif above := losses.lineage.cancelled_above(spec):
-        yield "cancelled", f"it goes on with {above}, which was cancelled; recover that one's parent"
-    if held_by := losses.lineage.still_held_by(spec, task):
-        yield "still-held", f"{held_by[0]} still has some of this work; let it complete, or cancel it"
-    if merges := losses.merged_in_vain(spec, task):
+def _last_to_have(chain: AcdcChain, pieces: list[Piece]) -> list[Account]:
+    """Return the accounts in which the pieces stopped, latest first."""
+    accounts = []
+    lumis = lumis_of(pieces)
+    some_lack_lumis = any(not piece.lumis for piece in pieces)
+    for account in reversed(chain.accounts):
+        stopped_here = account.lost | account.unknown
+        if lumis & stopped_here.lumis or (some_lack_lumis and stopped_here):
+            accounts.append(account)
+            lumis -= stopped_here.lumis
+    return accounts or chain.accounts[:1]
+
+
+def _request_to_resubmit(ledger: Ledger, chain: AcdcChain, member: Member) -> Member:
+    """A resubmission is often cancelled for its values, so the next one does not inherit from it."""
+    while member.spec.status in CANCELLED and member is not chain.accounts[0].member:
+        member = ledger.members[ledger.source_of(member.spec)]
+    return member
+
+
+def _sites_holding_input(pieces: list[Piece]) -> set[frozenset[str]]:
+    all_locations = {piece.work.locations for piece in pieces}
+    return {frozenset(filter(None, map(site_of, locations))) for locations in all_locations} - {frozenset()}
+
+
+def _obstacles_in_the_family(ledger: Ledger, chain: AcdcChain, failed_jobs: int) -> Iterator[Obstacle]:
+    original = ledger.original.spec
+    if original.status in CANCELLED:
+        yield Obstacle("cancelled", f"{original.name} is {original.status}", failed_jobs)
+    if names := ledger.kept_despite_removal(chain):
         message = (
-            f"{', '.join(merges[:3])} wrote some of this work to a dataset before a cancellation, "
-            "and it would be there twice unless those files are removed first"
+            f"the outputs of {', '.join(names[:3])} hold some of this work too, "
+            "and it would be in a dataset twice unless those are removed first"
         )
-        yield "already-merged", message
-
-
-def _late_facts(service: Service, losses: Losses, spec: Spec, task: Task) -> Iterator[tuple[Fact, int]]:
-    """Work that a resubmission never ran failed in an ancestor, which has the evidence for its size."""
-    for source in losses.failed_too_late(spec, task):
-        tally = attempts_of(service).tallies(source.name).get(task.name, Tally())
-        was_not_split_since = source.tasks[task.name].splitting == task.splitting
-        for kind in (MemoryKill, TimeOut) if was_not_split_since else (MemoryKill,):
-            yield from tally[kind].items()
-
-
-def _cited(attempt: dict[str, Any]) -> dict[str, Any]:
-    shown = ("job", "attempt", "agent", "site", "cause", "why", "exit_code", "peak_rss_mb", "memory_limit_mb")
-    return {key: attempt[key] for key in shown}
+        yield Obstacle("already-merged", message, failed_jobs)

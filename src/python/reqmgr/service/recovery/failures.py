@@ -1,108 +1,154 @@
-"""Reading what became of a request's jobs."""
+"""Reading what became of jobs: one by one for a request, and summed up for its whole family."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import msgspec
 from marshmallow import ValidationError
 
 from reqmgr.model.attempt import Work
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
-from reqmgr.model.replies.jobs import JobReport
+from reqmgr.model.replies.jobs import JobReport, JobRow, RecoveryStatus, SampleJob, TaskFailures, WorkRow
 from reqmgr.model.spec import Spec, Task
 from reqmgr.recovery.blame import Blame
+from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.suggestions import suggestions
 from reqmgr.recovery.summary import job_report, task_summary
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.recovery.work import totals
 from reqmgr.schemas.values import choice
-from reqmgr.service.agents.attempts import attempts_of
 from reqmgr.service.core.context import Service
-from reqmgr.service.recovery.missing import Losses
+from reqmgr.service.ledger.hand_out import missing_pieces, work_of
+from reqmgr.service.ledger.loading import family_of
 
 SAMPLES = 5
 
+# These are the tallies of one task, by the name of each request that has attempts of it.
+TalliesByRequest = dict[str, Tally]
+
 
 def memory_cap_mb(service: Service, task: Task) -> int:
+    """Return the most memory that may be proposed for a job of this task."""
     return max(service.settings.memory_cap_mb, service.settings.memory_cap_per_core_mb * task.cores)
 
 
-def summary(service: Service, name: str) -> list[dict[str, Any]]:
-    """For each task that has attempts or has lost work."""
-    spec, losses = service.load(name).spec, Losses(service)
-    tallies = attempts_of(service).tallies(name)
+def read_tallies(service: Service, ledger: Ledger) -> defaultdict[str, TalliesByRequest]:
+    """Return the tallies of a whole family, by task."""
+    by_task: defaultdict[str, TalliesByRequest] = defaultdict(dict)
+    for name, member in ledger.members.items():
+        if member.attempts:
+            for task, tally in service.attempts.tallies(name).items():
+                by_task[task][name] = tally
+    return by_task
+
+
+def summary(service: Service, name: str) -> list[TaskFailures]:
+    """Summarise each task that has attempts or has lost work, in any member of this request's family.
+
+    The limits and the suggestions are those of the request that is named, since `tune` applies them to it.
+    """
+    ledger = family_of(service, name).ledger
+    tallies = read_tallies(service, ledger)
+    documented = {task for member in ledger.members.values() for task in member.documents}
     summaries = []
-    for task in spec.tasks.values():
-        if task.name in tallies or task.name in losses.documents(name):
-            summaries.append(_task_summary(service, spec, task, tallies.get(task.name, Tally()), losses))
+    for task in ledger.original.spec.tasks:
+        chains = ledger.chains.get(task, ())
+        if task in tallies or task in documented or any(chain.missing or chain.rerunnable_unknown for chain in chains):
+            summaries.append(_summarise_task(service, ledger, name, task, tallies[task]))
     return summaries
 
 
-def _task_summary(service: Service, spec: Spec, task: Task, tally: Tally, losses: Losses) -> dict[str, Any]:
+def _summarise_task(
+    service: Service, ledger: Ledger, name: str, task_name: str, tallies: TalliesByRequest
+) -> TaskFailures:
+    spec = ledger.members[name].spec
+    if task_name not in spec.tasks:
+        spec = ledger.original.spec
+    task = spec.tasks[task_name]
+    chains = ledger.chains.get(task_name, ())
+    all_reports = [account.reports for chain in chains for account in chain.accounts]
+    tally = Tally.sum(tallies.values())
     blame = Blame.of(tally)
-    samples = sample_reports(service, spec, task, blame)
+    samples = [
+        SampleJob(request=request, job=report["job"], verdict=report["verdict"], cause=report["cause"])
+        for request, report in sample_reports(service, list(reversed(tallies)), task_name, blame)
+    ]
+    missing = [piece for chain in chains for piece in missing_pieces(chain, includes_unknown=True)]
+    resubmissions = [member for chain in chains for member in chain.resubmissions]
     return {
-        **task_summary(spec, task, tally, blame, losses.unreported_documents(spec, task)),
-        "acdc_documents": len(losses.documents(spec.name).get(task.name, ())),
-        "samples": [{key: report[key] for key in ("job", "verdict", "cause")} for report in samples],
-        "missing": totals(losses.missing(spec, task), task),
-        "recoveries": [
-            {"request": c.spec.name, "status": c.spec.status} for c in losses.lineage.recoveries(spec, task)
-        ],
-        "suggestions": suggestions(task, tally, memory_cap_mb(service, task)),
+        **task_summary(spec, task, tally, blame, sum(reports.count_documented_only() for reports in all_reports)),
+        "acdc_documents": sum(len(reports.member.documents.get(task_name, ())) for reports in all_reports),
+        "samples": samples,
+        "missing": totals(missing, task),
+        "recoveries": [RecoveryStatus(request=member.name, status=member.spec.status) for member in resubmissions],
+        "suggestions": suggestions(task, tallies.get(name, Tally()), memory_cap_mb(service, task)),
     }
 
 
-def sample_reports(service: Service, spec: Spec, task: Task, blame: Blame) -> list[JobReport]:
-    """A few jobs for each cause, failed ones before those that are retrying."""
+def sample_reports(service: Service, requests: Sequence[str], task: str, blame: Blame) -> list[tuple[str, JobReport]]:
+    """Return a few jobs for each cause, each with its request. The first requests are drawn on first."""
     by_cause = defaultdict(list)
-    for sample in attempts_of(service).samples(spec.name, task.name, SAMPLES):
-        report = job_report(sample, blame)
-        by_cause[report["cause"]].append(report)
-    return [report for reports in by_cause.values() for report in reports[:SAMPLES]]
+    for request in requests:
+        for sample in service.attempts.samples(request, task, SAMPLES):
+            report = job_report(sample, blame)
+            by_cause[report["cause"]].append((request, report))
+    return [each for samples in by_cause.values() for each in samples[:SAMPLES]]
 
 
 def job(service: Service, name: str, task: str, job_name: str) -> list[JobReport]:
-    """One, unless agents gave the same name to different work."""
-    store = attempts_of(service)
-    found = store.job(name, _known_task(service.load(name).spec, task), job_name)
+    """Return the job of this name. There are several only where agents gave one name to different work."""
+    _check_task(service.load(name).spec, task)
+    found = service.attempts.job(name, task, job_name)
     if not found:
         raise NotFound(Problem("job", "not-found", f"{task} has no attempt of a job {quoted(job_name)}"))
-    blame = Blame.of(store.tallies(name)[task])
+    blame = Blame.of(service.attempts.tallies(name)[task])
     return [job_report(each, blame) for each in found]
 
 
-def jobs(service: Service, name: str, task: str | None, verdict: str | None) -> Iterator[dict[str, Any]]:
-    spec, store = service.load(name).spec, attempts_of(service)
-    try:
-        verdicts = (choice(verdict, tuple(Verdict)),) if verdict else tuple(Verdict)
-    except ValidationError as error:
-        raise Invalid(Problem("verdict", "invalid", str(error))) from None
-    tallies = store.tallies(name)
-    tasks = [each for each in ([_known_task(spec, task)] if task else spec.tasks) if each in tallies]
-    return (line for each in tasks for line in _lines(store.jobs(name, each), Blame.of(tallies[each]), verdicts))
+def jobs(service: Service, name: str, task: str | None, verdict: str | None) -> Iterator[JobRow]:
+    """Return a request's jobs, which are read as they are asked for. A bad task or verdict is refused at once."""
+    spec = service.load(name).spec
+    verdicts: Sequence[str] = tuple(Verdict)
+    if verdict:
+        try:
+            verdicts = [choice(verdict, tuple(Verdict))]
+        except ValidationError as error:
+            raise Invalid(Problem("verdict", "invalid", str(error))) from None
+    if task:
+        _check_task(spec, task)
+    return _job_rows(service, name, [task] if task else spec.tasks, verdicts)
 
 
-def _lines(found: Iterable[Job], blame: Blame, verdicts: tuple[str, ...]) -> Iterator[dict[str, Any]]:
-    for each in found:
-        if each.verdict in verdicts:
-            report = dict(job_report(each, blame))
-            del report["attempts"]
-            yield report | {"attempt_count": len(each.entries), "last_attempt": each.last.record}
+def _job_rows(service: Service, name: str, tasks: Iterable[str], verdicts: Sequence[str]) -> Iterator[JobRow]:
+    tallies = service.attempts.tallies(name)
+    for task in tasks:
+        if task not in tallies:
+            continue
+        blame = Blame.of(tallies[task])
+        for each in service.attempts.jobs(name, task):
+            if each.verdict in verdicts:
+                yield _job_row(each, blame)
 
 
-def _known_task(spec: Spec, task: str) -> str:
+def _job_row(found: Job, blame: Blame) -> JobRow:
+    row: dict[str, Any] = {**job_report(found, blame)}
+    del row["attempts"]
+    return cast(JobRow, row | {"attempt_count": len(found.entries), "last_attempt": found.last.record})
+
+
+def _check_task(spec: Spec, task: str) -> None:
     if task not in spec.tasks:
         message = f"{spec.name} has no task {quoted(task)}{suggestion(task, spec.tasks)}"
         raise NotFound(Problem("task", "not-found", message))
-    return task
 
 
-def work_to_run(service: Service, name: str) -> list[dict[str, Any]]:
-    pieces = sorted(Losses(service).to_run(service.load(name).spec), key=_place_in_input)
-    return [msgspec.structs.asdict(piece) for piece in pieces]
+def work_to_run(service: Service, name: str) -> list[WorkRow]:
+    """Return the files, lumis and events that the first task of a resubmission has to run, in the input's order."""
+    family = family_of(service, name)
+    works = [piece.work for piece in work_of(service, family, family.requests[name].spec)]
+    return [cast(WorkRow, msgspec.structs.asdict(work)) for work in sorted(works, key=_place_in_input)]
 
 
 def _place_in_input(work: Work) -> tuple[Any, ...]:

@@ -1,157 +1,294 @@
-"""Recovering a request: one resubmission for each task that has lost work, all of them or none."""
+"""Recovering a family: one resubmission for each chain that is missing work, all of them or none."""
 
 import re
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from reqmgr.model.acdc_collections import name_collection
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Problem
-from reqmgr.model.spec import Spec, Task
-from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE, route
-from reqmgr.recovery.proposals import REPLACED_BY
+from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoveryRow
+from reqmgr.model.spec import Spec
+from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
+from reqmgr.recovery.ledger.chains import AcdcChain
+from reqmgr.recovery.ledger.members import Member, Phase
+from reqmgr.recovery.proposals import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
+from reqmgr.service.ledger import given
+from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
+from reqmgr.service.ledger.loading import load_family
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
-from reqmgr.service.recovery.lineage import Lineage
+from reqmgr.service.recovery.failures import read_tallies
+from reqmgr.service.recovery.learnt_sizes import LearntSizes, LearntValue
+from reqmgr.service.recovery.unrecoverable import unrecoverable_work
 from reqmgr.service.requests.creation import room_for_request_string
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.updates import plan_update
 
 
 def recover(service: Service, write: Write, name: str, body: Any) -> WriteReply:
+    """Resubmit all that the family of this request is missing, each piece from the task where it stopped."""
     write.caller.require(Role.PPD, "recovering a request")
-    parent = service.load(name)
-    wishes = read_recover_options(body, parent.spec)
-    diagnoses = [each for each in diagnose(service, parent.spec) if not wishes.tasks or each.task.name in wishes.tasks]
-    # From the look for earlier resubmissions to the commit, so that of two calls at once only one makes them.
-    with nullcontext() if write.dry_run else service.write_lock:
-        return transact(service, write, lambda: _Recovery(service, write, name, wishes).decide(diagnoses))
+    root = service.load(name).record.root
+    options = read_recover_options(body, service.load(root).spec)
+
+    def decide() -> Outcome:
+        recovery = _Recovery(service, replace(write, if_match=None), root, options)
+        write.check_revision(recovery.family.requests[name])
+        return recovery.decide()
+
+    return transact(service, write, decide)
 
 
 class _Recovery:
-    def __init__(self, service: Service, write: Write, name: str, wishes: RecoverOptions) -> None:
-        self._service, self._write, self._wishes = service, write, wishes
-        self._parent, self._lineage = service.load(name), Lineage(service)
-        self._result: list[dict[str, Any]] = []
-        self._declined: list[dict[str, Any]] = []
-        self._plans: list[Plan] = []
-        self._notices: list[Problem] = []
+    """One decision on a family's recovery. It is made outside the write lock, and again if the family changes."""
 
-    def decide(self, diagnoses: list[Diagnosis]) -> Outcome:
-        self._write.check_revision(self._parent)
+    def __init__(self, service: Service, write: Write, root: str, options: RecoverOptions) -> None:
+        self._service = service
+        self._write = write
+        self._options = options
+        self.family = load_family(service, root)
+        self._ledger = self.family.ledger
+        self._draft = Draft(service)
+        self._learnt = LearntSizes()
+        self._collections = {spec.recovery.collection for spec in self._specs() if spec.recovery}
+        # The chains are gone through from the last task to the first, so these are filled backwards.
+        self._rows: list[RecoveryRow] = []
+        self._declined: list[DeclinedRow] = []
+        self._plans: list[Plan] = []
+        self._warnings: list[Problem] = []
+
+    def decide(self) -> Outcome:
+        depend_on_family(self._draft, self.family)
+        diagnoses = self._diagnose()
+        self._learn_sizes(diagnoses)
+        # Later tasks go first, since a resubmission of an earlier one runs them too and needs their new sizes.
+        for diagnosis in reversed(diagnoses):
+            if self._options.tasks is None or diagnosis.task.name in self._options.tasks:
+                self._recover(diagnosis)
+        warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses)]
+        beside = {"declined": self._declined[::-1]}
+        return Outcome(self._rows[::-1], self._plans[::-1], beside, draft=self._draft, warnings=warnings)
+
+    def _specs(self) -> Iterator[Spec]:
+        return (member.spec for member in self._ledger.members.values())
+
+    def _diagnose(self) -> list[Diagnosis]:
+        tallies = read_tallies(self._service, self._ledger)
+        diagnoses = []
+        for chain in self._ledger.all_chains():
+            pieces = missing_pieces(chain, self._options.force)
+            if pieces or _active_in(chain) or any(unrecoverable_work(self._ledger, chain, self._options.force)):
+                diagnoses.append(diagnose(self._service, self._ledger, chain, pieces, tallies[chain.task.name]))
+        return diagnoses
+
+    def _learn_sizes(self, diagnoses: list[Diagnosis]) -> None:
+        for spec in self._specs():
+            if spec.recovery and spec.status not in CANCELLED:
+                parent = self._ledger.members[spec.recovery.parent].spec
+                self._learnt.learn_from_resubmission(spec.top, parent.tasks[spec.top.name])
         for diagnosis in diagnoses:
-            self._recover(diagnosis)
-        spec = self._parent.spec
-        for task in sorted(set(self._wishes.tasks or ()) - {each.task.name for each in diagnoses}):
-            self._notices.append(Problem("tasks", "no-effect", f"{task} has no failed work to recover"))
-        if spec.status in LIVE and any(each["created"] for each in self._result):
-            message = (
-                f"the request is still {spec.status}; for what fails later, recover the resubmission once it completes"
-            )
-            self._notices.append(Problem("", "still-running", message))
-        return Outcome(self._result, self._plans, {"declined": self._declined}, warnings=self._notices)
+            if diagnosis.pieces:
+                self._learnt.learn_from_proposal(diagnosis.proposal, diagnosis.task.name)
+
+    def _general_warnings(self, diagnoses: list[Diagnosis]) -> Iterator[Problem]:
+        for task in sorted(set(self._options.tasks or ()) - {each.task.name for each in diagnoses}):
+            yield Problem("tasks", "no-effect", f"{task} has no failed work to recover")
+        running = [member for member in self._ledger.members.values() if member.phase.is_active]
+        if running and any(row["created"] for row in self._rows):
+            message = f"{running[0].name} is still {running[0].spec.status}; for what fails later, recover again"
+            yield Problem("", "still-running", message)
 
     def _recover(self, diagnosis: Diagnosis) -> None:
-        task, proposal = diagnosis.task, diagnosis.proposal
-        overridden = set(self._overridden(task))
-        explained = _explained(diagnosis, overridden)
-        obstacles = [] if self._wishes.force else proposal.declined_for(overridden)
-        if earlier := self._earlier(task):
-            plan = self._taken_up(earlier)
-        elif obstacles:
-            message = "; ".join(each.message for each in obstacles)
-            self._declined.append({"task": task.name, "code": obstacles[0].code, "message": message, **explained})
-            self._notices.append(Problem(task.name, "declined", f"not recovered: {message}"))
-            return
+        chain = diagnosis.chain
+        row = _describe(diagnosis, self._fields_given_for(diagnosis.parent.spec, diagnosis.task.name))
+        for problem in unrecoverable_work(self._ledger, chain, self._options.force):
+            self._warnings.append(problem)
+            if not diagnosis.pieces:
+                self._declined.append({**row, "code": problem.code, "message": problem.message})
+        if not diagnosis.pieces:
+            for member in reversed(_active_in(chain)):
+                self._add(self._carry_on(member), row, created=False)
+        elif waiting := _waiting_in(chain):
+            self._add(self._hand_out(self._carry_on(waiting), diagnosis), row, created=False)
         else:
-            body = self._body(task, explained["fields"])
-            plan = plan_resubmission(self._service, self._write, body, self._parent)
-            self._notices += _doubts(diagnosis, overridden)
-        plan = self._advanced(plan)
-        self._plans.append(plan)
-        about = {"request": plan.name, "task": task.name, "status": plan.after.spec.status, "created": not earlier}
-        self._result.append(about | explained)
+            self._resubmit_unless_declined(diagnosis, row)
 
-    def _overridden(self, task: Task) -> Iterator[str]:
-        for name, value in self._wishes.fields.items():
-            if not isinstance(value, dict) or task.name in value:
-                yield name
-        link = self._parent.spec.links.get(task.name)
-        yield from self._wishes.links.get(link.key, ()) if link else ()
+    def _resubmit_unless_declined(self, diagnosis: Diagnosis, row: ProposalRow) -> None:
+        task = diagnosis.task
+        proposal = diagnosis.proposal
+        overridden = self._fields_given_for(diagnosis.parent.spec, task.name)
+        obstacles = [] if self._options.force else proposal.declined_for(overridden)
+        if obstacles:
+            message = "; ".join(obstacle.message for obstacle in obstacles)
+            self._declined.append({**row, "code": obstacles[0].code, "message": message})
+            self._warnings.append(Problem(task.name, "declined", f"not recovered: {message}"))
+            return
+        for obstacle in (*proposal.obstacles, *proposal.doubts):
+            if obstacle.lifted_by not in overridden:
+                self._warnings.append(Problem(task.name, obstacle.code, f"resubmitted, although {obstacle.message}"))
+        plan = self._plan_with_learnt_sizes(diagnosis, row)
+        self._learnt.learn_from_resubmission(plan.after.spec.top, task)
+        self._add(self._hand_out(self._advance(plan), diagnosis), row, created=True)
 
-    def _earlier(self, task: Task) -> Request | None:
-        standing = [c for c in self._lineage.recoveries(self._parent.spec, task) if c.spec.status not in CANCELLED]
-        return max(standing, key=lambda child: child.record.was_assigned, default=None)
+    def _plan_with_learnt_sizes(self, diagnosis: Diagnosis, row: ProposalRow) -> Plan:
+        """Plan the resubmission, and plan it again wherever it turns out to lack a size that the family has learnt."""
+        parent = self.family.requests[diagnosis.parent.name]
+        fixed = self._fixed_fields(diagnosis)
 
-    def _body(self, task: Task, proposed: dict[str, Any]) -> dict[str, Any]:
-        spec, own = self._parent.spec, self._wishes.fields
-        # A map of the caller's that does not name this task stands beside the proposal.
-        both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
-        identity = {"RequestType": "Resubmission", "OriginalRequestName": spec.name, "InitialTaskPath": task.path}
-        defaults = {"RequestString": _request_string(spec, self._write)}
+        def plan_it() -> Plan:
+            return plan_resubmission(self._service, self._write, self._body(row["fields"], fixed, parent.spec), parent)
+
+        plan = plan_it()
+        if self._add_learnt(self._learnt.values_for(plan.after.spec), parent.spec, row):
+            plan = plan_it()
+        # A new TimePerEvent may have changed the job sizes, so they are looked at last.
+        if self._add_learnt(self._learnt.split_factors_for(plan.after.spec), parent.spec, row):
+            plan = plan_it()
+        return plan
+
+    def _add_learnt(self, values: Iterable[LearntValue], parent: Spec, row: ProposalRow) -> bool:
+        """Add to the proposed fields those values that the caller has not overridden, and return whether any were."""
+        added = False
+        for task, reason in values:
+            if REPLACED_BY[reason.field] & self._fields_given_for(parent, task):
+                continue
+            by_task = row["fields"][reason.field] = dict(row["fields"].get(reason.field, {}))
+            if reason.field == "SplitFactor":
+                by_task[task] = by_task.get(task, 1) * reason.after
+            else:
+                by_task[task] = reason.after
+            row["reasons"].append(_reason_row(reason))
+            added = True
+        return added
+
+    def _fields_given_for(self, spec: Spec, task: str) -> set[str]:
+        """Return the fields for which the caller has given this task a value."""
+        fields = {name for name, value in self._options.fields.items() if not isinstance(value, dict) or task in value}
+        if link := spec.links.get(task):
+            fields.update(self._options.links.get(link.key, ()))
+        return fields
+
+    def _fixed_fields(self, diagnosis: Diagnosis) -> dict[str, Any]:
+        parent = diagnosis.parent
+        fields = {
+            "RequestType": "Resubmission",
+            "OriginalRequestName": parent.name,
+            "InitialTaskPath": diagnosis.task.path,
+        }
+        # The parent's collection will do only if it lists just this work, and always will.
+        some_was_handed_out = any(member.assigned_at is not None for member in diagnosis.chain.resubmissions)
+        is_all_that_parent_lost = not some_was_handed_out or _is_sole_loser(diagnosis.chain, parent)
+        if parent.phase.is_active or diagnosis.chain.unknown or not is_all_that_parent_lost:
+            fields["CollectionName"] = name_collection(parent.name, self._collections)
+            self._collections.add(fields["CollectionName"])
+        return fields
+
+    def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec) -> dict[str, Any]:
+        own = self._options.fields
+        defaults = {"RequestString": _request_string(parent, self._write)}
         if self._service.settings.acdc_server:  # The failures were found here, whatever server other requests name.
             defaults["ACDCServer"] = f"{self._service.settings.url}/couchdb"
-        return defaults | proposed | own | both | identity
+        # A map of the caller's that does not name a task stands beside the proposal for that task.
+        both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
+        return defaults | proposed | own | both | fixed
 
-    def _taken_up(self, earlier: Request) -> Plan:
-        """The resubmission that exists already, with whatever the caller has not told it before."""
-        plan, spec = Plan.unchanged(earlier), earlier.spec
-        told = [layer.sent for layer in earlier.record.layers if isinstance(layer.sent, dict)]
-        news = {name: value for name, value in self._wishes.fields.items() if not _was_told(told, name, value)}
-        if news and spec.status in AWAITING_ASSIGNMENT:
-            return plan_update(self._service, self._write, plan, news)
-        why = f"{spec.name} already recovers {spec.top.name} and is {spec.status}"
-        return plan.then(earlier, [Problem(name, "no-effect", f"not applied: {why}; set it there") for name in news])
+    def _carry_on(self, member: Member) -> Plan:
+        """Return a plan for a resubmission that exists, with the values that the caller has not given it before."""
+        request = self.family.requests[member.name]
+        plan = Plan.unchanged(request)
+        news = {name: value for name, value in self._options.fields.items() if not _was_sent(request, name, value)}
+        if news and request.spec.status in AWAITING_ASSIGNMENT:
+            return self._advance(plan_update(self._service, self._write, plan, news))
+        why = f"{member.name} already recovers {request.spec.top.name} and is {request.spec.status}"
+        warnings = [Problem(name, "no-effect", f"not applied: {why}; set it there") for name in news]
+        return self._advance(plan.then(request, warnings))
 
-    def _advanced(self, plan: Plan) -> Plan:
+    def _advance(self, plan: Plan) -> Plan:
         status = plan.after.spec.status
-        if status in AWAITING_ASSIGNMENT and status != self._wishes.status:
-            for step in route(status, self._wishes.status):
+        if status in AWAITING_ASSIGNMENT and status != self._options.status:
+            for step in route(status, self._options.status):
                 plan = plan_update(self._service, self._write, plan, {"RequestStatus": step})
         return plan
 
+    def _hand_out(self, plan: Plan, diagnosis: Diagnosis) -> Plan:
+        if plan.after.record.was_assigned:
+            given.record_given(self._draft, plan.name, diagnosis.pieces)
+        if self._options.force and diagnosis.chain.rerunnable_unknown:
+            self._draft.put(given.FORCED_KIND, plan.name, b"{}")
+            message = "resubmitted, although some of this work may be in a dataset already"
+            self._warnings.append(Problem(diagnosis.task.name, "unknown", message))
+        return plan
 
-def _was_told(told: list[dict[str, Any]], name: str, value: Any) -> bool:
-    """Lately, that is: a later word on the same field undoes it."""
-    last = next((sent[name] for sent in reversed(told) if name in sent), None)
-    if isinstance(value, dict) and isinstance(last, dict):
-        return all(last.get(key) == entry for key, entry in value.items())
-    return bool(last == value)
+    def _add(self, plan: Plan, row: ProposalRow, created: bool) -> None:
+        self._plans.append(plan)
+        self._rows.append({"request": plan.name, "status": plan.after.spec.status, "created": created, **row})
 
 
-def _explained(diagnosis: Diagnosis, overridden: set[str]) -> dict[str, Any]:
+def _active_in(chain: AcdcChain) -> list[Member]:
+    return [member for member in chain.resubmissions if member.phase.is_active and member.spec.status not in ABORTED]
+
+
+def _waiting_in(chain: AcdcChain) -> Member | None:
+    """Return a resubmission that would get the chain's missing work if it were assigned."""
+    standing = [member for member in chain.resubmissions if member.spec.status not in CANCELLED]
+    taken = {_collection_of(member) for member in standing if member.phase is not Phase.UNASSIGNED}
+    for member in standing:
+        if member.phase is Phase.UNASSIGNED and _collection_of(member) not in taken:
+            return member
+    return None
+
+
+def _collection_of(resubmission: Member) -> str:
+    assert resubmission.spec.recovery is not None
+    return resubmission.spec.recovery.collection
+
+
+def _is_sole_loser(chain: AcdcChain, member: Member) -> bool:
+    """Return whether this request is the chain's latest, and has lost exactly what the chain is missing."""
+    assigned = [account for account in chain.accounts if account.member.assigned_at is not None]
+    latest = assigned[-1]
+    return latest.member is member and not (latest.lost - chain.missing or chain.missing - latest.lost)
+
+
+def _was_sent(request: Request, name: str, value: Any) -> bool:
+    """Return whether this is the latest value that anyone has sent for the field."""
+    bodies = [layer.sent for layer in request.record.layers if isinstance(layer.sent, dict)]
+    latest = next((body[name] for body in reversed(bodies) if name in body), None)
+    if isinstance(value, dict) and isinstance(latest, dict):
+        return all(latest.get(key) == entry for key, entry in value.items())
+    return bool(latest == value)
+
+
+def _describe(diagnosis: Diagnosis, overridden: set[str]) -> ProposalRow:
     proposal = diagnosis.proposal
     replaced = {name for name in proposal.fields if REPLACED_BY[name] & overridden}
-    reasons = [
-        reason._replace(field="", before=None, after=None, message=_instead(reason.field, reason.after, reason.message))
-        if reason.field in replaced
-        else reason
-        for reason in proposal.reasons
-    ]
+    reasons = []
+    for reason in proposal.reasons:
+        if reason.field in replaced:
+            message = f"your own value takes the place of {reason.field} {reason.after}, proposed because"
+            reasons.append(_reason_row(Reason("", None, None, f"{message} {reason.message}")))
+        else:
+            reasons.append(_reason_row(reason))
     return {
+        "task": diagnosis.task.name,
         "failed_jobs": proposal.failed_jobs,
         "fields": {name: value for name, value in proposal.fields.items() if name not in replaced},
-        "reasons": [reason._asdict() for reason in reasons],
+        "reasons": reasons,
         "evidence": diagnosis.attempts,
     }
 
 
-def _instead(field: str, proposed: Any, why: str) -> str:
-    return f"your own value takes the place of {field} {proposed}, proposed because {why}"
-
-
-def _doubts(diagnosis: Diagnosis, overridden: set[str]) -> Iterator[Problem]:
-    task = diagnosis.task.name
-    for obstacle in (*diagnosis.proposal.obstacles, *diagnosis.proposal.doubts):
-        if obstacle.lifted_by not in overridden:
-            yield Problem(task, obstacle.code, f"resubmitted, although {obstacle.message}")
-    if count := diagnosis.jobs_without_work:
-        yield Problem(task, "no-work", f"the attempts of {count} failed job(s) give no `work`, so it cannot be redone")
+def _reason_row(reason: Reason) -> ProposalReason:
+    return {"field": reason.field, "before": reason.before, "after": reason.after, "message": reason.message}
 
 
 def _request_string(parent: Spec, write: Write) -> str:
-    """ACDC0_ for the first generation, as operators name theirs."""
+    """Return the parent's RequestString with ACDC0_ in front for the first generation, as operators name theirs."""
     original = re.sub(r"^ACDC[0-9]+_", "", parent.value("RequestString"))
-    return f"ACDC{parent.recovery.depth if parent.recovery else 0}_{original}"[: room_for_request_string(write)]
+    generation = parent.recovery.depth if parent.recovery else 0
+    return f"ACDC{generation}_{original}"[: room_for_request_string(write)]

@@ -1,39 +1,46 @@
 """Moving a request and all of its resubmissions to a new status together."""
 
 from collections.abc import Callable
+from typing import Any
 
 from reqmgr.model.problems import Clash, Forbidden, Invalid, Problem
 from reqmgr.model.status import CANCELLED, cancelling_status
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import Ownership
 from reqmgr.service.core.writes import Outcome, Plan, Write
 from reqmgr.service.reading.families import descendants
 from reqmgr.service.requests.updates import plan_update
 
+Body = dict[str, Any]
 
-def decide_cascade(service: Service, write: Write, head: Plan, status_for: Callable[[str], str | None]) -> Outcome:
-    """Move the resubmissions below a request that has moved, and say which could not."""
-    plans, skipped, ownership = [head], [], Ownership(service.store)
+
+def decide_cascade(service: Service, write: Write, head: Plan, body_for: Callable[[str], Body | None]) -> Outcome:
+    """Update the resubmissions below a request that has moved, each by its status, and say which could not be."""
+    draft = Draft(service)
+    draft.family(head.after.record.root)  # A resubmission that is made meanwhile must not be left out.
+    ownership = Ownership(service.store)
+    plans = [head]
+    skipped = []
     for member in descendants(service, head.after):
-        request = service.load(member.name)
-        status = status_for(request.spec.status)
+        request = draft.load(member.name)
+        body = body_for(request.spec.status)
         reason = f"it is {request.spec.status}, from where it cannot be rejected or aborted"
         try:
-            if status:
-                plan = plan_update(service, write, Plan.unchanged(request), {"RequestStatus": status})
+            if body:
+                plan = plan_update(service, write, Plan.unchanged(request), body)
                 ownership.take(plan.stored, plan.after)
                 plans.append(plan)
                 continue
         except (Invalid, Clash, Forbidden) as refusal:
             reason = "; ".join(problem.message for problem in refusal.problems)
         skipped.append({"request": member.name, "status": request.spec.status, "reason": reason})
-    moves = [
-        (plan.name, plan.stored.spec.status, plan.after.spec.status)
+    moved = [
+        {"request": plan.name, "from": plan.stored.spec.status, "to": plan.after.spec.status}
         for plan in plans
         if plan.stored and plan.after is not plan.stored
     ]
-    moved = [{"request": name, "from": old, "to": new} for name, old, new in moves]
-    return Outcome([{head.name: "OK"}], plans, {"moved": moved, "skipped": skipped})
+    return Outcome([{head.name: "OK"}], plans, {"moved": moved, "skipped": skipped}, draft=draft)
 
 
 def decide_cancellation(service: Service, write: Write, request: Request) -> Outcome:
@@ -44,9 +51,14 @@ def decide_cancellation(service: Service, write: Write, request: Request) -> Out
     elif request.spec.status not in CANCELLED:
         message = f"{request.record.name} is {request.spec.status}; it can be rejected once it has completed"
         raise Invalid(Problem("RequestStatus", "transition", message))
-    outcome = decide_cascade(service, write, head, cancelling_status)
+    outcome = decide_cascade(service, write, head, _cancelling_body)
     if not status:
         outcome.beside["skipped"].insert(
             0, {"request": head.name, "status": request.spec.status, "reason": "it has ended"}
         )
     return outcome
+
+
+def _cancelling_body(status: str) -> Body | None:
+    target = cancelling_status(status)
+    return {"RequestStatus": target} if target else None

@@ -1,5 +1,6 @@
 """Changes an existing request: its status, its assignment, and its values while it runs."""
 
+from dataclasses import replace
 from typing import Any
 
 from marshmallow import ValidationError
@@ -19,16 +20,19 @@ from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.relative import ListEdit
 from reqmgr.model.spec import Spec
-from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, STATUSES, TRANSITIONS, role_for_status
+from reqmgr.model.status import ACCEPTS_OUTPUT, AWAITING_ASSIGNMENT, LIVE, STATUSES, TRANSITIONS, role_for_status
+from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, read_words_on_output
 from reqmgr.schemas.request import Arguments, as_object, read_request
 from reqmgr.schemas.values import choice, rounded_down, rounding_warning, whole
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import work_is_cut
 from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.documents.campaigns import campaign_layers
+from reqmgr.service.ledger.loading import outputs_were_removed
+from reqmgr.service.ledger.moves import check_outputs_can_be_removed, clear_move
 from reqmgr.service.requests.layering import check_new_layer
 
-_NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", *STATISTICS)
+_NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, *STATISTICS)
 _LARGEST_STATISTIC = 10**15
 
 
@@ -58,6 +62,32 @@ def read_update(body: dict[str, Any], request_type: str) -> Arguments:
 
 def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     """Return the plan with the status and the values in `body` added to it. No status is changed anywhere else."""
+    words = read_words_on_output(as_object(body))
+    plan = _plan_status_and_values(service, write, plan, body)
+    if target_status(body):
+        clearance = clear_move(service, plan.after, accepts_incomplete=words.accept_incomplete is not None)
+        if clearance.warnings or clearance.conditions:
+            plan = plan.then(plan.after, clearance.warnings)
+            plan = replace(plan, conditions=(*plan.conditions, *clearance.conditions))
+    if words.accept_incomplete is not None and target_status(body) not in ACCEPTS_OUTPUT:
+        message = "it counts only in a call that closes out or announces"
+        plan = plan.then(plan.after, [Problem(ACCEPT_INCOMPLETE, "no-effect", message)])
+    if words.outputs_removed:
+        plan = _plan_removal_of_outputs(write, plan)
+    return plan
+
+
+def _plan_removal_of_outputs(write: Write, plan: Plan) -> Plan:
+    write.caller.require(Role.OPS, "recording that outputs were removed")
+    request = plan.after
+    check_outputs_can_be_removed(request)
+    if outputs_were_removed(request.record):
+        return plan
+    layer = write.layer(LayerKind.OUTPUTS_REMOVED, plan.name, sent={OUTPUTS_REMOVED: True})
+    return plan.then(Request.of(request.record.with_layers(layer), request.resolver))
+
+
+def _plan_status_and_values(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     request = plan.after
     spec = request.spec
     status = target_status(as_object(body))

@@ -6,6 +6,7 @@ from marshmallow import ValidationError
 
 from reqmgr.model.problems import Invalid, Problem, quoted
 from reqmgr.model.request_types import RESUBMISSION
+from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import flag
 from reqmgr.service.core.context import Request, Service
@@ -15,7 +16,9 @@ from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.creation import plan_creation, request_type_of
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.splitting import plan_splitting
-from reqmgr.service.requests.updates import plan_update, target_status
+from reqmgr.service.requests.updates import plan_update
+
+_CASCADING = ("RequestStatus", ACCEPT_INCOMPLETE, OUTPUTS_REMOVED)
 
 
 def create(service: Service, write: Write, body: Any) -> WriteReply:
@@ -63,10 +66,11 @@ def decide_update(service: Service, write: Write, name: str, body: Any) -> Outco
     plan = plan_update(service, write, Plan.unchanged(_load(service, write, name)), body)
     if not _cascades(body):
         return Outcome([{name: "OK"}], [plan])
-    status = target_status(body)
-    if status is None:
-        raise Invalid(Problem("cascade", "invalid", "only a RequestStatus cascades; change a family's values in bulk"))
-    return decide_cascade(service, write, plan, lambda _: status)
+    passed_on = {key: body[key] for key in _CASCADING if body.get(key) is not None}
+    if passed_on.keys() <= {ACCEPT_INCOMPLETE}:
+        message = "only RequestStatus and OutputsRemoved cascade; change a family's values in bulk"
+        raise Invalid(Problem("cascade", "invalid", message))
+    return decide_cascade(service, write, plan, lambda _: passed_on)
 
 
 def _new_request_outcome(plan: Plan) -> Outcome:

@@ -7,7 +7,8 @@ import msgspec
 
 from reqmgr.schemas.calls import Document, Text
 from reqmgr.schemas.recovery import RECOVER_SCHEMA
-from reqmgr.service.recovery import failures, recovering
+from reqmgr.service.ledger.standing import show_progress
+from reqmgr.service.recovery import failures, outputs, recovering
 from reqmgr.web.core.replies import batches
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
@@ -35,8 +36,20 @@ def jobs(call: Call) -> Reply:
 
 @routes.add("GET", f"{DATA}/failures/{{name}}")
 def summary(call: Call) -> Reply:
-    """Sum up each task: jobs by verdict and cause, sites, memory and time, what is missing, and truer settings."""
+    """Sum up each task of the family: jobs by verdict and cause, sites, sizes, what is missing, and truer settings."""
     return result(*failures.summary(call.service, call.path["name"]))
+
+
+@routes.add("GET", f"{DATA}/progress/{{name}}")
+def progress(call: Call) -> Reply:
+    """Show how much of each output dataset the request's family has done, is running and is missing."""
+    return result(show_progress(call.service, call.path["name"]))
+
+
+@routes.add("GET", f"{DATA}/outputs/{{name}}")
+def merged_files(call: Call) -> Reply:
+    """List the files that the request's family has merged into its datasets."""
+    return _stream(outputs.merged_files(call.service, call.path["name"]))
 
 
 @routes.add("GET", f"{DATA}/work/{{name}}", for_agents=True)
@@ -47,7 +60,7 @@ def work(call: Call) -> Reply:
 
 @routes.write("POST", f"{DATA}/recover/{{name}}", body=Document(RECOVER_SCHEMA))
 def recover(call: Call) -> Reply:
-    """Resubmit every task that has lost work, sized from the evidence. Repeating it makes no duplicates."""
+    """Resubmit all that the family is missing, sized from the evidence. Repeating it makes no duplicates."""
     return recovering.recover(call.service, call.write, call.path["name"], call.body)
 
 

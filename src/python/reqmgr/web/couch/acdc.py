@@ -56,7 +56,8 @@ def view(call: Call) -> Reply:
     """List failed work by the view byCollectionName, coll_fileset_docs, coll_fileset_count or byTimestamp."""
     chosen = acdc_views.view_named(call.path["view"])
     selection = selection_of(call)
-    listing = acdc_views.Listing(call.service, acdc_views.collections_in(call.path["view"], selection))
+    collections = acdc_views.collections_in(call.path["view"], selection)
+    listing = acdc_views.Listing(call.service, collections, chosen.is_read_by_the_queue)
     should_reduce = call.query["reduce"]
     if should_reduce is None:
         should_reduce = not call.query["include_docs"]

@@ -1,0 +1,196 @@
+"""What became of the input of one task in one request.
+
+Each part of that input ends up under exactly one heading of the task's account. Where a job gave its last word, that
+decides. For the rest it matters only how the request ended, and whether its agent reports this task.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from reqmgr.model.attempt import Work
+from reqmgr.model.lumis import LumiSet
+from reqmgr.model.spec import TaskType
+from reqmgr.recovery.ledger.members import Member, Phase
+from reqmgr.recovery.ledger.reports import TaskReports
+from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, lumis_of
+
+
+class Fate(Enum):
+    """What became of the input on which no job has given its last word."""
+
+    RUNNING = auto()
+    DELIVERED = auto()  # This is inferred: the request ran to its end, and its agent reports only failures.
+    LOST = auto()
+    UNKNOWN = auto()  # The request was cut short, and nothing shows how far this task had come.
+    UNTRACEABLE = auto()  # Some job did not say which work it had, so the rest cannot be told from it.
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the rest of the family shows about one task in one request."""
+
+    would_be_reported: bool  # Its agent is known to send an attempt for each job of this task.
+    lumis_in_later_tasks: Callable[[], LumiSet]  # A later task ran these, so they got through this one.
+
+
+@dataclass
+class Account:
+    """The input of one task in one request, by what became of it."""
+
+    reports: TaskReports
+    parent: "Account | None" = None  # That of the task above it in the same request.
+    delivered: WorkSet = field(default_factory=WorkSet)
+    running: WorkSet = field(default_factory=WorkSet)
+    lost: WorkSet = field(default_factory=WorkSet)
+    unknown: WorkSet = field(default_factory=WorkSet)
+    untraceable: WorkSet = field(default_factory=WorkSet)
+    filtered: LumiSet = field(default_factory=LumiSet)  # A lumi mask or a filter left nothing of these to run.
+    stopped: LumiSet = field(default_factory=LumiSet)  # These failed here or above, so no later task can have had them.
+    is_measured: bool = True  # It is false where something was inferred, or nothing is known.
+    input_pieces: Callable[[], list[Piece]] = list  # The files that hold its input, as far as they are known.
+
+    @property
+    def member(self) -> Member:
+        """The request that it belongs to."""
+        return self.reports.member
+
+    @property
+    def split_lumis(self) -> LumiSet:
+        """The lumis that may be spread over several of the files that this task wrote."""
+        if self.reports.has_attempts:
+            return self.reports.succeeded.overlay.repeated
+        if self.reports.task.type is TaskType.PRODUCTION:
+            return LumiSet()
+        return LumiSet.everything()
+
+    def name_pieces(self, lumis: LumiSet) -> Iterator[Piece]:
+        """Yield whole lumis of this task's input as pieces that an agent can run, with their files where known."""
+        groups = self.reports.given_up
+        if self.member.outputs_removed:
+            groups = self.reports.groups
+        for group in groups:
+            if lumis & group.lumis:
+                yield from cut_pieces(group.pieces, lumis)
+                lumis -= group.lumis
+        if lumis:
+            pieces = list(cut_pieces(self.input_pieces(), lumis))
+            yield from pieces
+            lumis -= lumis_of(pieces)
+        if lumis:
+            yield Piece.of(Work(lumis=lumis.mask()), self.reports.task)
+
+
+def settle(account: Account, given: WorkSet, shared: LumiSet, circumstances: Circumstances) -> None:
+    """Enter the task's input under the account's headings. Jobs that hold `shared` lumis are compared in detail."""
+    reports = account.reports
+    succeeded = reports.succeeded.as_set(shared)
+    failed = WorkSet.union(group.as_set(shared) for group in reports.given_up)
+    if account.member.outputs_removed:
+        if account.parent is None:
+            account.lost = WorkSet.union([failed, succeeded, given - succeeded - failed])
+        return
+    if account.parent:
+        account.stopped = account.parent.stopped
+        failed -= WorkSet(account.stopped)
+    if reports.has_attempts and keeps_lumis_whole(reports.task):
+        account.stopped |= reports.failed.lumis - reports.succeeded.lumis
+    account.delivered = succeeded
+    account.lost = failed
+    rest = given - succeeded - failed
+    if not account.member.phase.has_ended:
+        account.running = reports.retrying.as_set(shared) - succeeded
+    if rest and not reports.has_attempts:
+        proven = WorkSet(rest.whole_lumis & circumstances.lumis_in_later_tasks())
+        account.delivered |= proven
+        rest -= proven
+    if rest:
+        _enter_rest(account, rest, _fate_of_rest(reports, circumstances))
+    if reports.documented.lumis and not reports.has_attempts:
+        account.is_measured = False
+
+
+def _fate_of_rest(reports: TaskReports, circumstances: Circumstances) -> Fate:
+    member = reports.member
+    if not member.phase.has_ended:
+        return Fate.RUNNING
+    if member.phase is Phase.NEVER_RAN:
+        return Fate.LOST
+    if reports.has_attempts:
+        return Fate.LOST if _successes_can_be_traced(reports) else Fate.UNTRACEABLE
+    if member.phase is Phase.CUT_SHORT:
+        return Fate.LOST if circumstances.would_be_reported else Fate.UNKNOWN
+    if member.reports_every_task:
+        return Fate.LOST
+    if reports.documented.unnamed or member.documents_go_elsewhere:
+        return Fate.UNTRACEABLE
+    return Fate.DELIVERED
+
+
+def _successes_can_be_traced(reports: TaskReports) -> bool:
+    if reports.succeeded.unnamed:
+        return False
+    # An agent that numbers a generator's lumis in a way of its own has not lost the lumis that we expected.
+    return not (reports.numbering and reports.succeeded.lumis - reports.numbering.lumis)
+
+
+def _enter_rest(account: Account, rest: WorkSet, fate: Fate) -> None:
+    member = account.member
+    if fate is Fate.RUNNING:
+        account.running |= rest
+        account.is_measured = member.phase is not Phase.RUNNING or bool(member.attempts or member.agent)
+    elif fate is Fate.DELIVERED:
+        account.delivered |= rest
+        account.is_measured = False
+    elif fate is Fate.UNKNOWN:
+        account.unknown = rest
+        account.is_measured = bool(member.attempts)
+    elif fate is Fate.UNTRACEABLE:
+        account.untraceable = rest
+        account.is_measured = False
+    elif account.reports.succeeded.without_lumis:
+        # Jobs that list only files can be compared with pieces, but not with bare lumis.
+        account.lost |= WorkSet(pieces=rest.pieces)
+        account.untraceable = WorkSet(rest.whole_lumis)
+        account.is_measured = not account.untraceable
+    else:
+        account.lost |= rest
+
+
+def input_from_parent(account: Account, parent: Account) -> WorkSet:
+    """Return what the task above has passed on to this one, and note the lumis that needed no job here."""
+    reports = account.reports
+    lumis = parent.delivered.lumis
+    account.input_pieces = lambda: parent.reports.outputs_for(reports.task) or []
+    if reports.task.splitting.get("periodic_harvest_interval"):
+        return WorkSet()  # The harvest at the end of the run reads the same files again.
+    if reports.task.lumi_mask and not lumis.is_endless:
+        account.filtered = lumis - LumiSet.of(reports.task.lumi_mask)
+        lumis -= account.filtered
+    if not account.member.phase.has_ended:
+        return WorkSet(lumis)
+    if not (reports.has_attempts or account.member.phase is Phase.CUT_SHORT or account.member.reports_every_task):
+        return WorkSet(lumis)
+    half_done = lumis & lumis_possibly_half_done(reports, parent)
+    if not (half_done or lumis - reports.overlay.lumis):
+        return WorkSet(lumis)
+    files = parent.reports.outputs_for(reports.task)
+    if files is None:
+        return WorkSet(lumis)
+    account.filtered |= lumis - lumis_of(files)
+    return WorkSet(lumis - account.filtered - half_done, tuple(cut_pieces(files, half_done)))
+
+
+def lumis_possibly_half_done(reports: TaskReports, parent: Account) -> LumiSet:
+    """Return the lumis that came in several files, of which a request that was cut short may have run only some."""
+    if reports.member.phase is not Phase.CUT_SHORT:
+        return LumiSet()
+    return parent.reports.succeeded.overlay.repeated
+
+
+def doubt(account: Account, lumis: LumiSet) -> None:
+    """Take back the delivery of these lumis, since nothing shows that all of each one got through."""
+    doubtful = (lumis & account.delivered.lumis) - account.lost.lumis
+    if doubtful:
+        account.delivered -= WorkSet(doubtful)
+        account.untraceable |= WorkSet(doubtful)

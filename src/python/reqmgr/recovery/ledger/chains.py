@@ -1,0 +1,225 @@
+"""A task together with its resubmissions, of every generation.
+
+They all read the same input files, so their work can be compared piece by piece. Work is missing if one of them lost
+it, and none of them has delivered it or may still do so. That one subtraction is what keeps work from being run twice
+or dropped, whatever the order of events and whatever became of each request.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from reqmgr.model.lumis import LumiSet, Overlay
+from reqmgr.model.spec import Task, TaskType
+from reqmgr.recovery.ledger.accounts import (
+    Account,
+    Circumstances,
+    doubt,
+    input_from_parent,
+    lumis_possibly_half_done,
+    settle,
+)
+from reqmgr.recovery.ledger.members import Member, Phase
+from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
+from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, overlap_of, splits_lumis
+
+CircumstancesOf = Callable[[TaskReports], Circumstances]
+
+
+class Resubmission(NamedTuple):
+    """A request whose first task is the chain's, and the work that it was given."""
+
+    reports: TaskReports
+    given: JobGroup
+    perhaps_not_given: LumiSet = LumiSet()  # It is not empty only where the given work had to be worked out.
+
+
+@dataclass
+class AcdcChain:
+    """The accounts of one task: first in the request that made or first read its input, then in each resubmission."""
+
+    accounts: list[Account]
+    given: dict[str, JobGroup]  # By the name of each resubmission.
+    missing: WorkSet  # It can be named, and so be run again.
+    unnamed: LumiSet  # Lumis of an input dataset that were lost before any job had them, so nobody has listed them.
+    running: WorkSet
+    delivered: WorkSet
+    unknown: WorkSet
+    untraceable: WorkSet
+
+    @classmethod
+    def of(
+        cls,
+        first: TaskReports,
+        parent: Account | None,
+        resubmissions: Sequence[Resubmission],
+        circumstances_of: CircumstancesOf,
+    ) -> "AcdcChain":
+        """Settle the accounts of a task and of its resubmissions, which come in the order of their assignment."""
+        shared = _shared_lumis(first, parent, resubmissions)
+        given = [each.given.as_set(shared) for each in resubmissions]
+        accounts = [_settle_first(first, parent, resubmissions, shared, circumstances_of(first))]
+        for resubmission, work in zip(resubmissions, given, strict=True):
+            accounts.append(_settle_resubmission(resubmission, work, shared, circumstances_of(resubmission.reports)))
+        for position, account in enumerate(accounts[1:], start=1):
+            if account.unknown:
+                # An operator had this run again, and the later request now answers for it.
+                account.unknown -= WorkSet.union(given[position:])
+        delivered = WorkSet.union(account.delivered for account in accounts)
+        running = WorkSet.union(account.running for account in accounts)
+        unknown = WorkSet.union(account.unknown for account in accounts)
+        untraceable = WorkSet.union(account.untraceable for account in accounts)
+        # The latest losses go first, because they know best which files and how many events are left.
+        lost = WorkSet.union(account.lost for account in reversed(accounts))
+        if parent and first.member.outputs_removed:
+            lost = WorkSet()  # Its input is gone, so the work is missing at that request's first task.
+        missing = (lost - delivered - running - unknown - untraceable).distinct()
+        unnamed = LumiSet()
+        if missing.whole_lumis.is_endless:
+            listed = [each.reports.overlay.lumis | each.given.lumis for each in resubmissions]
+            unnamed = missing.whole_lumis - LumiSet.union([first.overlay.lumis, *listed])
+            missing = WorkSet(missing.whole_lumis - unnamed, missing.pieces)
+        by_name = {each.reports.member.name: each.given for each in resubmissions}
+        return cls(accounts, by_name, missing, unnamed, running, delivered, unknown - delivered, untraceable)
+
+    @property
+    def task(self) -> Task:
+        """The task, as it is in the first request."""
+        return self.accounts[0].reports.task
+
+    @property
+    def resubmissions(self) -> list[Member]:
+        """The requests after the first."""
+        return [account.member for account in self.accounts[1:]]
+
+    @cached_property
+    def run_twice_by_one_request(self) -> LumiSet:
+        """The lumis of which one request delivered the same part twice."""
+        return LumiSet.union(overlap_of([account.delivered]) for account in self.accounts)
+
+    @cached_property
+    def run_twice(self) -> LumiSet:
+        """The lumis of which the same part was delivered twice."""
+        if len(self.accounts) == 1:
+            return self.run_twice_by_one_request
+        delivered = [account.delivered for account in self.accounts]
+        return Overlay.of(each.whole_lumis for each in delivered).repeated | overlap_of(delivered)
+
+    @cached_property
+    def removed(self) -> LumiSet:
+        """The lumis that had to start again here, because an operator removed the outputs of a request."""
+        return LumiSet.union(account.lost.lumis for account in self.accounts if account.member.outputs_removed)
+
+    @property
+    def rerunnable_unknown(self) -> WorkSet:
+        """The work of unknown fate that can be named, and so be run again if an operator asks."""
+        return WorkSet() if self.unknown.whole_lumis.is_endless else self.unknown
+
+    def list_pieces(self, work: WorkSet) -> list[Piece]:
+        """Return work that the chain has lost, or knows nothing of, as pieces that an agent can run."""
+        work = work.distinct()
+        pieces = list(work.pieces)
+        lumis = work.whole_lumis
+        for account in reversed(self.accounts):
+            own = lumis & (account.lost.whole_lumis | account.unknown.whole_lumis)
+            pieces += account.name_pieces(own)
+            lumis -= own
+        return list(self._numbered(self._without_files_taken(pieces)))
+
+    def pieces_lost_by(self, account: Account) -> list[Piece]:
+        """Return all that one request lost, whether or not a resubmission has run it since."""
+        lost = account.lost.distinct()
+        lumis = lost.whole_lumis
+        if lumis.is_endless:
+            lumis &= account.reports.overlay.lumis
+        return list(self._numbered([*lost.pieces, *account.name_pieces(lumis)]))
+
+    def _without_files_taken(self, pieces: list[Piece]) -> list[Piece]:
+        """A merge reads whole files, whatever lumis it is told. So a part of a job must not list the other files."""
+        if not any(piece.unit is Unit.FILES for piece in pieces):
+            return pieces
+        taken: set[str] = set()
+        for account in self.accounts[1:]:
+            if account.member.outputs_removed:
+                continue
+            read_whole = list(account.reports.succeeded.pieces)
+            if not account.member.phase.has_ended:
+                read_whole += account.reports.retrying.pieces
+            taken.update(file for piece in read_whole if piece.unit is Unit.FILES for file in piece.files)
+        kept = []
+        for piece in pieces:
+            # Records can contradict each other, and then the lumis decide.
+            kept.append(piece.without_files(taken) or piece)
+        return kept
+
+    def _numbered(self, pieces: list[Piece]) -> Iterator[Piece]:
+        numbering = self.accounts[0].reports.numbering
+        for piece in pieces:
+            lacks_events = self.task.type is TaskType.PRODUCTION and piece.work.first_event is None
+            if lacks_events and numbering and numbering.includes(piece.work):
+                yield from (Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
+            else:
+                yield piece
+
+
+def _settle_first(
+    reports: TaskReports,
+    parent: Account | None,
+    resubmissions: Sequence[Resubmission],
+    shared: LumiSet,
+    circumstances: Circumstances,
+) -> Account:
+    account = Account(reports, parent)
+    if parent:
+        work = input_from_parent(account, parent)
+    elif reports.numbering:
+        work = WorkSet(reports.numbering.lumis)
+    else:
+        work = WorkSet(LumiSet.everything())
+    # What a resubmission has had was not delivered here, even if this request's record of its failure is gone.
+    handed_on = LumiSet.union(each.given.lumis | each.reports.overlay.lumis for each in resubmissions)
+    settle(account, WorkSet(work.whole_lumis - handed_on, work.pieces), shared, circumstances)
+    if parent and not work.pieces:
+        doubt(account, lumis_possibly_half_done(reports, parent))
+    if not parent and splits_lumis(reports.task) and reports.member.phase is Phase.CUT_SHORT:
+        doubt(account, reports.succeeded.lumis)
+    return account
+
+
+def _settle_resubmission(
+    resubmission: Resubmission, work: WorkSet, shared: LumiSet, circumstances: Circumstances
+) -> Account:
+    account = Account(resubmission.reports, input_pieces=lambda: resubmission.given.pieces)
+    settle(account, work, shared, circumstances)
+    if resubmission.perhaps_not_given and not resubmission.reports.has_attempts:
+        doubtful = account.delivered.within(resubmission.perhaps_not_given)
+        account.delivered -= doubtful
+        account.unknown |= doubtful
+    return account
+
+
+def _shared_lumis(first: TaskReports, parent: Account | None, resubmissions: Sequence[Resubmission]) -> LumiSet:
+    """Return the lumis that several jobs may hold parts of, so that a lumi's number does not tell their work apart."""
+    shared = [_repeated_in(first)]
+    split_in_input = LumiSet.everything()
+    if parent:
+        split_in_input = parent.split_lumis
+        shared.append(lumis_possibly_half_done(first, parent))
+    # Successes that share a lumi are looked into in case they are duplicates, but not where sharing is the rule.
+    if parent and not splits_lumis(first.task):
+        shared.append(first.succeeded.overlay.repeated - parent.reports.succeeded.overlay.repeated)
+    elif not splits_lumis(first.task):
+        shared.append(first.succeeded.overlay.repeated)
+    for reports, given, _ in resubmissions:
+        shared += (_repeated_in(reports), reports.succeeded.overlay.repeated, given.overlay.repeated)
+        if splits_lumis(reports.task) or reports.succeeded.without_lumis or reports.failed.without_lumis:
+            shared += (given.lumis, reports.overlay.lumis)
+        elif not keeps_lumis_whole(reports.task):
+            shared.append((given.lumis | reports.overlay.lumis) & split_in_input)
+    return LumiSet.union(shared)
+
+
+def _repeated_in(reports: TaskReports) -> LumiSet:
+    unfinished = (reports.failed, reports.retrying, reports.documented)
+    return LumiSet.union([reports.overlay.repeated, *(group.overlay.repeated for group in unfinished)])

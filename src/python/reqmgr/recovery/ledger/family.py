@@ -1,0 +1,230 @@
+"""The ledger of one family: its chains, followed down the tree of tasks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from reqmgr.model.lumis import LumiSet, Overlay
+from reqmgr.model.spec import HOUSEKEEPING, Spec, Task, TaskType
+from reqmgr.recovery.ledger.accounts import Account, Circumstances
+from reqmgr.recovery.ledger.chains import AcdcChain, Resubmission
+from reqmgr.recovery.ledger.members import Member, Phase, ReportedJobs
+from reqmgr.recovery.ledger.reports import TaskReports
+from reqmgr.recovery.ledger.unrecorded import work_out_given
+from reqmgr.recovery.numbering import Numbering
+from reqmgr.recovery.work import WorkSet
+
+
+@dataclass(frozen=True)
+class Passage:
+    """What has happened to the family's lumis on their way from the first task to the end of one task."""
+
+    missing: LumiSet = field(default_factory=LumiSet)
+    running: LumiSet = field(default_factory=LumiSet)
+    unknown: LumiSet = field(default_factory=LumiSet)
+    filtered: LumiSet = field(default_factory=LumiSet)
+    removed: LumiSet = field(default_factory=LumiSet)
+    run_twice: LumiSet = field(default_factory=LumiSet)
+    run_twice_by_one_request: LumiSet = field(default_factory=LumiSet)
+    is_measured: bool = True
+
+    def through(self, chains: Sequence[AcdcChain]) -> "Passage":
+        """Return the passage after one more task, given all its chains."""
+        accounts = [account for chain in chains for account in chain.accounts]
+        unknown = (chain.unknown.lumis | chain.untraceable.lumis for chain in chains)
+        twice_by_one = (chain.run_twice_by_one_request for chain in chains)
+        return Passage(
+            missing=LumiSet.union([self.missing, *(chain.missing.lumis for chain in chains)]),
+            running=LumiSet.union([self.running, *(chain.running.lumis for chain in chains)]),
+            unknown=LumiSet.union([self.unknown, *unknown]),
+            filtered=LumiSet.union([self.filtered, *(account.filtered for account in accounts)]),
+            removed=LumiSet.union([self.removed, *(chain.removed for chain in chains)]),
+            run_twice=LumiSet.union([self.run_twice, *(chain.run_twice for chain in chains)]),
+            run_twice_by_one_request=LumiSet.union([self.run_twice_by_one_request, *twice_by_one]),
+            is_measured=self.is_measured and all(account.is_measured for account in accounts),
+        )
+
+
+@dataclass(frozen=True)
+class DatasetLumis:
+    """Where the family's lumis stand for one output dataset. Whatever is neither done nor running is missing."""
+
+    dataset: str
+    done: LumiSet
+    running: LumiSet
+    known_missing: LumiSet  # The missing lumis that can be named.
+    duplicated: LumiSet
+    is_measured: bool
+
+
+class Ledger:
+    """Where every piece of a family's input stands."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        """Take the original request and its resubmissions, by generation."""
+        self.members = {member.name: member for member in members}
+        self.original = members[0]
+        self.numbering = Numbering.of(self.original.spec.top)
+        self.chains: dict[str, list[AcdcChain]] = {}  # By task, with each task after its parent.
+        self._reports: dict[tuple[str, str], TaskReports] = {}  # These four are by request and task.
+        self._accounts: dict[tuple[str, str], Account] = {}
+        self._chain_of: dict[tuple[str, str], AcdcChain] = {}
+        self._later_lumis: dict[tuple[str, str], LumiSet] = {}
+        self._reported_tasks = {(member.agent, task) for member in members for task in member.attempts}
+        self._passages: dict[str | None, Passage] = {None: Passage()}
+        by_task: defaultdict[str, list[TaskReports]] = defaultdict(list)
+        for member in members:
+            for task in member.spec.tasks.values():
+                if task.type not in HOUSEKEEPING:
+                    reports = self._reports[member.name, task.name] = TaskReports(member, task, self.numbering)
+                    by_task[task.name].append(reports)
+        for name, all_reports in by_task.items():
+            above = self._passages[all_reports[0].task.parent]
+            self.chains[name] = [self._settle_chain(group) for group in self._group_by_input(all_reports)]
+            _drop_spare_copies(self.chains[name], above.run_twice)
+            self._passages[name] = above.through(self.chains[name])
+
+    def all_chains(self) -> list[AcdcChain]:
+        """Return every chain, in the order of the tasks."""
+        return [chain for chains in self.chains.values() for chain in chains]
+
+    def chain_of(self, request: str, task: str) -> AcdcChain:
+        """Return the chain that this request's task belongs to."""
+        return self._chain_of[request, task]
+
+    def account_of(self, request: str, task: str) -> Account:
+        """Return the account of this request's task."""
+        return self._accounts[request, task]
+
+    def source_of(self, resubmission: Spec) -> str:
+        """Return the name of the request whose failures a resubmission runs. Nearly always that is its parent."""
+        recovery = resubmission.recovery
+        assert recovery is not None
+        named = self.members.get(recovery.collection)
+        if named and resubmission.top.name in named.spec.tasks:
+            named_depth = named.spec.recovery.depth if named.spec.recovery else 0
+            if named_depth < recovery.depth:
+                return named.name
+        return recovery.parent
+
+    def datasets(self) -> list[DatasetLumis]:
+        """Return where the lumis stand for each output dataset."""
+        tasks = self.original.spec.tasks.values()
+        return [self._dataset_of(task) for task in tasks if task.type is TaskType.MERGE]
+
+    def datasets_written_by(self, member: Member) -> list[str]:
+        """Return the datasets that hold files of this request, or may do so for all that is known."""
+        written = []
+        for task in member.spec.tasks.values():
+            if task.type is TaskType.MERGE and _may_have_written(self._accounts[member.name, task.name]):
+                written.append(task.outputs[0].dataset)
+        return written
+
+    def kept_despite_removal(self, chain: AcdcChain) -> list[str]:
+        """Return the requests that went on with work which the chain has to run again since outputs were removed."""
+        lumis = chain.removed & chain.missing.lumis
+        names: dict[str, None] = {}
+        waiting = list(chain.task.children) if lumis else []
+        while waiting:
+            for later in self.chains.get(waiting.pop(), ()):
+                for account in later.accounts:
+                    if lumis & (account.delivered.lumis | account.running.lumis):
+                        names[account.member.name] = None
+                if later.accounts[0].member is self.original:
+                    waiting += later.task.children
+        return list(names)
+
+    def _group_by_input(self, all_reports: list[TaskReports]) -> list[list[TaskReports]]:
+        """A resubmission's first task reads what its source read. Its later tasks read files of its own making."""
+        groups: list[list[TaskReports]] = []
+        group_of: dict[str, list[TaskReports]] = {}
+        for reports in all_reports:
+            member = reports.member
+            if member.spec.recovery and reports.task.parent is None:
+                group = group_of[self.source_of(member.spec)]
+            else:
+                group = []
+                groups.append(group)
+            group.append(reports)
+            group_of[member.name] = group
+        return groups
+
+    def _settle_chain(self, group: list[TaskReports]) -> AcdcChain:
+        first = group[0]
+        parent = self._accounts[first.member.name, first.task.parent] if first.task.parent else None
+        resubmissions: list[Resubmission] = []
+        for reports in sorted(group[1:], key=lambda each: each.member.assigned_at or float("inf")):
+            member = reports.member
+            if member.given is not None or member.assigned_at is None:
+                resubmissions.append(Resubmission(reports, reports.group(ReportedJobs.of(member.given or ()))))
+            else:
+                earlier = AcdcChain.of(first, parent, resubmissions, self._circumstances_of)
+                resubmissions.append(work_out_given(reports, self.source_of(member.spec), earlier))
+        chain = AcdcChain.of(first, parent, resubmissions, self._circumstances_of)
+        for account in chain.accounts:
+            self._accounts[account.member.name, first.task.name] = account
+            self._chain_of[account.member.name, first.task.name] = chain
+        return chain
+
+    def _circumstances_of(self, reports: TaskReports) -> Circumstances:
+        member = reports.member
+        would_be_reported = False
+        if member.agent is not None:
+            # A lease obliges an agent to report. It may leave some tasks out, but not all of them.
+            has_reported_task = (member.agent, reports.task.name) in self._reported_tasks
+            would_be_reported = member.reports_every_task or has_reported_task or not member.attempts
+        return Circumstances(would_be_reported, partial(self._lumis_in_later_tasks, reports))
+
+    def _lumis_in_later_tasks(self, reports: TaskReports) -> LumiSet:
+        key = (reports.member.name, reports.task.name)
+        if key not in self._later_lumis:
+            found = []
+            for name in reports.task.children:
+                if later := self._reports.get((reports.member.name, name)):
+                    found += (later.overlay.lumis, self._lumis_in_later_tasks(later))
+            self._later_lumis[key] = LumiSet.union(found)
+        return self._later_lumis[key]
+
+    def _dataset_of(self, merge: Task) -> DatasetLumis:
+        passage = self._passages[merge.name]
+        accounts = [account for chain in self.chains[merge.name] for account in chain.accounts]
+        merged = Overlay.of(account.delivered.lumis for account in accounts)
+        # A lumi is not done while any part of it is still on its way.
+        unfinished = (passage.missing | passage.running | passage.unknown) - passage.removed
+        done = (merged.lumis | passage.filtered) - unfinished
+        merged_twice = LumiSet.union([merged.repeated, *(each.reports.succeeded.overlay.repeated for each in accounts)])
+        duplicated = merged_twice & (passage.run_twice | passage.removed)
+        duplicated |= merged.lumis & passage.run_twice_by_one_request
+        return DatasetLumis(
+            dataset=merge.outputs[0].dataset,
+            done=done,
+            running=passage.running - done - passage.missing,
+            known_missing=passage.missing - done,
+            duplicated=duplicated,
+            is_measured=passage.is_measured,
+        )
+
+
+def _drop_spare_copies(chains: list[AcdcChain], run_twice: LumiSet) -> None:
+    """Where an earlier task ran a lumi twice, one copy is enough. The loss of the other leaves nothing missing."""
+    if not run_twice:
+        return
+    present = LumiSet.union(chain.delivered.lumis | chain.running.lumis for chain in chains) & run_twice
+    for chain in chains:
+        chain.missing -= WorkSet(present)
+        present |= chain.missing.lumis & run_twice
+
+
+def _may_have_written(merge: Account) -> bool:
+    member = merge.member
+    if member.outputs_removed or member.phase is Phase.NEVER_RAN:
+        return False
+    if merge.delivered or merge.reports.succeeded.without_lumis:
+        return True
+    account: Account | None = merge
+    while account:
+        if account.running or account.unknown or account.untraceable:
+            return True
+        account = account.parent
+    return False

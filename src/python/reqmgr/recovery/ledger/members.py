@@ -1,0 +1,91 @@
+"""What is recorded of each request of a family. This is all that the ledger knows."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from reqmgr.model.attempt import Work
+from reqmgr.model.lumis import LumiSet, Overlay
+from reqmgr.model.spec import Spec
+from reqmgr.recovery.acdc import Document
+from reqmgr.recovery.verdicts import Verdict
+
+
+class Phase(Enum):
+    """How far a request has come with the work that it was given."""
+
+    UNASSIGNED = auto()
+    WAITING = auto()  # It is assigned, and nobody has taken it yet.
+    RUNNING = auto()  # An agent or a work queue may still report on it, even if it is being aborted.
+    FINISHED = auto()  # It ran to its normal end, whether or not it was rejected afterwards.
+    CUT_SHORT = auto()  # It ended after an abort or a force-complete.
+    NEVER_RAN = auto()  # It was cancelled before any job could start.
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the request can deliver nothing more."""
+        return self in (Phase.FINISHED, Phase.CUT_SHORT, Phase.NEVER_RAN)
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the request is assigned and has not ended."""
+        return self in (Phase.WAITING, Phase.RUNNING)
+
+
+class OutputFile(NamedTuple):
+    """A file that a successful job wrote."""
+
+    step: str
+    module: str
+    work: Work  # It names the file, with its lumis and events.
+
+
+class ReportedJob(NamedTuple):
+    """A job's work, as its attempts or its ACDC document give it."""
+
+    work: Work | None
+    recorded_at: float | None = None
+    sites: tuple[str, ...] = ()
+    outputs: Sequence[OutputFile] | None = None  # It is None unless the agent listed them all.
+
+
+class ReportedJobs(NamedTuple):
+    """The jobs of one task that have one verdict. There can be millions, so they are read only where needed."""
+
+    overlay: Overlay = Overlay()
+    jobs_without_lumis: int = 0
+    read: Callable[[], Iterable[ReportedJob]] = tuple
+
+    @classmethod
+    def of(cls, jobs: Sequence[ReportedJob]) -> "ReportedJobs":
+        """Sum up jobs that are at hand."""
+        masks = [job.work.lumis for job in jobs if job.work and job.work.lumis]
+        return cls(Overlay.of(map(LumiSet.of, masks)), len(jobs) - len(masks), lambda: jobs)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One request of a family."""
+
+    spec: Spec
+    phase: Phase
+    attempts: Mapping[str, Mapping[Verdict, ReportedJobs]] = field(default_factory=dict)  # By task, if it has any.
+    documents: Mapping[str, Sequence[Document]] = field(default_factory=dict)  # Its ACDC documents, by task.
+    documents_go_elsewhere: bool = False  # Its agents send their ACDC documents to another server.
+    given: Sequence[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
+    input_lumis: int | None = None  # The total that was reported by whoever cut its work.
+    agent: str | None = None  # The agent that held its lease last.
+    reports_every_task: bool = False  # That agent has promised attempts for every job that it runs.
+    outputs_removed: bool = False
+    assigned_at: float | None = None
+    cut_at: float | None = None
+    ended_at: float | None = None
+    last_report_at: float | None = None
+    core_hours: float = 0
+    wasted_core_hours: float = 0
+
+    @property
+    def name(self) -> str:
+        """The request's name."""
+        return self.spec.name

@@ -1,0 +1,54 @@
+"""Where the service keeps each family's progress between calls. `service.ledger.standing` keeps it up to date."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reqmgr.recovery.ledger.progress import Progress
+
+
+class Stamp(NamedTuple):
+    """These numbers change whenever anything that the ledger reads of one request does."""
+
+    request: str
+    revision: int
+    attempts: int
+    document_changes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """What a family's ledger came to when it was last read."""
+
+    stamps: tuple[Stamp, ...]
+    active: frozenset[str]  # These members are assigned and have not ended.
+    progress: Progress
+    took_s: float = 0  # Reading the ledger took this long.
+
+
+@dataclass
+class Digests:
+    """The digests by original request, and how far the changes that can outdate them have been followed."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    by_root: dict[str, Digest] = field(default_factory=dict)
+    root_of: dict[str, str] = field(default_factory=dict)  # By the name of each member of those families.
+    # These families have new reports on active members, which change the counts but not the state. The value is
+    # when the first of those was noticed.
+    lagging: dict[str, float] = field(default_factory=dict)
+    cursor: str | None = None
+    attempt_counts: dict[str, int] = field(default_factory=dict)
+    document_changes: dict[str, int] = field(default_factory=dict)
+    has_unsaved: bool = False
+
+    def keep(self, root: str, digest: Digest) -> None:
+        """Keep a digest that is known to be up to date."""
+        self.by_root[root] = digest
+        self.lagging.pop(root, None)
+        for stamp in digest.stamps:
+            self.root_of[stamp.request] = root
+
+    def drop(self, root: str) -> None:
+        """Forget a family's digest, if there is one."""
+        self.by_root.pop(root, None)
+        self.lagging.pop(root, None)

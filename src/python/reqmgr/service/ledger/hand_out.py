@@ -1,0 +1,109 @@
+"""Handing work to a resubmission. It is recorded in the same commit as the assignment, and never changes afterwards."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from reqmgr.model.acdc_collections import parent_of_collection
+from reqmgr.model.attempt import Work
+from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.spec import Spec
+from reqmgr.model.status import CANCELLED, NOT_YET_STAGED
+from reqmgr.recovery.acdc import work_in
+from reqmgr.recovery.ledger.chains import AcdcChain
+from reqmgr.recovery.work import Piece, WorkSet, is_named
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.writes import Plan
+from reqmgr.service.ledger import acdc_documents, given
+from reqmgr.service.ledger.loading import Family, family_of, load_family, still_holds
+
+
+def hand_out_work(draft: Draft, plans: Sequence[Plan]) -> None:
+    """Record the work of each resubmission that the plans assign. This is a commit hook."""
+    families: dict[str, Family] = {}
+    emptied: set[int] = set()  # These chains have had their missing work taken by an earlier plan.
+    for plan in plans:
+        if not _needs_its_work(draft, plan):
+            continue
+        root = plan.after.record.root
+        if root not in families:
+            families[root] = load_family(draft.service, root)
+            depend_on_family(draft, families[root])
+        spec = plan.after.spec
+        chain = chain_for(families[root], spec)
+        includes_unknown = draft.document(given.FORCED_KIND, spec.name) is not None
+        pieces = _work_for(draft.service, families[root], spec, includes_unknown)
+        if not (plan.stored and plan.stored.record.was_assigned):
+            if id(chain) in emptied:
+                pieces = []
+            emptied.add(id(chain))
+        # One that is assigned before anything has failed waits for its work until an agent or a queue can read it.
+        if pieces or spec.status not in NOT_YET_STAGED:
+            given.record_given(draft, spec.name, pieces)
+
+
+def depend_on_family(draft: Draft, family: Family) -> None:
+    """Make the draft's commit depend on the family as it was read."""
+    root = family.ledger.original.name
+    draft.require(partial(still_holds, draft.service, root, family.stamps, family.active))
+
+
+def work_of(service: Service, family: Family, spec: Spec) -> list[Piece]:
+    """Return the input of a resubmission's first task. Until it is assigned, that is what it would be given now."""
+    if spec.recovery is None:
+        raise Invalid(Problem("RequestName", "invalid", f"{spec.name} is not a resubmission"))
+    includes_unknown = service.store.document(given.FORCED_KIND, spec.name) is not None
+    return _work_for(service, family, spec, includes_unknown)
+
+
+def missing_pieces(chain: AcdcChain, includes_unknown: bool) -> list[Piece]:
+    """Return the work that the chain's next resubmission gets."""
+    if includes_unknown:
+        return chain.list_pieces(chain.missing | chain.rerunnable_unknown)
+    return chain.list_pieces(chain.missing)
+
+
+def chain_for(family: Family, resubmission: Spec) -> AcdcChain:
+    """Return the chain that a resubmission belongs to, even if it is not stored yet."""
+    return family.ledger.chain_of(family.ledger.source_of(resubmission), resubmission.top.name)
+
+
+def _needs_its_work(draft: Draft, plan: Plan) -> bool:
+    spec = plan.after.spec
+    if spec.recovery is None or spec.status in CANCELLED or not plan.after.record.was_assigned:
+        return False
+    if plan.stored and plan.stored.spec.status == spec.status:
+        return False
+    return draft.document(given.KIND, spec.name) is None
+
+
+def _work_for(service: Service, family: Family, spec: Spec, includes_unknown: bool) -> list[Piece]:
+    member = family.ledger.members.get(spec.name)
+    is_recorded = member is not None and member.given is not None
+    if not is_recorded and (foreign := _foreign_collection(family, spec)):
+        return _work_in_foreign_collection(service, foreign, spec)
+    chain = chain_for(family, spec)
+    if member and member.assigned_at is not None:
+        return chain.given[spec.name].pieces
+    return missing_pieces(chain, includes_unknown)
+
+
+def _foreign_collection(family: Family, spec: Spec) -> str | None:
+    """Return the resubmission's collection if an operator has named one from outside the family."""
+    assert spec.recovery is not None
+    collection = spec.recovery.collection
+    if collection in family.requests or parent_of_collection(collection) == spec.recovery.parent:
+        return None
+    return collection
+
+
+def _work_in_foreign_collection(service: Service, collection: str, spec: Spec) -> list[Piece]:
+    task = spec.top
+    other = service.find(collection)
+    if other and task.name in other.spec.tasks:
+        chain = family_of(service, collection).ledger.chain_of(collection, task.name)
+        return chain.list_pieces(chain.missing)
+    works: list[Work] = []
+    for document in acdc_documents.by_task(service, collection).get(task.name, ()):
+        works += filter(is_named, work_in(document, task, None))
+    return list(WorkSet(pieces=tuple(Piece.of(work, task) for work in works)).distinct().pieces)

@@ -1,0 +1,193 @@
+"""Reading all that is recorded of a family, to make its ledger. Nothing here takes the write lock."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+
+from reqmgr.model.attempt import Attempt, Work
+from reqmgr.model.cut import cuts_work, since_assignment
+from reqmgr.model.record import Layer, LayerKind, Record, moved_to
+from reqmgr.model.status import ABORTED, CANCELLED, COMPLETED, ENDING, FORCED
+from reqmgr.model.totals import input_totals
+from reqmgr.recovery.ledger.family import Ledger
+from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
+from reqmgr.recovery.usage import COST_FACTS, usage_of
+from reqmgr.recovery.verdicts import Verdict
+from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.digests import Stamp
+from reqmgr.service.core.holders import LEASE_KIND, Holder, holder_of, queue_outcome
+from reqmgr.service.ledger import acdc_documents
+from reqmgr.service.ledger.given import read_given
+from reqmgr.store.interface import Query
+
+
+@dataclass(frozen=True)
+class Family:
+    """An original request and its resubmissions, as they were read, with their ledger."""
+
+    requests: dict[str, Request]
+    ledger: Ledger
+    stamps: tuple[Stamp, ...]
+
+    @property
+    def active(self) -> frozenset[str]:
+        """The names of the members that are assigned and have not ended."""
+        return frozenset(name for name, member in self.ledger.members.items() if member.phase.is_active)
+
+
+def load_family(service: Service, root: str) -> Family:
+    """Read the family of this original request."""
+    requests = _parents_first([request for name in _names(service, root) if (request := service.find(name))])
+    # The stamps are taken before the evidence is read, so evidence that arrives meanwhile makes them out of date.
+    stamps = sorted(_stamp(service, each.record.name, each.record.revision) for each in requests)
+    ledger = Ledger([_read_member(service, request) for request in requests])
+    return Family({request.record.name: request for request in requests}, ledger, tuple(stamps))
+
+
+def family_of(service: Service, name: str) -> Family:
+    """Read the family that this request belongs to."""
+    return load_family(service, service.load(name).record.root)
+
+
+def current_stamps(service: Service, root: str) -> tuple[Stamp, ...]:
+    """Return the stamps that the family would have if it were read now."""
+    summaries = service.store.summaries(_names(service, root))
+    return tuple(sorted(_stamp(service, summary.name, summary.revision) for summary in summaries))
+
+
+def still_holds(service: Service, root: str, stamps: Sequence[Stamp], active: frozenset[str]) -> bool:
+    """Return whether a decision that was made on a family as it was read can still be carried out.
+
+    New reports on an active member are no obstacle, or a busy family could never be recovered. They only settle work
+    that was counted as running, which no decision touches.
+    """
+    return differ_only_in_active_reports(stamps, current_stamps(service, root), active)
+
+
+def differ_only_in_active_reports(stamps: Sequence[Stamp], now: Sequence[Stamp], active: frozenset[str]) -> bool:
+    """Return whether nothing has happened to a family between two sets of stamps, but for reports on active members."""
+    if len(now) != len(stamps):
+        return False
+    for before, after in zip(stamps, now, strict=True):
+        if (before.request, before.revision) != (after.request, after.revision):
+            return False
+        if before != after and before.request not in active:
+            return False
+    return True
+
+
+def has_ended(record: Record) -> bool:
+    """Return whether the request's status says that no agent or work queue will report on it any more."""
+    return _is_an_end(record.status)
+
+
+def _is_an_end(status: str | None) -> bool:
+    return (status in COMPLETED or status in CANCELLED) and status not in ENDING
+
+
+def outputs_were_removed(record: Record) -> bool:
+    """Return whether an operator has said that the request's files were invalidated."""
+    return any(layer.kind is LayerKind.OUTPUTS_REMOVED for layer in record.layers)
+
+
+def _names(service: Service, root: str) -> list[str]:
+    return service.store.find(Query({"family": [root]}))
+
+
+def _parents_first(requests: list[Request]) -> list[Request]:
+    """The order of creation is not enough, since clocks can go back and requests can be imported."""
+    return sorted(requests, key=lambda request: request.spec.recovery.depth if request.spec.recovery else 0)
+
+
+def _stamp(service: Service, name: str, revision: int) -> Stamp:
+    document_changes = service.store.document_version(acdc_documents.CHANGES_KIND, name) or 0
+    return Stamp(name, revision, service.attempts.count(name), document_changes)
+
+
+def _read_member(service: Service, request: Request) -> Member:
+    record = request.record
+    name = record.name
+    attempts = _read_attempts(service, name)
+    documents = acdc_documents.by_task(service, name)
+    holder = holder_of(service, record)
+    lease = service.store.document(LEASE_KIND, name) if holder is Holder.AGENT else None
+    lease_fields = orjson.loads(lease.body) if lease else {}
+    layers = since_assignment(record.layers)
+    cost = usage_of(request.spec, service.attempts.tallies(name, COST_FACTS) if attempts else {}).total
+    return Member(
+        spec=request.spec,
+        phase=_phase_of(service, record, holder, has_reports=bool(attempts or documents)),
+        attempts=attempts,
+        documents=documents,
+        documents_go_elsewhere=bool(service.settings.acdc_server) and not (documents or lease),
+        given=read_given(service, name) if request.spec.recovery else None,
+        input_lumis=input_totals(record).get("input_lumis") or None,
+        agent=lease_fields.get("agent"),
+        reports_every_task=lease_fields.get("reports_every_task", False),
+        outputs_removed=outputs_were_removed(record),
+        assigned_at=next((layer.when for layer in record.layers if layer.status == "assigned"), None),
+        cut_at=next((layer.when for layer in layers if cuts_work(layer)), None),
+        ended_at=next((layer.when for layer in layers if _is_an_end(layer.status)), None),
+        last_report_at=service.attempts.last_received(name) if attempts else None,
+        core_hours=cost.used,
+        wasted_core_hours=cost.wasted,
+    )
+
+
+def _phase_of(service: Service, record: Record, holder: Holder, has_reports: bool) -> Phase:
+    if not record.was_assigned:
+        return Phase.NEVER_RAN if record.status in CANCELLED else Phase.UNASSIGNED
+    layers = since_assignment(record.layers)
+    was_taken = holder is not Holder.NOBODY or moved_to("acquired", layers)
+    # A request can fail only before it runs.
+    may_have_run = has_reports or (was_taken and not moved_to("failed", layers))
+    if not may_have_run:
+        return Phase.NEVER_RAN if record.status in CANCELLED else Phase.WAITING
+    if not has_ended(record):
+        return Phase.RUNNING
+    outcome = queue_outcome(service, record) if holder is Holder.WORK_QUEUE else None
+    if outcome is None:
+        return Phase.FINISHED if _ran_to_its_end(layers) else Phase.CUT_SHORT
+    if not (outcome.reached_an_agent or has_reports):
+        return Phase.NEVER_RAN
+    return Phase.FINISHED if outcome.ran_to_its_end else Phase.CUT_SHORT
+
+
+def _ran_to_its_end(layers: Sequence[Layer]) -> bool:
+    statuses = {layer.status for layer in layers}
+    return not statuses.isdisjoint(COMPLETED) and statuses.isdisjoint(FORCED | ABORTED)
+
+
+def _read_attempts(service: Service, name: str) -> dict[str, dict[Verdict, ReportedJobs]]:
+    by_task: dict[str, dict[Verdict, ReportedJobs]] = {}
+    for task, by_verdict in service.attempts.lumis(name).items():
+        for verdict, jobs in by_verdict.items():
+            read = partial(_read_jobs, service, name, task, verdict)
+            by_task.setdefault(task, {})[verdict] = ReportedJobs(jobs.overlay, jobs.jobs_without_lumis, read)
+    return by_task
+
+
+def _read_jobs(service: Service, name: str, task: str, verdict: Verdict) -> Iterator[ReportedJob]:
+    if verdict is not Verdict.SUCCEEDED:
+        for unfinished in service.attempts.unfinished_jobs(name, task, verdict):
+            yield ReportedJob(unfinished.work, unfinished.received, unfinished.sites)
+        return
+    for job in service.attempts.jobs(name, task):
+        if job.verdict is Verdict.SUCCEEDED:
+            record = job.last.record
+            sites = (record.site,) if record.site else ()
+            yield ReportedJob(job.work, job.last.received, sites, _outputs_of(record))
+
+
+def _outputs_of(record: Attempt) -> list[OutputFile] | None:
+    """Return the attempt's files, or None unless each one says which module wrote it and which lumis it holds."""
+    outputs = []
+    for file in record.output_files:
+        if not (file.step and file.module and file.lumis):
+            return None
+        outputs.append(OutputFile(file.step, file.module, Work((file.lfn,), file.lumis, events=file.events)))
+    if not outputs or len(outputs) != len(record.outputs or ()):
+        return None
+    return outputs

@@ -1,0 +1,145 @@
+"""What the ledger has to say before a request is assigned or closed out, or has its outputs removed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import orjson
+
+from reqmgr.model.problems import Clash, Problem
+from reqmgr.model.status import ACCEPTS_OUTPUT, CANCELLED
+from reqmgr.recovery.ledger.members import Phase
+from reqmgr.recovery.ledger.progress import DatasetProgress, State
+from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.holders import Holder, holder_of
+from reqmgr.service.core.ownership import held_by_family, next_free_version, shares_datasets
+from reqmgr.service.documents.campaigns import CAMPAIGNS
+from reqmgr.service.ledger.loading import Family, has_ended, load_family, still_holds
+from reqmgr.service.ledger.standing import digest_of
+from reqmgr.store.interface import Query
+
+
+@dataclass
+class Clearance:
+    """A move is allowed, with these warnings, for as long as these conditions hold."""
+
+    warnings: list[Problem] = field(default_factory=list)
+    conditions: list[Callable[[], bool]] = field(default_factory=list)
+
+
+def clear_move(service: Service, moved: Request, accepts_incomplete: bool) -> Clearance:
+    """Return the clearance for a request's move to its new status, or raise `Clash` if the ledger forbids it."""
+    if moved.spec.status == "assigned":
+        return _clear_assignment(service, moved)
+    if moved.spec.status in ACCEPTS_OUTPUT:
+        return _clear_close_out(service, moved, accepts_incomplete)
+    return Clearance()
+
+
+def check_outputs_can_be_removed(request: Request) -> None:
+    """Refuse the word that a request's files were invalidated while it can still write more."""
+    if not has_ended(request.record):
+        message = f"{request.record.name} is {request.spec.status}, and may still write files; wait until it has ended"
+        raise Clash(Problem("OutputsRemoved", "not-ended", message))
+
+
+def fraction_to_pass(service: Service, original: Request, dataset: str) -> float:
+    """Return the share of a dataset that must be done before close-out: its campaign's `fractionpass`, or 1.
+
+    As in operators' campaigns, that is one number, or a number for each data tier with `all` for the others.
+    """
+    stored = service.store.document(CAMPAIGNS, original.spec.value("Campaign"))
+    campaign = orjson.loads(stored.body) if stored else None
+    value = campaign.get("fractionpass") if isinstance(campaign, dict) else None
+    if isinstance(value, dict):
+        value = value.get(dataset.rpartition("/")[2], value.get("all"))
+    try:
+        fraction = float(value) if value is not None else 1.0
+    except (TypeError, ValueError):
+        return 1.0
+    return fraction if 0 <= fraction <= 1 else 1.0
+
+
+def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool) -> Clearance:
+    root = moved.record.root
+    digest = digest_of(service, root)
+    original = service.load(root)
+    refusals = []
+    warnings = []
+    for name in sorted(digest.active)[:10]:
+        message = f"{name} is {service.load(name).spec.status}, and has not ended"
+        refusals.append(Problem("RequestStatus", "not-ended", message))
+    for dataset in digest.progress.datasets:
+        needed = fraction_to_pass(service, original, dataset.dataset)
+        if not _falls_short(dataset, needed):
+            continue
+        if dataset.measured:
+            refusals.append(Problem("RequestStatus", "incomplete", _describe_shortfall(dataset, needed)))
+        else:
+            message = f"{_describe_shortfall(dataset, needed)}, as far as can be inferred"
+            warnings.append(Problem("RequestStatus", "incomplete", message))
+    if refusals and not accepts_incomplete:
+        way_out = "recover the family and let it end, or give AcceptIncomplete with your reason"
+        raise Clash(*(Problem(each.field, each.code, f"{each.message}; {way_out}") for each in refusals))
+    if digest.progress.state is State.UNKNOWN and not (refusals or warnings):
+        warnings.append(Problem("RequestStatus", "unknown", f"nothing shows whether the output of {root} is complete"))
+    for dataset in digest.progress.datasets:
+        if dataset.duplicated:
+            message = f"{dataset.duplicated} {dataset.unit} are in {dataset.dataset} twice"
+            warnings.append(Problem("RequestStatus", "duplicated", message))
+    return Clearance([*refusals, *warnings], [partial(still_holds, service, root, digest.stamps, digest.active)])
+
+
+def _falls_short(dataset: DatasetProgress, needed: float) -> bool:
+    known = dataset.done + dataset.running + dataset.missing
+    if known == 0:
+        return dataset.measured and needed > 0  # Nothing at all has been merged.
+    return dataset.done / known < needed
+
+
+def _describe_shortfall(dataset: DatasetProgress, needed: float) -> str:
+    if dataset.expected is None:
+        return f"{dataset.dataset} has {dataset.done} {dataset.unit}, and lacks at least {dataset.missing}"
+    has = f"{dataset.dataset} has {dataset.done} of {dataset.expected} {dataset.unit}"
+    return has if needed == 1 else f"{has}, which is under the {100 * needed:g}% that its campaign asks for"
+
+
+def _clear_assignment(service: Service, assigned: Request) -> Clearance:
+    """A cancelled request has let go of its datasets, but not of those that it has written to."""
+    datasets = assigned.spec.output_datasets
+    if not datasets or shares_datasets(assigned.spec):
+        return Clearance()
+    named_by = service.store.summaries(service.store.find(Query({"outputdataset": datasets})))
+    if all(summary.root == assigned.record.root for summary in named_by):
+        return Clearance()
+    query = Query({"outputdataset": datasets, "status": sorted(CANCELLED)})
+    cancelled = service.store.find(query)
+    clearance = Clearance(conditions=[lambda: service.store.find(query) == cancelled])
+    for root in {summary.root for summary in service.store.summaries(cancelled)} - {assigned.record.root}:
+        family = load_family(service, root)
+        if problems := list(_kept_datasets(service, family, assigned)):
+            raise Clash(*problems)
+        clearance.conditions.append(partial(still_holds, service, root, family.stamps, frozenset()))
+    return clearance
+
+
+def _kept_datasets(service: Service, family: Family, assigned: Request) -> Iterator[Problem]:
+    wanted = set(assigned.spec.output_datasets)
+    if assigned.spec.recovery:
+        # An extension shares its datasets with another family, whose resubmissions must still be able to run.
+        wanted -= held_by_family(service.store, assigned.record.root, sorted(wanted))
+    for name, member in family.ledger.members.items():
+        if member.spec.status not in CANCELLED:
+            continue
+        was_given_to_nobody = holder_of(service, family.requests[name].record) is Holder.NOBODY
+        if was_given_to_nobody and member.phase is not Phase.FINISHED and not (member.attempts or member.documents):
+            continue
+        for dataset in sorted(wanted.intersection(family.ledger.datasets_written_by(member))):
+            wanted.remove(dataset)
+            way_out = f"invalidate its files and record that with OutputsRemoved on {name}"
+            if not assigned.spec.recovery:
+                way_out += (
+                    f", or take the next free ProcessingVersion, {next_free_version(service.store, assigned.spec)}"
+                )
+            message = f"{dataset} belongs to {name}, which is {member.spec.status} but may have files in it; {way_out}"
+            yield Problem("ProcessingVersion", "dataset-taken", message)

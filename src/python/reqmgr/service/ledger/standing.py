@@ -1,0 +1,218 @@
+"""How families stand: exactly for one, and quickly for ten thousand.
+
+A family's ledger is read once and kept as a digest. Three cheap questions then tell which digests are out of date:
+which requests were written, whose attempts have grown, and whose ACDC documents have changed.
+"""
+
+import logging
+import time
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+
+import msgspec
+
+from reqmgr.model.replies.progress import DatasetRow, ProgressRow
+from reqmgr.model.request_types import RESUBMISSION
+from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE
+from reqmgr.recovery.ledger.progress import RULES, Progress, progress_before_any_report, progress_of
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.digests import Digest, Stamp
+from reqmgr.service.ledger.acdc_documents import CHANGES_KIND
+from reqmgr.service.ledger.loading import current_stamps, differ_only_in_active_reports, load_family
+from reqmgr.store.interface import Query
+
+SAVED_FILE = "progress-cache.json"
+_CATCH_UP_S = 0.05  # A call on many families spends about this long on those whose counts lag.
+_CHANGES_AT_ONCE = 5000
+
+_log = logging.getLogger(__name__)
+
+
+class _Saved(msgspec.Struct):
+    rules: int
+    acdc_server: str | None
+    digests: list[Digest]
+
+
+def digest_of(service: Service, root: str) -> Digest:
+    """Return the up-to-date digest of the family of this original request."""
+    digests = service.digests
+    kept = digests.by_root.get(root)
+    if kept and kept.took_s and kept.stamps == current_stamps(service, root):
+        return kept
+    started = time.thread_time()
+    family = load_family(service, root)
+    progress = progress_of(family.ledger)
+    digest = Digest(family.stamps, family.active, progress, took_s=max(time.thread_time() - started, 1e-6))
+    with digests.lock:
+        now = current_stamps(service, root)
+        if differ_only_in_active_reports(digest.stamps, now, digest.active):
+            digests.keep(root, digest)
+            digests.has_unsaved = True
+            if now != digest.stamps:
+                digests.lagging[root] = time.monotonic()
+    return digest
+
+
+def show_progress(service: Service, name: str) -> ProgressRow:
+    """Return the progress of the family that this request belongs to."""
+    progress = digest_of(service, service.load(name).record.root).progress
+    datasets = [
+        DatasetRow(
+            dataset=each.dataset,
+            unit=each.unit,
+            expected=each.expected,
+            done=each.done,
+            running=each.running,
+            missing=each.missing,
+            duplicated=each.duplicated,
+        )
+        for each in progress.datasets
+    ]
+    return ProgressRow(
+        request=progress.request,
+        state=progress.state,
+        measured=progress.measured,
+        core_hours=progress.core_hours,
+        eta=progress.eta,
+        datasets=datasets,
+    )
+
+
+def progress_of_many(service: Service, roots: Collection[str]) -> dict[str, Progress]:
+    """Return the progress of each of these original requests' families, or of those that still exist.
+
+    Every state is exact. The counts of a running family may lag by some seconds if many have had new reports. A family
+    that nothing has been reported on comes without its datasets.
+    """
+    digests = service.digests
+    found = _kept_digests(service, roots)
+    unread = [root for root in roots if root not in found]
+    for summary in service.store.summaries(unread) if unread else ():
+        found[summary.name] = digest_of(service, summary.name)
+    deadline = time.monotonic() + _CATCH_UP_S
+    for root in digests.lagging.keys() & found.keys():
+        if time.monotonic() < deadline and found[root].took_s < _CATCH_UP_S:
+            found[root] = digest_of(service, root)
+    return {root: digest.progress for root, digest in found.items()}
+
+
+def roots_to_read(service: Service, roots: Collection[str]) -> list[str]:
+    """Return those of these families that have no digest, or one whose counts lag."""
+    found = _kept_digests(service, roots)
+    return [root for root in roots if root not in found or root in service.digests.lagging]
+
+
+def follow_changes(service: Service) -> list[str]:
+    """Mark the digests that are out of date, and return the families of those that had to be dropped."""
+    digests = service.digests
+    with digests.lock:
+        before = set(digests.by_root)
+        _follow_changes(service)
+        return list(before - digests.by_root.keys())
+
+
+def save_digests(service: Service) -> None:
+    """Write the digests to the data folder, so that the first list after a restart need not read every ledger."""
+    digests = service.digests
+    with digests.lock:
+        if not digests.has_unsaved:
+            return
+        digests.has_unsaved = False
+        worth_saving = [digest for digest in digests.by_root.values() if digest.took_s]
+    path = service.settings.data_dir / SAVED_FILE
+    partial = path.with_suffix(".partial")
+    try:
+        partial.write_bytes(msgspec.json.encode(_Saved(RULES, service.settings.acdc_server, worth_saving)))
+        partial.replace(path)
+    except OSError as error:
+        _log.warning("%s cannot be written: %s", path, error.strerror)
+
+
+def _kept_digests(service: Service, roots: Collection[str]) -> dict[str, Digest]:
+    digests = service.digests
+    with digests.lock:
+        _follow_changes(service)
+        if unread := [root for root in roots if root not in digests.by_root]:
+            _keep_those_without_reports(service, unread)
+        return {root: digest for root in roots if (digest := digests.by_root.get(root))}
+
+
+def _follow_changes(service: Service) -> None:
+    digests = service.digests
+    is_first_time = digests.cursor is None
+    written = []
+    while True:
+        changes, digests.cursor = service.store.changes(digests.cursor or "now", _CHANGES_AT_ONCE)
+        written += [change.name for change in changes]
+        if len(changes) < _CHANGES_AT_ONCE:
+            break
+    attempt_counts = service.attempts.counts()
+    document_changes = {each.key: each.version for each in service.store.documents(CHANGES_KIND)}
+    reported = _changed(digests.attempt_counts, attempt_counts) | _changed(digests.document_changes, document_changes)
+    digests.attempt_counts = attempt_counts
+    digests.document_changes = document_changes
+    if is_first_time:
+        _check_again(service, [*_read_saved(service), *digests.by_root.values()])
+        return
+    roots = {digests.root_of.get(name) for name in (*written, *reported)}
+    strangers = [name for name in written if name not in digests.root_of]
+    roots.update(summary.root for summary in service.store.summaries(strangers))
+    _check_again(service, [digests.by_root[root] for root in roots if root in digests.by_root])
+
+
+def _changed(before: Mapping[str, int], after: Mapping[str, int]) -> set[str]:
+    return set() if before == after else {name for name, _ in after.items() - before.items()}
+
+
+def _check_again(service: Service, candidates: list[Digest]) -> None:
+    """Keep those of the digests that still hold, and drop the others."""
+    digests = service.digests
+    stamps = _stamps_by_root(service, [digest.progress.request for digest in candidates])
+    for digest in candidates:
+        root = digest.progress.request
+        now = stamps.get(root, ())
+        if now == digest.stamps:
+            digests.keep(root, digest)
+        elif digest.took_s and differ_only_in_active_reports(digest.stamps, now, digest.active):
+            since = digests.lagging.get(root, time.monotonic())
+            digests.keep(root, digest)
+            digests.lagging[root] = since
+        else:
+            digests.drop(root)
+
+
+def _stamps_by_root(service: Service, roots: Iterable[str]) -> dict[str, tuple[Stamp, ...]]:
+    digests = service.digests
+    stamps: dict[str, list[Stamp]] = {}
+    waiting = iter(roots)
+    while batch := list(islice(waiting, _CHANGES_AT_ONCE)):
+        for summary in service.store.summaries(service.store.find(Query({"family": batch}))):
+            attempts = digests.attempt_counts.get(summary.name, 0)
+            stamp = Stamp(summary.name, summary.revision, attempts, digests.document_changes.get(summary.name, 0))
+            stamps.setdefault(summary.root, []).append(stamp)
+    return {root: tuple(sorted(each)) for root, each in stamps.items()}
+
+
+def _keep_those_without_reports(service: Service, roots: list[str]) -> None:
+    """Most requests in a long list have had no report and no resubmission, and their ledgers need not be read."""
+    digests = service.digests
+    silent = [root for root in roots if root not in digests.attempt_counts and root not in digests.document_changes]
+    resubmitted = set()
+    for start in range(0, len(silent), _CHANGES_AT_ONCE):
+        query = Query({"family": silent[start : start + _CHANGES_AT_ONCE], "request_type": [RESUBMISSION]})
+        resubmitted.update(summary.root for summary in service.store.summaries(service.store.find(query)))
+    for summary in service.store.summaries([root for root in silent if root not in resubmitted]):
+        if summary.status in LIVE or summary.status in AWAITING_ASSIGNMENT:
+            stamps = (Stamp(summary.name, summary.revision, 0, 0),)
+            progress = progress_before_any_report(summary.name, summary.status)
+            digests.keep(summary.name, Digest(stamps, frozenset(), progress))
+
+
+def _read_saved(service: Service) -> list[Digest]:
+    try:
+        saved = msgspec.json.decode((service.settings.data_dir / SAVED_FILE).read_bytes(), type=_Saved)
+    except (OSError, msgspec.DecodeError):
+        return []  # It is only a cache.
+    is_for_these_rules = (saved.rules, saved.acdc_server) == (RULES, service.settings.acdc_server)
+    return saved.digests if is_for_these_rules else []

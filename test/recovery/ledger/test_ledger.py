@@ -1,0 +1,258 @@
+"""The ledger as a pure function. The service only compiles the specs: the ledger itself reads no store."""
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reqmgr.model.attempt import Work
+from reqmgr.model.lumis import LumiSet, each_lumi
+from reqmgr.recovery.acdc import Document
+from reqmgr.recovery.ledger.family import Ledger
+from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
+from reqmgr.recovery.ledger.progress import progress_of
+from reqmgr.recovery.numbering import Numbering
+from reqmgr.recovery.verdicts import Verdict
+from support import examples
+from support.attempts import acdc_document
+from support.in_process import advanced, created, resubmitted
+
+TOP, AOD, DQM = "DataProcessing", "DataProcessingMergeAODout", "DataProcessingMergeDQMout"
+
+
+def job(*lumis, file=None, outputs=None, **more):
+    files = (file or f"/store/data/{lumis[0]}.root",)
+    return ReportedJob(Work(files, {"1": [(lumi, lumi) for lumi in lumis]}, **more), outputs=outputs)
+
+
+def ran(succeeded=(), failed=(), retrying=()):
+    """Numbers stand for jobs of one lumi each."""
+    by_verdict = {Verdict.SUCCEEDED: succeeded, Verdict.FAILED: failed, Verdict.RETRYING: retrying}
+    return {
+        verdict: ReportedJobs.of([job(each) if isinstance(each, int) else each for each in jobs])
+        for verdict, jobs in by_verdict.items()
+    }
+
+
+def merged(*lumis):
+    return {TOP: ran(lumis), AOD: ran(lumis), DQM: ran(lumis)}
+
+
+def documents(task, *lumis, **changes):
+    sent = [acdc_document("any", [lumi], task, f"/store/data/{lumi}.root") | changes for lumi in lumis]
+    return {task: [msgspec.convert(each, Document) for each in sent]}
+
+
+class Family:
+    def __init__(self, service, body, phase=Phase.FINISHED, **recorded):
+        self.service = service
+        self.plans = [advanced(service, created(service, body), "completed")]
+        self.members = [Member(self.plans[0].after.spec, phase, assigned_at=1, **recorded)]
+
+    def resubmit(self, task, lumis, phase=Phase.FINISHED, parent=0, **recorded):
+        self.plans.append(resubmitted(self.service, self.plans[parent], task, {}))
+        given = None if lumis is None else [job(each) if isinstance(each, int) else each for each in lumis]
+        member = Member(self.plans[-1].after.spec, phase, given=given, assigned_at=len(self.plans), **recorded)
+        self.members.append(member)
+        return self
+
+    def counts(self, position=0):
+        progress = progress_of(Ledger(self.members))
+        each = progress.datasets[position]
+        return progress.state, [each.expected, each.done, each.running, each.missing, each.duplicated]
+
+    def missing_works(self):
+        chains = Ledger(self.members).all_chains()
+        return [(chain.task.name, piece.work) for chain in chains for piece in chain.list_pieces(chain.missing)]
+
+    def missing(self):
+        return sorted((task, lumi) for task, work in self.missing_works() for _, lumi in each_lumi(work.lumis))
+
+
+@pytest.fixture
+def lost_two(service):
+    """Lumis 1 to 4 are merged, and 5 and 6 failed."""
+    attempts = merged(1, 2, 3, 4) | {TOP: ran([1, 2, 3, 4], [5, 6])}
+    return Family(service, examples.rereco(), attempts=attempts, input_lumis=6, agent="a1")
+
+
+def test_work_moves_from_missing_to_running_to_done(lost_two):
+    assert lost_two.counts() == ("incomplete", [6, 4, 0, 2, 0])
+    lost_two.resubmit(TOP, [5], Phase.WAITING)
+    assert (lost_two.counts(), lost_two.missing()) == (("running", [6, 4, 1, 1, 0]), [(TOP, 6)])
+    lost_two.members.pop()
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6))
+    assert (lost_two.counts(), lost_two.missing()) == (("complete", [6, 6, 0, 0, 0]), [])
+
+
+def test_each_dataset_has_its_own_count_and_work_is_missing_where_it_stopped(lost_two):
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6) | {DQM: ran([5], [6])})
+    assert [lost_two.counts(position)[1] for position in (0, 1)] == [[6, 6, 0, 0, 0], [6, 5, 0, 1, 0]]
+    assert lost_two.missing() == [(DQM, 6)]
+
+
+def test_a_retrying_job_is_left_to_its_agent_until_the_request_has_ended(service):
+    attempts = merged(1) | {AOD: ran(retrying=[1])}
+    assert Family(service, examples.rereco(), Phase.RUNNING, attempts=attempts).missing() == []
+    assert Family(service, examples.rereco(), Phase.CUT_SHORT, attempts=attempts).missing() == [(AOD, 1)]
+
+
+@pytest.mark.parametrize(
+    "recorded, state, missing",
+    [
+        ({"agent": "a1"}, "incomplete", [(TOP, 6), (AOD, 5), (DQM, 5)]),
+        ({"agent": "other", "reports_every_task": True}, "incomplete", [(TOP, 6), (AOD, 5), (DQM, 5)]),
+        ({"agent": "other"}, "unknown", [(TOP, 6)]),
+    ],
+)
+def test_a_silent_task_that_was_cut_short_is_missing_only_if_its_agent_would_have_reported(
+    lost_two, recorded, state, missing
+):
+    lost_two.resubmit(TOP, [5, 6], Phase.CUT_SHORT, attempts={TOP: ran([5])}, **recorded)
+    assert (lost_two.counts(), lost_two.missing()) == ((state, [6, 4, 0, 2, 0]), missing)
+
+
+@pytest.mark.parametrize(
+    "phase, counts, missing",
+    [
+        (Phase.FINISHED, ("incomplete", [6, 5, 0, 1, 0]), [(TOP, 6)]),
+        (Phase.CUT_SHORT, ("unknown", [6, 4, 0, 2, 0]), [(TOP, 6)]),
+        (Phase.RUNNING, ("running", [6, 4, 1, 1, 0]), [(TOP, 6)]),
+        (Phase.NEVER_RAN, ("incomplete", [6, 4, 0, 2, 0]), [(TOP, 5), (TOP, 6)]),
+    ],
+)
+def test_an_agent_that_reports_only_failures_is_believed_only_at_a_normal_end(service, phase, counts, missing):
+    family = Family(service, examples.rereco(), documents=documents(TOP, 5, 6), input_lumis=6)
+    family.resubmit(TOP, [5, 6], phase, documents=documents(TOP, 6))
+    assert (family.counts(), family.missing()) == (counts, missing)
+    assert not progress_of(Ledger(family.members)).measured
+
+
+def test_unknown_work_that_is_run_again_is_answered_for_by_the_later_request(lost_two):
+    lost_two.resubmit(TOP, [5, 6], Phase.CUT_SHORT).resubmit(TOP, [5, 6], attempts=merged(5) | {TOP: ran([5], [6])})
+    assert (lost_two.counts(), lost_two.missing()) == (("incomplete", [6, 5, 0, 1, 0]), [(TOP, 6)])
+
+
+def test_a_failed_job_that_lists_no_work_leaves_an_inferred_task_unknown(service):
+    family = Family(service, examples.rereco(), documents=documents(TOP, 5, files={}), input_lumis=6)
+    assert (family.counts(), family.missing()) == (("unknown", [6, 0, 0, 6, 0]), [])
+
+
+def test_without_a_total_measured_output_is_not_called_complete(service):
+    assert Family(service, examples.rereco(), attempts=merged(1, 2)).counts() == ("unknown", [None, 2, 0, 0, 0])
+    family = Family(service, examples.rereco(), attempts=merged(1, 2), input_lumis=3)
+    assert (family.counts(), family.missing()) == (("incomplete", [3, 2, 0, 1, 0]), [])
+
+
+def test_a_lumi_that_was_run_twice_is_counted_and_its_spare_copy_is_not_recovered(lost_two):
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6) | {AOD: ran([5], [6])})
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6))
+    assert [lost_two.counts(position)[1] for position in (0, 1)] == [[6, 6, 0, 0, 1], [6, 6, 0, 0, 2]]
+    assert lost_two.missing() == []
+
+
+def test_a_lumi_in_two_files_is_done_once_both_parts_are_and_is_no_duplicate(service):
+    one, other = job(1, file="/store/data/a.root"), job(1, file="/store/data/b.root")
+    attempts = merged(1) | {TOP: ran([one], [other])}
+    family = Family(service, examples.rereco(SplittingAlgo="FileBased"), attempts=attempts, input_lumis=1)
+    assert (family.counts(), family.missing_works()) == (("incomplete", [1, 0, 0, 1, 0]), [(TOP, other.work)])
+    family.resubmit(TOP, [other], attempts=merged(1) | {TOP: ran([other])})
+    assert family.counts() == ("complete", [1, 1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("lists_outputs", [True, False])
+def test_half_a_lumi_that_was_merged_before_an_abort_does_not_stand_for_the_whole(service, lists_outputs):
+    def half(first):
+        written = [Work((f"/unmerged/{module}{first}",), {"1": [(1, 1)]}) for module in ("AODout", "DQMout")]
+        outputs = [
+            OutputFile("cmsRun1", module, work) for module, work in zip(("AODout", "DQMout"), written, strict=True)
+        ]
+        return job(1, first_event=first, events=5, outputs=outputs if lists_outputs else None)
+
+    halves = [half(1), half(6)]
+    body = examples.rereco(SplittingAlgo="EventBased")
+    family = Family(service, body, attempts={TOP: ran(failed=halves)}, input_lumis=1)
+    merges = {AOD: ran([job(1, file="/unmerged/AODout1")]), DQM: ran([job(1, file="/unmerged/DQMout6")])}
+    family.resubmit(TOP, halves, Phase.CUT_SHORT, attempts={TOP: ran(halves), **merges})
+    left = [work.files for _, work in family.missing_works()]
+    assert family.counts() == ("incomplete" if lists_outputs else "unknown", [1, 0, 0, 1, 0])
+    assert left == ([("/unmerged/AODout6",), ("/unmerged/DQMout1",)] if lists_outputs else [])
+
+
+def test_a_part_of_a_failed_merge_lists_only_the_files_that_are_left(service):
+    both = ReportedJob(Work(("/store/data/1.root", "/store/data/2.root"), {"1": [(1, 2)]}))
+    family = Family(service, examples.rereco(), attempts=merged(1, 2) | {AOD: ran(failed=[both])}, input_lumis=2)
+    family.resubmit(AOD, [both], Phase.CUT_SHORT, attempts={AOD: ran([1])})
+    assert family.missing_works() == [(AOD, job(2).work)]
+
+
+def test_a_lumi_that_a_filter_has_emptied_needs_no_merge(service):
+    def writes(*lumis):
+        work = Work(("/unmerged/a",), {"1": [(lumi, lumi) for lumi in lumis]})
+        return [OutputFile("cmsRun1", module, work) for module in ("AODout", "DQMout")]
+
+    attempts = merged(1) | {TOP: ran([job(1, 2, outputs=writes(1))])}
+    assert Family(service, examples.rereco(), attempts=attempts, input_lumis=2).counts() == (
+        "complete",
+        [2, 2, 0, 0, 0],
+    )
+
+
+def test_removed_outputs_are_missing_again_at_the_first_task(lost_two):
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6) | {DQM: ran([5], [6])}, outputs_removed=True)
+    assert (lost_two.counts(), lost_two.missing()) == (("incomplete", [6, 4, 0, 2, 0]), [(TOP, 5), (TOP, 6)])
+    lost_two.resubmit(DQM, [6], parent=1, attempts={DQM: ran([6])})
+    ledger = Ledger(lost_two.members)
+    assert lost_two.counts(1)[1] == [6, 5, 0, 1, 0]
+    assert ledger.kept_despite_removal(ledger.chains[TOP][0]) == [lost_two.members[2].name]
+
+
+def test_a_generator_counts_events_through_an_unmerged_task_and_names_what_never_ran(service):
+    first = {"RequestNumEvents": 450, "EventsPerJob": 100, "KeepOutput": False}
+    attempts = {"Gen": ran([1, 2, 3]), "Digi": ran([1, 2], [3]), "DigiMergeRAWout": ran([1, 2])}
+    family = Family(service, examples.task_chain(Task1=first), attempts=attempts)
+    assert family.counts() == ("incomplete", [450, 200, 0, 250, 0])
+    assert family.missing_works() == [("Gen", Work((), {"1": [(4, 5)]}, 301, 150)), ("Digi", job(3).work)]
+
+
+def test_a_generator_that_numbers_lumis_in_its_own_way_is_not_run_again(service):
+    body = examples.step_chain(Step1={"RequestNumEvents": 200, "EventsPerJob": 100})
+    family = Family(service, body, attempts={"Gen": ran([1001, 1002])})
+    assert (family.counts()[0], family.missing()) == ("unknown", [])
+
+
+@pytest.mark.parametrize(
+    "timestamp, state, missing",
+    [(5, "complete", []), (15, "unknown", []), (None, "unknown", []), (25, "incomplete", [6])],
+)
+def test_unrecorded_given_work_follows_from_the_times_of_the_failures(service, timestamp, state, missing):
+    failures = {TOP: [*documents(TOP, 5, timestamp=1)[TOP], *documents(TOP, 6, timestamp=timestamp)[TOP]]}
+    family = Family(service, examples.rereco(), documents=failures, input_lumis=6, ended_at=30)
+    family.resubmit(TOP, None, cut_at=10, ended_at=20)
+    assert (family.counts()[0], [lumi for _, lumi in family.missing()]) == (state, missing)
+
+
+def test_the_finish_is_estimated_from_the_pace_so_far(service):
+    recorded = {"attempts": merged(1), "input_lumis": 4, "cut_at": 100, "last_report_at": 160}
+    family = Family(service, examples.rereco(), Phase.RUNNING, **recorded)
+    assert progress_of(Ledger(family.members)).eta == 100 + 4 * 60
+
+
+@given(st.integers(1, 60), st.integers(1, 12), st.integers(1, 12), st.integers(1, 5), st.data())
+def test_a_generators_numbering_agrees_with_making_its_events_one_by_one(total, per_job, per_lumi, first, data):
+    events_by_lumi = {}
+    for offset in range(total):
+        if offset % per_job % per_lumi == 0:
+            events_by_lumi[first + len(events_by_lumi)] = []
+        events_by_lumi[first + len(events_by_lumi) - 1].append(first + offset)
+    chosen = data.draw(st.sets(st.sampled_from(sorted(events_by_lumi)), min_size=1))
+    lumis = LumiSet.of({"1": [(lumi, lumi) for lumi in chosen]})
+    numbering = Numbering(total, first, first, per_job, per_lumi)
+
+    works = list(numbering.number_events(Work(lumis=lumis.mask())))
+
+    numbered = [event for work in works for event in range(work.first_event, work.first_event + work.events)]
+    assert numbered == [event for lumi in sorted(chosen) for event in events_by_lumi[lumi]]
+    assert numbering.count_events(lumis) == len(numbered)
+    assert numbering.lumis.count() == len(events_by_lumi)
+    assert all(numbering.with_lumis(Work((), {}, work.first_event, work.events)) == work for work in works)
