@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reqmgr.cli.common import REFUSED, print_problems
-from reqmgr.model.problems import Refusal
+from reqmgr.cli.terminal import print_line
 from reqmgr.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,7 +19,7 @@ _SETTING_OPTIONS = ("host", "port", "data_dir", "couch_url", "writer_url", "dev_
 
 
 def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that name a store, passes Settings as the first argument, and prints a refusal plainly."""
+    """Give a command the options that name a store, and pass it the settings as its first argument."""
 
     @click.option("--data-dir", metavar="DIR", help="Holds the embedded store, or with CouchDB a copy of it.")
     @click.option("--couch-url", metavar="URL", help="Use this CouchDB: http://USER:PASSWORD@HOST:PORT[/DATABASE].")
@@ -35,9 +33,6 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
         try:
             given = {name: options.pop(name, None) for name in _SETTING_OPTIONS}
             command(load_settings(config, os.environ, given), **options)
-        except Refusal as refusal:
-            print_problems("error", refusal.problems)
-            sys.exit(REFUSED)
         finally:
             os.umask(umask)
 
@@ -74,19 +69,24 @@ def _announce(service: "Service", hints: list[str]) -> None:
     settings = service.settings
     store = "CouchDB" if settings.couch_url else f"SQLite in {settings.data_dir}"
     role = "" if settings.is_writer else f", and passes writes to {settings.writer_url}"
-    click.echo(f"reqmgr is serving {settings.url} from {store}{role}")
+    print_line(f"reqmgr is serving {settings.url} from {store}{role}")
     if not settings.dev_user:
-        click.echo(f"Sign in (valid for an hour): {admin_link(service)}")
+        print_line(f"Sign in (valid for an hour): {admin_link(service)}")
     for hint in hints:
-        click.echo(hint)
-    # Last, since commands on this machine take the file to mean that the server is ready.
-    local_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    # A certificate names the public address, but on CouchDB that may lead to another replica.
-    public_url = settings.public_url if settings.tls_certificate and not settings.couch_url else None
-    url = settings.direct_url or public_url or settings.url_at(local_host)
+        print_line(hint)
+    # This comes last, since commands on this machine take the file to mean that the server is ready.
+    url = _address_for_commands(settings)
     url_file = settings.data_dir / "url"
     if not url_file.exists() or url_file.read_text() != url:  # A restart on a full disk can still serve reads.
         url_file.write_text(url)
 
 
-commands = [serve]
+def _address_for_commands(settings: Settings) -> str:
+    """Return the address at which commands on this machine reach this very process."""
+    if settings.direct_url:
+        return settings.direct_url
+    # A certificate names the public address, but on CouchDB that may lead to another replica.
+    if settings.public_url and settings.tls_certificate and not settings.couch_url:
+        return settings.public_url
+    local_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return settings.url_at(local_host)

@@ -1,7 +1,9 @@
 """The bodies of the calls that make and change requests. Each is enforced and published from this one declaration."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NotRequired, TypedDict
+
+from marshmallow import ValidationError
 
 from reqmgr.model.problems import Problem
 from reqmgr.model.request_types import REQUEST_TYPES
@@ -56,6 +58,28 @@ SUBMISSION = _Submission(
 )
 
 
+class BulkUpdate(TypedDict):
+    """The body of a bulk update, as `BULK_UPDATE` reads it. It has either names or a query."""
+
+    names: NotRequired[list[str]]
+    query: NotRequired[dict[str, list[Any]]]
+    set: dict[str, Any]
+
+
+class _Filters(Document):
+    """Filters that find requests. Each is read as a list of values."""
+
+    def parse(self, value: Any) -> dict[str, Any]:
+        filters = {name: ListOf(Value(), or_one=True).parse(given) for name, given in super().parse(value).items()}
+        if not filters or any(_is_blank(values) for values in filters.values()):
+            raise ValidationError("an empty query or a blank filter could choose every request")
+        return filters
+
+
+def _is_blank(values: list[Any]) -> bool:
+    return not values or any(not str(value).strip() for value in values)
+
+
 def _bulk_problems(body: dict[str, Any]) -> Iterator[Problem]:
     if ("names" in body) == ("query" in body):
         yield Problem("names", "invalid", "give either names or a query")
@@ -66,7 +90,7 @@ def _bulk_problems(body: dict[str, Any]) -> Iterator[Problem]:
 BULK_UPDATE = Object(
     {
         "names": ListOf(Text(), "The requests to change.", most=MOST_IN_BULK),
-        "query": Document(help="Filters that find the requests to change, as `GET request` takes them."),
+        "query": _Filters(help="Filters that find the requests to change, as `GET request` takes them."),
         "set": Document(update_schema(), required=True),
     },
     check=_bulk_problems,
@@ -95,6 +119,6 @@ IMPORT = Object(
             most=MOST_IN_ONE_TRANSACTION,
             required=True,
         ),
-        "configs": ListOf(Document(), "Configuration documents. Those whose ids are in the cache are skipped."),
+        "configs": ListOf(Document(), "Configuration documents. Those in the cache already are skipped.", default=()),
     }
 )

@@ -39,7 +39,7 @@ class Value(fields.Field[Any]):
         schema = dict(self.shape())
         if self.help:
             schema["description"] = self.help
-        if self.load_default not in (missing, None, ""):
+        if self.load_default not in (missing, None, "", ()):
             schema["default"] = self.load_default
         return schema
 

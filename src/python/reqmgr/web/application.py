@@ -48,6 +48,7 @@ class _Request(cherrypy.Application.request_class):  # type: ignore[misc]
     def get_resource(self, path: str) -> None:
         """Dispatch without any final slash, which CouchDB's clients often send."""
         self.path_info = path.removesuffix("/") or "/"
+        del self.wsgi_environ["PATH_INFO"]  # Given this too, the dispatcher's library would match every path twice.
         super().get_resource(self.path_info)
 
     def process_query_string(self) -> None:

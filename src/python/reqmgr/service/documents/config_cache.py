@@ -42,10 +42,8 @@ class Attachment(NamedTuple):
         return base64.b64encode(hashlib.md5(self.content, usedforsecurity=False).digest()).decode()
 
 
-def save_configs(service: Service, write: Write, documents: Any) -> list[SavedRow]:
+def save_configs(service: Service, write: Write, documents: Sequence[dict[str, Any]]) -> list[SavedRow]:
     """Save documents as CouchDB's `_bulk_docs` does: each gets a row, and one conflict does not stop the others."""
-    if not isinstance(documents, list):
-        raise Invalid(Problem("docs", "invalid", "expected a list of JSON objects"))
     checked = [_checked(document, f"docs[{position}]") for position, document in enumerate(documents)]
 
     def decide() -> Outcome:

@@ -4,16 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from reqmgr.model.problems import Invalid, NotFound, Problem, refuse
-from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.requests.use_cases import decide_update
 
-MOST_REQUESTS = 1000
 
-
-def multi_update(service: Service, write: Write, body: Any) -> WriteReply:
-    names = _names(as_object(body).get("ids"))
+def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteReply:
+    """Apply one update to several requests. The body has passed `schemas.bodies.MULTI_UPDATE`."""
+    ids = [each for each in body["ids"] if each != "request-all"]  # That is the form's box that ticks the others.
+    names = list(dict.fromkeys(each.removeprefix("request-") for each in ids))
     if write.if_match is not None:
         raise Invalid(Problem("If-Match", "invalid", "a revision belongs to one request, so this call takes none"))
     # A form sends its blank fields too.
@@ -21,16 +20,6 @@ def multi_update(service: Service, write: Write, body: Any) -> WriteReply:
     if status := body.get("new_status"):
         fields["RequestStatus"] = status
     return transact(service, write, lambda: _decide(service, write, names, fields))
-
-
-def _names(ids: Any) -> list[str]:
-    ids = [ids] if isinstance(ids, str) else ids
-    if not (isinstance(ids, list) and all(isinstance(each, str) for each in ids)):
-        raise Invalid(Problem("ids", "invalid", 'expected a list such as ["request-NAME"]'))
-    if len(ids) > MOST_REQUESTS:
-        raise Invalid(Problem("ids", "too-many", f"one call can change at most {MOST_REQUESTS} requests"))
-    # "request-all" is the form's box that ticks the others.
-    return list(dict.fromkeys(each.removeprefix("request-") for each in ids if each != "request-all"))
 
 
 def _decide(service: Service, write: Write, names: list[str], fields: dict[str, Any]) -> Outcome:

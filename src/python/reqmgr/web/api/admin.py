@@ -11,4 +11,4 @@ routes = Routes()
 @routes.write("POST", f"{DATA}/import", role=Role.ADMIN, body=IMPORT, body_limit=BULK_BODY_LIMIT)
 def import_(call: Call) -> Reply:
     """Take over ReqMgr2's requests with their names and history. Each gets a row: imported, present or refused."""
-    return result(*import_requests(call.service, call.write, call.body))
+    return result(*import_requests(call.service, call.write, call.body["requests"], call.body["configs"]))

@@ -1,5 +1,6 @@
 """Imports a list of requests, each whole or not at all, with a row that says how it went."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +12,6 @@ from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
 from reqmgr.model.record import LayerKind
 from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.schemas.imported import read_entry
-from reqmgr.schemas.request import as_object
 from reqmgr.service.admin.importing.history import History
 from reqmgr.service.admin.importing.records import original_record, resubmission_record
 from reqmgr.service.admin.importing.spec_values import doubts, spec_values
@@ -23,17 +23,12 @@ from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests.deletion import was_deleted
 from reqmgr.store.interface import Conflict
 
-MOST_REQUESTS = 1000
 
-
-def import_requests(service: Service, write: Write, body: Any) -> list[dict[str, Any]]:
-    """`requests` has parents before their resubmissions. `configs` go into the cache, unless their ids are there."""
+def import_requests(
+    service: Service, write: Write, entries: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Import the entries, parents before their resubmissions. The configurations go into the cache unless there."""
     write.caller.require(Role.ADMIN, "importing requests")
-    entries, configs = as_object(body).get("requests"), body.get("configs", [])
-    unknown = [member for member in body if member not in ("requests", "configs")][:20]
-    refuse(Problem(member[:200], "unknown", "the body has only requests and configs") for member in unknown)
-    if not isinstance(entries, list) or len(entries) > MOST_REQUESTS:
-        raise Invalid(Problem("requests", "invalid", f"expected a list of at most {MOST_REQUESTS} requests"))
     rows = save_configs(service, write, configs)
     batch = _Batch(service, write, {row["id"]: modules_of(each) for row, each in zip(rows, configs, strict=True)})
     return [batch.take(entry) for entry in entries]
@@ -45,8 +40,8 @@ class _Batch:
         self.rehearsed: dict[str, Request] = {}  # What a dry run would have stored.
         self.ownership = Ownership(service.store)
 
-    def take(self, entry: Any) -> dict[str, Any]:
-        document = entry.get("document") if isinstance(entry, dict) else None
+    def take(self, entry: dict[str, Any]) -> dict[str, Any]:
+        document = entry.get("document")
         name = document.get("RequestName") if isinstance(document, dict) else None
         notes: list[Problem] = []
         try:
