@@ -6,7 +6,7 @@ from support.examples import HARVESTED, rereco, step_chain, task_chain, with_ski
 from support.steps import advance, approved, assigned, refusal, tasks, warned
 
 
-def said_of(written, field):
+def message_about(written, field):
     (message,) = (warning.message for warning in written.warnings if warning.field == field)
     return message
 
@@ -32,17 +32,23 @@ def test_a_map_that_leaves_out_the_first_task_does_not_hide_its_value(client, ma
 
 def test_any_copied_value_that_a_task_does_not_have_is_pointed_out(client):
     parent = assigned(client, task_chain(**HARVESTED, Task2={"GlobalTag": "other"}))
-    written = client.resubmit(parent, "Digi", {"GlobalTag": "tag_v1", "Memory": 12000, "HarvestingMemory": 3072})
+    written = client.resubmit(
+        parent, "Digi", {"GlobalTag": "tag_v1", "Memory": 12000, "HarvestingMemory": 3072}, exact=False
+    )
     assert warned(written) == {"GlobalTag": "inherited", "HarvestingMemory": "inherited"}
-    assert "Task2.GlobalTag" in said_of(written, "GlobalTag")
-    with_its_link = client.resubmit(parent, "Digi", {"GlobalTag": "tag_v1", "Task2": client.document(parent)["Task2"]})
+    assert "Task2.GlobalTag" in message_about(written, "GlobalTag")
+    with_its_link = client.resubmit(
+        parent, "Digi", {"GlobalTag": "tag_v1", "Task2": client.document(parent)["Task2"]}, exact=False
+    )
     assert warned(with_its_link) == {}
 
 
 def test_a_copied_memory_that_is_then_scaled_says_how_to_force_it(client):
     parent = assigned(client, rereco(Memory=9000, Multicore=4))
-    written = client.resubmit(parent, "DataProcessing", {"Memory": 9000, "Multicore": 8, "ScaleWithCores": True})
-    assert said_of(written, "Memory").endswith('{"Memory": {"DataProcessing": 9000}}')
+    written = client.resubmit(
+        parent, "DataProcessing", {"Memory": 9000, "Multicore": 8, "ScaleWithCores": True}, exact=False
+    )
+    assert message_about(written, "Memory").endswith('{"Memory": {"DataProcessing": 9000}}')
 
 
 @pytest.mark.parametrize(("make", "task"), [(rereco, "DataProcessing"), (task_chain, "Gen")])
@@ -95,7 +101,7 @@ def test_a_map_for_a_task_that_a_new_request_leaves_out_is_named(client):
 def test_a_skim_says_that_it_cannot_shrink_and_which_field_sizes_it(client):
     name = assigned(client, with_skim())
     assert warned(client.update(name, {"SplitFactor": {"Pick": 4}})) == {"SplitFactor": "adjusted"}
-    assert "SkimFilesPerJob1" in said_of(client.resubmit(name, "Pick", {"FilesPerJob": 2}), "FilesPerJob")
+    assert "SkimFilesPerJob1" in message_about(client.resubmit(name, "Pick", {"FilesPerJob": 2}), "FilesPerJob")
 
 
 def test_the_spec_and_the_splitting_list_number_a_recoverys_files_alike(client):
@@ -130,7 +136,9 @@ def test_work_that_has_been_cut_keeps_the_unit_that_it_is_counted_in(
 
 
 def test_a_copied_job_size_that_follows_a_new_time_is_pointed_out(client):
-    written = client.resubmit(assigned(client, rereco()), "DataProcessing", {"EventsPerJob": 3600, "TimePerEvent": 24})
+    written = client.resubmit(
+        assigned(client, rereco()), "DataProcessing", {"EventsPerJob": 3600, "TimePerEvent": 24}, exact=False
+    )
     assert warned(written) == {"EventsPerJob": "inherited"}
 
 

@@ -1,4 +1,4 @@
-"""The eleven override rules, over HTTP."""
+"""The override rules, over HTTP."""
 
 import pytest
 
@@ -137,11 +137,11 @@ def test_a_chosen_size_that_would_lose_lumis_is_refused(client, link):
 def test_values_copied_from_the_parent_mean_inherit(client):
     parent = assigned(client, task_chain(Memory=3000, TimePerEvent=36, Task1={"Memory": 2000}, Task2={"Memory": 8000}))
     document = client.document(parent)
-    flat = client.resubmit(parent, "Gen", {"Memory": 3000})
+    flat = client.resubmit(parent, "Gen", {"Memory": 3000}, exact=False)
     assert values(client, flat.name) == {"Gen": 2000, "Digi": 8000, "Reco": 3000}
     assert '{"Memory": {"Gen": 3000, "Digi": 3000}}' in flat.warnings[0].message
     links = {key: document[key] for key in ("Task1", "Task2", "Task3")}
-    raised = client.resubmit(parent, "Gen", links | {"Memory": 9000, "TimePerEvent": 72}).name
+    raised = client.resubmit(parent, "Gen", links | {"Memory": 9000, "TimePerEvent": 72}, exact=False).name
     assert values(client, raised) == dict.fromkeys(WORKERS, 9000)
     assert size(client, raised, "Gen") == (600, 100)
 
@@ -182,7 +182,7 @@ def test_recoveries_keep_the_names_and_resources_of_their_task_to_any_depth(clie
 def test_a_recovery_may_restate_names_but_not_change_them(client):
     parent = assigned(client, task_chain(Task3={"AcquisitionEra": "EraB"}))
     for era in ("EraA", "EraB", {"Gen": "EraA", "Reco": "EraB"}):
-        name = client.resubmit(parent, "Reco", {"AcquisitionEra": era}).name
+        name = client.resubmit(parent, "Reco", {"AcquisitionEra": era}, exact=False).name
         assert set(client.document(name)["OutputDatasets"]) < set(client.document(parent)["OutputDatasets"])
     for field, value in (("AcquisitionEra", "EraC"), ("ProcessingVersion", 2), ("MergedLFNBase", "/store/mc")):
         assert refusal(client.resubmit, parent, "Reco", {field: value}) == (400, {field: "immutable"})
@@ -213,6 +213,6 @@ def test_our_own_documents_can_be_sent_back(client, make):
     assert client.document(client.create(client.document(recovery)).name)["OriginalRequestName"] == name
 
 
-def test_only_a_priority_may_be_fractional(client):
+def test_a_priority_may_be_fractional_and_cores_may_not(client):
     assert client.document(client.create(rereco(RequestPriority=102001.9)).name)["RequestPriority"] == 102001
     assert refusal(client.create, rereco(Multicore=2.5)) == (400, {"Multicore": "invalid"})

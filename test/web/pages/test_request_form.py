@@ -153,7 +153,7 @@ def test_trying_again_after_a_lost_reply_clones_once(page, client):
         route.fetch()
         route.abort()
 
-    page.route(f"**/clone/{name}", lose_the_reply, times=1)
+    page.route(f"**/clone/{name}?exact=true", lose_the_reply, times=1)
     press(page, "Create the clone")
     expect(problems(page)).to_contain_text("did not answer")
     press(page, "Create the clone")

@@ -9,6 +9,7 @@ from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.writing import print_written
 from reqmgr.client import Client
 from reqmgr.client.requests import resubmission_fields
+from reqmgr.client.transport import for_overrides
 from reqmgr.model.parameters import PARAMETERS
 
 _approve_option = click.option("--approve", is_flag=True, help="Approve it too.")
@@ -37,7 +38,7 @@ def resubmit(
     sections = {"createRequest": resubmission_fields(name, task, fields), "approve": approve}
     if assign:
         sections["assignRequest"] = {}
-    written = client.submit(sections, dry_run=dry_run)
+    written = client.submit(sections, **for_overrides(fields, {"dry_run": dry_run}))
     print_written(written, written.name, as_json=as_json, dry_run=dry_run)
 
 
@@ -65,5 +66,5 @@ def clone(
         for_assignment = [field for field in fields if field in PARAMETERS and PARAMETERS[field].for_assignment]
         sections["assignRequest"] = {field: fields.pop(field) for field in for_assignment}
     sections["cloneRequest"] = {**fields, "RequestName": name}
-    written = client.submit(sections, dry_run=dry_run)
+    written = client.submit(sections, **for_overrides(fields, {"dry_run": dry_run}))
     print_written(written, written.name, as_json=as_json, dry_run=dry_run)

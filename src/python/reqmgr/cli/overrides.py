@@ -21,14 +21,29 @@ _BY_TASK = {
     "size_per_event": "SizePerEvent",
     "split": "SplitFactor",
 }
-_SINGLE = {"priority": "RequestPriority", "team": "Team", "sites": "SiteWhitelist", "ban_sites": "SiteBlacklist"}
+_SINGLE = {"priority": "RequestPriority", "team": "Team", "sites": "SiteWhitelist"}
+
+
+class SiteOption(NamedTuple):
+    """An option that edits a site list, and leaves the other sites on it."""
+
+    field: str
+    action: str
+    help: str
+
+
+_SITE_OPTIONS = {
+    "add_sites": SiteOption("SiteWhitelist", "add", "Add these to SiteWhitelist, and take them off SiteBlacklist."),
+    "ban_sites": SiteOption("SiteBlacklist", "add", "Add these to SiteBlacklist, and take them off SiteWhitelist."),
+    "unban_sites": SiteOption("SiteBlacklist", "remove", "Take these off SiteBlacklist."),
+}
 
 
 class Override(NamedTuple):
     """One value that an option gives."""
 
     field: str
-    member: str | None  # It names a task in a map, or a field in a link.
+    member: str | None  # It names a task in a map, a field in a link, or what to do to a site list.
     value: Any
 
     @property
@@ -61,6 +76,8 @@ def _options() -> Iterator[Callable[[Command], Command]]:
     yield click.option("--scale-with-cores", is_flag=True, help=_help("ScaleWithCores"))
     for name, field in _SINGLE.items():
         yield click.option(_flag(name), multiple=True, help=_help(field))
+    for name, option in _SITE_OPTIONS.items():
+        yield click.option(_flag(name), multiple=True, help=option.help)
     yield click.option(
         "--set", "settings", multiple=True, metavar="FIELD=VALUE", help="Any field, such as Task2.GlobalTag=X."
     )
@@ -87,6 +104,9 @@ def _pop_overrides(options: dict[str, Any]) -> list[Override]:
             overrides += _read_by_task(field, text)
     for name, field in _SINGLE.items():
         overrides += _read_single(field, options.pop(name))
+    for name, option in _SITE_OPTIONS.items():
+        if texts := options.pop(name):
+            overrides.append(_read_site_option(name, option, texts))
     if options.pop("scale_with_cores"):
         overrides.append(Override("ScaleWithCores", None, True))
     for text in options.pop("settings"):
@@ -107,6 +127,12 @@ def _read_single(field: str, texts: tuple[str, ...]) -> list[Override]:
     if texts and PARAMETERS[field].kind is Kind.NAMES:
         return [Override(field, None, ",".join(texts))]
     return [Override(field, None, text) for text in texts]
+
+
+def _read_site_option(name: str, option: SiteOption, texts: tuple[str, ...]) -> Override:
+    if not any(text.strip() for text in texts):
+        raise click.UsageError(f"{_flag(name)} names no site; to empty the list, use --set {option.field}=")
+    return Override(option.field, option.action, ",".join(texts))
 
 
 def _read_setting(setting: str) -> Override:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, segment
+from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, for_overrides, segment
 from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures, WorkRow
 
 
@@ -61,4 +61,4 @@ class RecoveryCalls(Transport):
             body["tasks"] = tasks
         if force:
             body["force"] = True
-        return Recovered(self.write("POST", f"recover/{segment(name)}", body, **options).reply)
+        return Recovered(self.write("POST", f"recover/{segment(name)}", body, **for_overrides(fields, options)).reply)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, segment
+from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, for_overrides, segment
 from reqmgr.model.replies.writes import BulkRow
 
 
@@ -40,15 +40,15 @@ class RequestCalls(Transport):
 
     def clone(self, name: str, fields: Fields | None = None, **options: Unpack[WriteOptions]) -> Written:
         """Create a request from another's values in force, with `fields` laid over them."""
-        return self.write("POST", f"request/clone/{segment(name)}", fields or {}, **options)
+        return self.write("POST", f"request/clone/{segment(name)}", fields or {}, **for_overrides(fields, options))
 
     def resubmit(self, name: str, task: str, fields: Fields | None = None, **options: Unpack[WriteOptions]) -> Written:
         """Create a resubmission of one task, which is given by its name or its path."""
-        return self.create(resubmission_fields(name, task, fields), **options)
+        return self.create(resubmission_fields(name, task, fields), **for_overrides(fields, options))
 
     def update(self, name: str, fields: Fields, **options: Unpack[WriteOptions]) -> Written:
         """Change a request's values, its status, or both."""
-        return self.write("PUT", f"request/{segment(name)}", fields, **options)
+        return self.write("PUT", f"request/{segment(name)}", fields, **for_overrides(fields, options))
 
     def set_status(self, name: str, status: str, *, cascade: bool = False, **options: Unpack[WriteOptions]) -> Written:
         """Move a request to another status. With `cascade`, move its resubmissions too."""
@@ -83,7 +83,7 @@ class RequestCalls(Transport):
             body["query"] = query
         else:
             body["names"] = list(names)
-        return BulkWritten(self.write("POST", "bulk", body, **options).reply)
+        return BulkWritten(self.write("POST", "bulk", body, **for_overrides(fields, options)).reply)
 
     def change_splitting(self, name: str, rows: Sequence[Fields], **options: Unpack[WriteOptions]) -> Written:
         """Change how tasks are split into jobs. Each row has `taskName`, `splitAlgo` and `splitParams`."""

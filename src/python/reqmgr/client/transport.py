@@ -11,6 +11,7 @@ from urllib.parse import quote
 import orjson
 import requests
 
+from reqmgr.model.parameters import is_request_document
 from reqmgr.model.problems import Problem
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow, WriteReply
 from reqmgr.settings import DEFAULT_PORT, default_data_dir
@@ -44,6 +45,7 @@ class WriteOptions(TypedDict, total=False):
     dry_run: bool
     if_match: int | None  # The revision that you read.
     idempotency_key: str | None
+    exact: bool  # Count every value as typed. The calls that take overrides do so unless you pass False.
 
 
 @dataclass(frozen=True)
@@ -163,11 +165,21 @@ class Transport:
         headers = {}
         if options.get("dry_run"):
             query["dry_run"] = "true"
+        if options.get("exact"):
+            query["exact"] = "true"
         if revision := options.get("if_match"):
             headers["If-Match"] = f'"{revision}"'
         if key := options.get("idempotency_key"):
             headers["Idempotency-Key"] = key
         return Written(cast(WriteReply, self.call(method, path, body, query, headers)))
+
+
+def for_overrides(fields: Fields | None, options: WriteOptions) -> WriteOptions:
+    """Return the options of a call that takes overrides, all of which count as typed.
+
+    A request's whole document is not a set of overrides, so the server is left to tell its edits from its copies.
+    """
+    return {"exact": not is_request_document(fields or {}), **options}
 
 
 def _is_same_address(one: str, other: str) -> bool:

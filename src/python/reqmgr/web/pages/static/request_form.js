@@ -14,7 +14,7 @@ class RequestForm extends WriteForm {
     const needed = reply.errors.filter(({ code, field }) => code === "required" && !typed.includes(field));
     const { RequestStatus, ...edits } = this.body();
     if (!RequestStatus || needed.length === 0) return reply;
-    const unassigned = await this.call(edits, "?dry_run=true");
+    const unassigned = await this.call(edits, { dry_run: true });
     const reported = new Set(unassigned.errors.map((error) => error.field));
     const errors = reply.errors.filter((error) => !needed.includes(error) || reported.has(error.field));
     return { ...unassigned, errors, needed: needed.filter((error) => !reported.has(error.field)) };

@@ -32,11 +32,11 @@ export class WriteForm {
   }
 
   dryRun() {
-    return this.call(this.body(), "?dry_run=true");
+    return this.call(this.body(), { dry_run: true });
   }
 
   save(key) {
-    return this.call(this.body(), "", { "Idempotency-Key": key });
+    return this.call(this.body(), {}, { "Idempotency-Key": key });
   }
 
   notice(reply) {
@@ -47,9 +47,11 @@ export class WriteForm {
     return location.href.split("#")[0];
   }
 
-  call(body, query = "", headers = {}) {
+  // A form sends only what a person entered, so none of it may be taken for a copy.
+  call(body, options = {}, headers = {}) {
     const { method, url, revision } = this.form.dataset;
-    return send(method, url + query, body, { ...headers, ...(revision && { "If-Match": `"${revision}"` }) });
+    const query = new URLSearchParams({ ...options, exact: true });
+    return send(method, `${url}?${query}`, body, { ...headers, ...(revision && { "If-Match": `"${revision}"` }) });
   }
 
   refresh(pause = TYPING_PAUSE_MS) {
