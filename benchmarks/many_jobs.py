@@ -12,6 +12,15 @@ from support import examples, steps
 from support.server import REQMGR, Server, clean_environment
 
 JOBS, SLOTS, SLEEP_S = 6000, 1000, 20
+# The jobs only sleep, so the agent is told of far more cores and memory than the machine has.
+SETTINGS = f"""
+team = "blue"
+work_dir = "work"
+command = ["sh", "-c", "exec sleep {SLEEP_S}"]
+cores = 1_000_000
+memory_mb = 1_000_000_000
+processors = ["amd64"]
+"""
 
 
 def _most_at_once(attempts):
@@ -41,7 +50,7 @@ def measure(folder):
         chain = examples.task_chain(TaskChain=1, Task1=generator)
         name = steps.assigned(server.client, {k: v for k, v in chain.items() if k not in ("Task2", "Task3")})
         settings = folder / "agent.toml"
-        settings.write_text(f'team = "blue"\nwork_dir = "work"\ncommand = ["sh", "-c", "exec sleep {SLEEP_S}"]\n')
+        settings.write_text(SETTINGS)
         began = time.monotonic()
         agent = subprocess.Popen(
             [REQMGR, "agent", "--config", settings, "--slots", str(SLOTS), "--url", server.url, "--until-idle"],

@@ -1,39 +1,46 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from reqmgr.agent.catalogues import Dbs, read_file_list
-from reqmgr.agent.description import INPUT_TOO_LARGE, NO_SITE, describe, obstacle
-from reqmgr.agent.errors import Outage
-from reqmgr.agent.inputs import first_input
-from reqmgr.agent.work import InputFile
-from reqmgr.formats.spec_json import spec_json
+from reqmgr.agent.errors import Outage, Unrunnable
+from reqmgr.agent.inputs.dbs import Dbs
+from reqmgr.agent.inputs.file_list import read_file_list
+from reqmgr.agent.inputs.files import InputFile
+from reqmgr.agent.inputs.finding import InputFinder
+from reqmgr.model.lumis import LumiSet
 from reqmgr.model.problems import Invalid
-from support.agents import DATASET
-from support.examples import PLACEMENT, rereco
-from support.in_process import advanced, created, updated
+from support.agents import DATASET, spec_of
+from support.dbs import DbsReader
+from support.examples import rereco
 from support.steps import advance, assigned
 
 LISTED = {"lfn": "/store/a.root", "events": 30, "lumis": {"5": [[3, 3], [1, 2]]}}
+BLOCK_A, BLOCK_B = f"{DATASET}#a", f"{DATASET}#b"
 
 
-def spec_of(service, body, **assignment):
-    plan = advanced(service, created(service, body), "assignment-approved")
-    return spec_json(updated(service, plan, {"RequestStatus": "assigned", **PLACEMENT, **assignment}).after.spec)
+@pytest.fixture
+def dbs():
+    blocks = {
+        BLOCK_A: {"a": {5: [4, 3, 2, 1]}, "invalid": {5: [9]}},
+        BLOCK_B: {"b": {5: [5, 6, 7, 8], 6: list(range(1, 10))}},
+    }
+    with DbsReader(blocks) as reader:
+        yield reader
+
+
+def found_in(service, *urls, **fields):
+    return InputFinder(None, Dbs(urls, None), spec_of(service, rereco(**fields))).find().slices
 
 
 def test_a_file_list_is_read_as_windows_saves_it(tmp_path):
     text = json.dumps({DATASET: [LISTED | {"events": 30.0, "lumis": {"5": [["1", " 3"]]}, "path": "a.root"}]}, indent=1)
     (tmp_path / "files.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    expected = InputFile("/store/a.root", 30, {"5": [[1, 3]]}, path=str(tmp_path / "a.root"))
+    expected = InputFile("/store/a.root", 30, LumiSet.of({"5": [[1, 3]]}), path=str(tmp_path / "a.root"))
     assert read_file_list(tmp_path / "files.json") == {DATASET: [expected]}
 
 
 @pytest.mark.parametrize(
-    ("files", "said"),
+    ("files", "message"),
     [
         ([LISTED | {"events": "1.000"}], "0.events"),
         ([LISTED | {"lumi": {}}], "'lumi' was unexpected"),
@@ -42,59 +49,65 @@ def test_a_file_list_is_read_as_windows_saves_it(tmp_path):
         ([LISTED | {"lumis": {"5": [[1, 10**9]]}}], "past the limit"),
     ],
 )
-def test_a_bad_file_list_is_refused_naming_the_place(tmp_path, files, said):
+def test_a_bad_file_list_is_refused_naming_the_place(tmp_path, files, message):
     (tmp_path / "files.json").write_text(json.dumps({DATASET: files}))
-    with pytest.raises(Invalid, match=said):
+    with pytest.raises(Invalid, match=message):
         read_file_list(tmp_path / "files.json")
 
 
-def test_dbs_gives_valid_files_with_their_lumis_in_either_of_its_shapes():
-    def row(lfn, **more):
-        return {"logical_file_name": lfn, **more}
-
-    answers = {
-        ("/files", DATASET): [row(lfn, event_count=20, file_size=9, block_name=f"#{lfn}") for lfn in "ab"],
-        ("/filelumis", "#a"): [row("a", run_num=5, lumi_section_num=[2, 1])],
-        ("/filelumis", "#b"): [row("b", run_num=run, lumi_section_num=3) for run in (5, 6)],
-    }
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            query = dict(parse_qsl((address := urlsplit(self.path)).query))
-            answer = answers.get((address.path, query.get("dataset") or query["block_name"]))
-            self.send_response(200 if answer and query["validFileOnly"] == "1" else 500)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        dbs = Dbs(f"http://127.0.0.1:{server.server_port}/", None)
-        assert dbs.files(DATASET) == [
-            InputFile("a", 20, {"5": [[1, 2]]}, 9, block="#a"),
-            InputFile("b", 20, {"5": [[3, 3]], "6": [[3, 3]]}, 9, block="#b"),
-        ]
-        with pytest.raises(Outage):
-            dbs.files("/Broken/Today-v1/RAW")
-        server.shutdown()
+@pytest.mark.parametrize("has_a_row_for_each_lumi", [True, False])
+def test_dbs_gives_valid_files_with_their_lumis_in_either_of_its_shapes(service, dbs, has_a_row_for_each_lumi):
+    dbs.has_a_row_for_each_lumi = has_a_row_for_each_lumi
+    assert [part.file for part in found_in(service, dbs.url)] == [
+        InputFile("a", 40, LumiSet.of({"5": [[1, 4]]}), 9, block=BLOCK_A),
+        InputFile("b", 130, LumiSet.of({"5": [[5, 8]], "6": [[1, 9]]}), 9, block=BLOCK_B),
+    ]
 
 
 @pytest.mark.parametrize(
-    ("fields", "left"),
+    ("fields", "left", "blocks_read"),
     [
-        ({"RunWhitelist": [6]}, {"b": {"6": [[1, 9]]}}),
-        ({"RunBlacklist": [6]}, {"a": {"5": [[1, 4]]}, "b": {"5": [[5, 8]]}}),
-        ({"BlockWhitelist": [f"{DATASET}#a"]}, {"a": {"5": [[1, 4]]}}),
-        ({"BlockBlacklist": [f"{DATASET}#b"]}, {"a": {"5": [[1, 4]]}}),
-        ({"LumiList": {"5": [[2, 2], [4, 6]]}}, {"a": {"5": [[2, 2], [4, 4]]}, "b": {"5": [[5, 6]]}}),
+        ({"RunWhitelist": [6]}, {"b": {"6": [(1, 9)]}}, [BLOCK_B]),
+        ({"RunBlacklist": [6]}, {"a": {"5": [(1, 4)]}, "b": {"5": [(5, 8)]}}, [BLOCK_A, BLOCK_B]),
+        ({"BlockWhitelist": [BLOCK_A]}, {"a": {"5": [(1, 4)]}}, [BLOCK_A]),
+        ({"BlockBlacklist": [BLOCK_B]}, {"a": {"5": [(1, 4)]}}, [BLOCK_A]),
+        ({"LumiList": {"6": [[2, 2]]}}, {"b": {"6": [(2, 2)]}}, [BLOCK_B]),
+        (
+            {"LumiList": {"5": [[2, 2], [4, 6]]}},
+            {"a": {"5": [(2, 2), (4, 4)]}, "b": {"5": [(5, 6)]}},
+            [BLOCK_A, BLOCK_B],
+        ),
     ],
 )
-def test_the_requests_lists_choose_the_input(service, fields, left):
-    files = [
-        InputFile("a", 4, {"5": [[1, 4]]}, block=f"{DATASET}#a"),
-        InputFile("b", 13, {"5": [[5, 8]], "6": [[1, 9]]}, block=f"{DATASET}#b"),
-    ]
-    found = first_input(None, lambda _: files, spec_of(service, rereco(**fields)))
-    assert {part.file.lfn: part.lumis for part in found.slices} == left
+def test_the_requests_lists_choose_the_input_and_no_other_block_is_read(service, dbs, fields, left, blocks_read):
+    assert {part.file.lfn: part.lumis.mask() for part in found_in(service, dbs.url, **fields)} == left
+    assert [block for call, block in dbs.calls if call == "filelumis"] == blocks_read
+
+
+def test_a_requests_dbs_url_chooses_among_the_listed_readers_and_no_other_is_contacted(service, dbs):
+    with DbsReader({BLOCK_A: {"private": {1: [1]}}}) as other:
+        with pytest.raises(Unrunnable, match=f"DbsUrl is {other.url}, which .* does not list"):
+            found_in(service, dbs.url, DbsUrl=other.url)
+        assert len(found_in(service, dbs.url, other.url)) == 2
+        assert other.calls == []
+        assert [part.file.lfn for part in found_in(service, dbs.url, other.url, DbsUrl=f"{other.url}/")] == ["private"]
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"status": 500}, Outage, "HTTP 500"),
+        ({"status": 400}, Unrunnable, "HTTP 400"),
+        ({"status": 403}, Unrunnable, "HTTP 403"),
+        ({"access_type": "DEPRECATED"}, Unrunnable, "as DEPRECATED"),
+        ({"blocks": {}}, Unrunnable, "has no dataset"),
+        ({"blocks": {BLOCK_A: {"a": {5: [1]}, "odd": {}}}}, Unrunnable, "no lumis for the 10 events of odd"),
+    ],
+)
+def test_what_keeps_dbs_from_giving_the_input_is_named(service, dbs, change, error, message):
+    vars(dbs).update(change)
+    with pytest.raises(error, match=message):
+        found_in(service, dbs.url)
 
 
 def test_work_that_a_wmcore_agent_failed_is_run_from_its_acdc_document_alone(client):
@@ -104,24 +117,6 @@ def test_work_that_a_wmcore_agent_failed_is_run_from_its_acdc_document_alone(cli
     files = {file["lfn"]: file | {"runs": [{"run_number": 1, "lumis": [2, 3]}]}}
     document = {"collection_name": parent, "fileset_name": f"/{parent}/DataProcessing", "files": files}
     client.send("POST", "/couchdb/acdcserver/_bulk_docs", {"docs": [document]})
-    spec = client.spec(client.resubmit(parent, "DataProcessing").name)
-    (work,) = first_input(client, lambda _: [], spec).split(spec["tasks"][0], [])
-    assert (work["files"], work["lumis"], work["locations"]) == (["/store/x.root"], {"1": [[2, 3]]}, ["T2_XX_Alpha"])
-
-
-@pytest.mark.parametrize(
-    ("assignment", "locations", "events", "own_site", "expected"),
-    [
-        ({}, [], 1, None, ["T2_XX_Alpha", "T2_XX_Beta"]),
-        ({}, ["T2_XX_Beta_Disk", "T2_XX_Gamma"], 1, "T2_XX_Beta", ["T2_XX_Beta"]),
-        ({"TrustSitelists": True}, ["T2_XX_Gamma"], 1, None, ["T2_XX_Alpha", "T2_XX_Beta"]),
-        ({}, ["T2_XX_Gamma"], 1, None, NO_SITE),
-        ({}, [], 1, "T2_XX_Gamma", NO_SITE),
-        ({"TimePerEvent": 3600}, [], 49, None, INPUT_TOO_LARGE),
-    ],
-)
-def test_a_job_gets_its_sites_or_is_not_started(service, assignment, locations, events, own_site, expected):
-    spec, file = spec_of(service, rereco(), **assignment), InputFile("a", events, {"1": [[1, 1]]})
-    description = describe(spec, spec["tasks"][0], "1", 1, {"events": events, "locations": locations}, [file])
-    found = obstacle(description, own_site)
-    assert (found[0] if found else description["needs"]["sites"]) == expected
+    spec = client.published_spec(client.resubmit(parent, "DataProcessing").name)
+    (work,) = InputFinder(client, None, spec).find().split(spec.tasks[0].splitting, [])
+    assert (work.files, work.lumis, work.locations) == (("/store/x.root",), {"1": [(2, 3)]}, ("T2_XX_Alpha",))

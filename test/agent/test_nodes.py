@@ -1,6 +1,7 @@
 import pytest
 
-from reqmgr.agent.nodes import Nodes
+from reqmgr.agent.jobs.nodes import Nodes
+from reqmgr.model.attempt import Attempt
 from reqmgr.recovery.exit_codes import Cause
 
 
@@ -12,18 +13,18 @@ class Clock:
 
 
 def fail(nodes, job, good_nodes, node="bad", seconds=1, cause=Cause.UNKNOWN):
-    record = {"end": "exited", "exit_code": 1, "node": node, "started": 50, "ended": 50 + seconds}
-    return nodes.failed(job, record, cause, good_nodes)
+    record = Attempt("agent", "task", job, 1, "exited", exit_code=1, node=node, started=50, ended=50 + seconds)
+    return nodes.note_failure(job, record, cause, good_nodes)
 
 
-@pytest.mark.parametrize("good_nodes", [{"good": 0}, {"bad": 10, "good": 60}])
+@pytest.mark.parametrize("good_nodes", [{"good": 0}, {"bad": 10, "good": 101}])
 def test_a_node_that_fails_several_jobs_while_others_work_rests_for_a_minute_and_none_is_charged(good_nodes):
     nodes = Nodes(60, clock := Clock())
     failures = [fail(nodes, job, good_nodes) for job in "abc"]
     clock.now += 59
-    assert (nodes.resting(), [failure.is_charged for failure in failures]) == (["bad"], [False] * 3)
+    assert (nodes.resting(), [failure.is_charged for failure in failures]) == (("bad",), [False] * 3)
     clock.now += 1
-    assert nodes.resting() == []
+    assert nodes.resting() == ()
 
 
 @pytest.mark.parametrize(
@@ -32,9 +33,9 @@ def test_a_node_that_fails_several_jobs_while_others_work_rests_for_a_minute_and
     ids=["it fails everywhere", "one job fails", "they ran for a while", "only bad jobs are left"],
 )
 def test_without_that_evidence_the_jobs_are_charged(jobs, good_nodes, seconds):
-    nodes = Nodes(60)
+    nodes = Nodes(60, Clock())
     failures = [fail(nodes, job, good_nodes, seconds=seconds) for job in jobs]
-    assert (nodes.resting(), [failure.is_charged for failure in failures]) == ([], [True] * 3)
+    assert (nodes.resting(), [failure.is_charged for failure in failures]) == ((), [True] * 3)
 
 
 def test_it_is_hopeless_only_when_every_node_has_rested_four_times_with_no_success_between():
@@ -46,5 +47,5 @@ def test_it_is_hopeless_only_when_every_node_has_rested_four_times_with_no_succe
         clock.now += 60
     assert "one: exit code 1; two: exit code 1" in nodes.why_hopeless({"one", "two"})
     assert nodes.why_hopeless({"one", "two", "untried"}) is None
-    nodes.succeeded("two")
+    nodes.note_success(Attempt("agent", "task", "a", 1, "exited", node="two"))
     assert nodes.why_hopeless({"one", "two"}) is None

@@ -4,23 +4,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reqmgr.agent.inputs import TaskInput
-from reqmgr.agent.work import InputFile, Slice, each_lumi, named_by, united
+from reqmgr.agent.inputs.files import InputFile, Slice, slices_for
+from reqmgr.agent.inputs.splitting import InputToSplit
+from reqmgr.model.attempt import Work
+from reqmgr.model.lumis import LumiSet, each_lumi
 
 FILES = [
-    InputFile("a", 300, {"1": [[1, 3]]}, size=30),
-    InputFile("b", 100, {"1": [[4, 5]], "2": [[1, 2]]}, size=10),
-    InputFile("c", 0, {"2": [[3, 4]]}, size=25),
+    InputFile("a", 300, LumiSet.of({"1": [[1, 3]]}), size=30),
+    InputFile("b", 100, LumiSet.of({"1": [[4, 5]], "2": [[1, 2]]}), size=10),
+    InputFile("c", 0, LumiSet.of({"2": [[3, 4]]}), size=25),
 ]
 
 
 def split(files, taken=(), **splitting):
-    return list(TaskInput([Slice(file, file.lumis) for file in files]).split({"splitting": splitting}, list(taken)))
+    return InputToSplit([Slice(file, file.lumis) for file in files]).split(splitting, list(taken))
 
 
 def brief(work):
-    lumis = " ".join(f"{run}:{first}-{last}" for run, ranges in work["lumis"].items() for first, last in ranges)
-    return f"{''.join(work['files'])} {lumis} {work['events']}"
+    lumis = " ".join(f"{run}:{first}-{last}" for run, ranges in work.lumis.items() for first, last in ranges)
+    return f"{''.join(work.files)} {lumis} {work.events}"
 
 
 @pytest.mark.parametrize(
@@ -61,18 +63,21 @@ def test_each_algorithm_cuts_where_it_should(splitting, jobs):
 
 
 def test_a_job_reads_from_one_location():
-    files = [InputFile(lfn, 1, {"1": [[n, n]]}, sites=(site,)) for n, (lfn, site) in enumerate(["aX", "bY", "cX"], 1)]
+    files = [
+        InputFile(lfn, 1, LumiSet.of({"1": [[n, n]]}), sites=(site,))
+        for n, (lfn, site) in enumerate(["aX", "bY", "cX"], 1)
+    ]
     jobs = split(files, algorithm="FileBased", files_per_job=5)
-    assert [(work["files"], work["locations"]) for work in jobs] == [(["a", "c"], ["X"]), (["b"], ["Y"])]
+    assert [(work.files, work.locations) for work in jobs] == [(("a", "c"), ("X",)), (("b",), ("Y",))]
 
 
 def test_a_generator_opens_a_lumi_with_each_job_and_goes_on_where_it_was():
-    generated = TaskInput(generated=[{"lumis": {"1": [[11, 11]]}, "first_event": 101, "events": 600}])
-    task = {"splitting": {"algorithm": "EventBased", "events_per_job": 250, "events_per_lumi": 100}}
-    jobs = list(generated.split(task, []))
-    cuts = [(work["first_event"], work["events"], *work["lumis"]["1"]) for work in jobs]
-    assert cuts == [(101, 250, [11, 13]), (351, 250, [14, 16]), (601, 100, [17, 17])]
-    assert list(generated.split(task, [jobs[1]])) == [jobs[0], jobs[2]]
+    generated = InputToSplit(generated=[Work(lumis={"1": [(11, 11)]}, first_event=101, events=600)])
+    splitting = {"algorithm": "EventBased", "events_per_job": 250, "events_per_lumi": 100}
+    jobs = generated.split(splitting, [])
+    cuts = [(work.first_event, work.events, *work.lumis["1"]) for work in jobs]
+    assert cuts == [(101, 250, (11, 13)), (351, 250, (14, 16)), (601, 100, (17, 17))]
+    assert generated.split(splitting, [jobs[1]]) == [jobs[0], jobs[2]]
 
 
 _SIZES = st.integers(1, 12)
@@ -90,21 +95,27 @@ def events_in(works, files):
     """Every lumi has three events in each file that holds it."""
     found = Counter()
     for work in works:
-        for lfn in work["files"]:
-            events = [(lfn, lumi, n) for lumi in each_lumi(files[lfn].lumis) for n in range(3)]
-            events = events[work["first_event"] - 1 :][: work["events"]] if "first_event" in work else events
-            found.update(event for event in events if event[1] in set(each_lumi(work["lumis"])))
+        for lfn in work.files:
+            events = [(lfn, lumi, n) for lumi in each_lumi(files[lfn].lumis.mask()) for n in range(3)]
+            events = events[work.first_event - 1 :][: work.events] if work.first_event else events
+            found.update(event for event in events if event[1] in set(each_lumi(work.lumis)))
     return found
 
 
 @given(st.lists(_LUMIS, min_size=1, max_size=4), _SPLITTINGS, _SPLITTINGS, st.data())
 def test_takeovers_and_recoveries_run_every_event_once_even_with_lumis_in_several_files(contents, first, then, data):
-    masks = (united({run: [[lumi, lumi]]} for run, lumi in lumis) for lumis in contents)
+    masks = (LumiSet.of(*({run: [[lumi, lumi]]} for run, lumi in lumis)) for lumis in contents)
     files = {str(n): InputFile(str(n), 3 * len(contents[n]), mask) for n, mask in enumerate(masks)}
-    everything = events_in([{"files": [lfn], "lumis": file.lumis} for lfn, file in files.items()], files)
+    everything = events_in([Work((lfn,), file.lumis.mask()) for lfn, file in files.items()], files)
     jobs = split(files.values(), **first)
     chosen = data.draw(st.sets(st.sampled_from(range(len(jobs)))))
     done, failed = [jobs[n] for n in chosen], [job for n, job in enumerate(jobs) if n not in chosen]
     assert events_in(jobs, files) == everything
     assert events_in([*done, *split(files.values(), done, **then)], files) == everything
-    assert events_in([*done, *TaskInput(named_by(failed, files)).split({"splitting": then}, [])], files) == everything
+    assert events_in([*done, *InputToSplit(slices_for(failed, files)).split(then, [])], files) == everything
+
+
+def test_splitting_by_lumis_takes_no_step_for_each_lumi():
+    file = InputFile("a", 10**12, LumiSet.of({"1": [[1, 10**12]]}))
+    jobs = split([file], algorithm="EventAwareLumiBased", events_per_job=10**11)
+    assert [work.events for work in jobs] == [10**11] * 10

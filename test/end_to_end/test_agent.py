@@ -4,14 +4,28 @@ import json
 import sys
 from collections import Counter
 from contextlib import ExitStack
+from itertools import accumulate
 
 import pytest
 
-from support.agents import EVENTS_PER_LUMI, RUN, Site, events_of, is_running, status, verdicts
+from support.agents import (
+    DATASET,
+    EVENTS_PER_LUMI,
+    RUN,
+    Site,
+    events_of,
+    is_running,
+    lone_task,
+    status,
+    verdicts,
+    why_released,
+)
 from support.attempts import failed, succeeded
 from support.couch import eventually
+from support.dbs import DbsReader
 from support.examples import HARVESTED, dqm_harvest, rereco, step_chain, store_results, task_chain, with_skim
-from support.steps import assigned
+from support.server import Server
+from support.steps import advance, assigned
 
 HOLD_WORKERS = "case $JOB in DataProcessing/*) hold;; esac"
 
@@ -20,12 +34,6 @@ HOLD_WORKERS = "case $JOB in DataProcessing/*) hold;; esac"
 def make_site(server, tmp_path):
     with ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(Site(server, tmp_path, *arguments, **options))
-
-
-def lone_task(events=1):
-    """It reads nothing and writes nothing."""
-    body = task_chain(TaskChain=1, Task1={"ConfigCacheID": "harvest", "RequestNumEvents": events, "EventsPerJob": 1})
-    return {key: value for key, value in body.items() if key not in ("Task2", "Task3")}
 
 
 def attempts(client, name, task, job):
@@ -184,16 +192,116 @@ def test_failed_merges_and_jobs_cut_by_events_are_recovered_exactly(make_site, c
     recoveries = client.recover(name, status="assigned", force=True).result
     site.run()
     assert Counter(each["task"] for each in recoveries) == {"DataProcessing": 1, "DataProcessingMergeAODout": 1}
-    site.storage = site.storage / "store/data"
     assert site.stored_events() == site.stored_events("DQMIO") == events_of(range(1, 5))
 
 
-def test_a_request_whose_input_is_unknown_fails_with_the_reason(make_site, client):
-    site = make_site()
-    name = assigned(client, rereco(InputDataset="/Other/Run2030A-v1/RAW"), Team=site.team)
+def test_a_request_whose_input_is_unknown_is_released_and_claimed_again_only_after_a_change(make_site, client):
+    site, dataset = make_site(), "/Other/Run2030A-v1/RAW"
+    name = site.request(rereco(InputDataset=dataset, EventsPerJob=EVENTS_PER_LUMI))
+    site.run()
+    assert site.run().count(f"{name}: claimed") == 1
+    assert (status(client, name), client.jobs(name)) == ("acquired", [])
+    assert f"no files for {dataset}" in why_released(client, name)
+    assert "no files for" in " ".join(site.server.cli("leases").stdout.split())
+    assert site.run("one", "--retry-released").count(f"{name}: claimed") == 2
+    site.run()
+    file_list = site.folder / "files.json"
+    file_list.write_text(file_list.read_text().replace(DATASET, dataset))
+    site.run()
+    assert (status(client, name), site.stored_events()) == ("completed", events_of(range(1, 5)))
+    totals = [
+        client.document(name)[f"Total{what}"] for what in ("InputLumis", "InputEvents", "InputFiles", "EstimatedJobs")
+    ]
+    assert totals == [4, 40, 2, 4]
+
+
+def test_a_resubmission_with_no_failed_work_fails_with_the_reason(make_site, client):
+    site, parent = make_site(), assigned(client, rereco())
+    advance(client, parent, "completed")
+    name = client.resubmit(parent, "DataProcessing").name
+    client.set_status(name, "assignment-approved")
+    client.assign(name, {"Team": site.team})
     site.run()
     assert status(client, name) == "failed"
-    assert "no files for /Other/Run2030A-v1/RAW" in client.lease(name)["note"]
+    assert "no failed work is recorded" in client.lease(name)["note"]
+
+
+def test_two_agents_at_two_sites_drain_a_queue_and_each_request_runs_where_it_may(make_site, client):
+    site, (alpha, beta, gamma) = make_site(command=["true"]), [f"T2_XX_{name}" for name in ("Alpha", "Beta", "Gamma")]
+    lists = 3 * [[alpha], [beta], [alpha, beta], [beta, gamma]]
+    names = [site.request(lone_task(events=2), SiteWhitelist=whitelist) for whitelist in lists]
+    elsewhere = site.request(lone_task(), SiteWhitelist=[gamma], RequestPriority=999_999)
+    agents = [site.start(name, "--until-idle", site=name) for name in (alpha, beta)]
+    assert [agent.wait(240) for agent in agents] == [0, 0]
+    for name, whitelist in zip(names, lists, strict=True):
+        assert (status(client, name), verdicts(client, name, "Gen")) == ("completed", {"succeeded": 2})
+        assert {job["last_attempt"]["site"] for job in client.jobs(name)} <= set(whitelist)
+    assert (status(client, elsewhere), client.lease(elsewhere)) == ("assigned", None)
+
+
+def test_an_agent_runs_the_input_at_its_site_and_releases_the_rest_to_the_agent_of_another(make_site, client):
+    site = make_site()
+    listed = json.loads((site.folder / "files.json").read_text())
+    for file, storage in zip(listed[DATASET], ["T2_XX_Beta_Disk", "T2_XX_Alpha"], strict=True):
+        file["sites"] = [storage]
+    (site.folder / "files.json").write_text(json.dumps(listed))
+    name = site.request()
+    site.run("alpha", site="T2_XX_Alpha")
+    assert "only at T2_XX_Beta_Disk" in why_released(client, name)
+    assert verdicts(client, name) == {"succeeded": 2}
+    site.run("beta", site="T2_XX_Beta")
+    assert (status(client, name), verdicts(client, name)) == ("completed", {"succeeded": 4})
+    assert site.stored_events() == events_of(range(1, 5))
+
+
+def test_when_its_site_is_taken_off_the_list_an_agent_finishes_what_runs_and_releases_the_rest(make_site, client):
+    site = make_site(HOLD_WORKERS, slots=1, site="T2_XX_Alpha")
+    name = site.request()
+    site.start()
+    site.wait_for_starts(1)
+    client.update(name, {"SiteWhitelist": ["T2_XX_Beta"]})
+    site.let_go()
+    assert "the site lists rule out T2_XX_Alpha" in why_released(client, name)
+    assert "failed" not in verdicts(client, name)
+    site.run("two", site="T2_XX_Beta")
+    assert (status(client, name), site.stored_events()) == ("completed", events_of(range(1, 5)))
+
+
+def test_a_request_for_another_processor_is_released(make_site, client):
+    site = make_site()
+    name = site.request(rereco(ScramArch=["el9_aarch64_gcc12"]))
+    site.run()
+    assert "needs the processor aarch64" in why_released(client, name)
+    assert (status(client, name), site.starts()) == ("acquired", [])
+
+
+@pytest.mark.parametrize(
+    ("totals", "cores", "most_at_once"),
+    [({"cores": 5}, 2, 2), ({"memory_mb": 3500}, 1, 3), ({"cores": 2}, 4, 1)],
+    ids=["cores", "memory", "larger than the machine"],
+)
+def test_local_jobs_stay_within_the_cores_and_memory(make_site, client, totals, cores, most_at_once):
+    site = make_site(command=["sh", "-c", "sleep 0.4"], slots=9, **totals)
+    name = site.request(lone_task(events=4), Memory=1000, Multicore=cores)
+    site.run()
+    ran = [job["last_attempt"] for job in client.jobs(name, verdict="succeeded")]
+    changes = sorted([(each["started"], 1) for each in ran] + [(each["ended"], -1) for each in ran])
+    assert max(accumulate(change for _, change in changes)) == most_at_once
+    assert [each["cores"] for each in ran] == [cores] * 4
+
+
+def test_an_unmerged_file_is_deleted_once_recoveries_have_finished_with_it_and_no_sooner(make_site, client):
+    site = make_site("case $JOB in *MergeAODout/*) [ -e ${0%/*}/go ] || exit 3;; esac", max_attempts=1)
+    name = site.request()
+    site.run()
+    client.recover(name, status="assigned", force=True)
+    site.run()
+    assert len(list(site.storage.glob("store/unmerged/**/*.root"))) == 4
+    site.let_go()
+    client.recover(client.family(name)[-1]["request"], status="assigned", force=True)
+    site.run()
+    assert not list(site.storage.glob("store/unmerged/**/*.root"))
+    assert site.stored_events() == events_of(range(1, 5))
 
 
 def test_records_that_cannot_be_read_or_sent_cost_only_their_own_request(make_site, client):
@@ -206,7 +314,45 @@ def test_records_that_cannot_be_read_or_sent_cost_only_their_own_request(make_si
     sound = site.request()
     site.let_go()
     assert agent.wait(240) == 0, site.log()
-    assert (status(client, unreadable), status(client, sound)) == ("failed", "completed")
+    assert (status(client, unreadable), status(client, sound)) == ("acquired", "completed")
     assert "cannot read an output" in client.lease(unreadable)["note"]
     assert "refuses a record" in client.lease(clashing)["note"]
     assert site.stored_events() == events_of([1, 2])
+
+
+def test_without_a_command_the_agent_does_not_start_and_claims_nothing(make_site, client):
+    site = make_site(command=None)
+    name = site.request()
+    assert site.start("one", "--until-idle").wait(240) != 0
+    assert "--example" in site.log()
+    assert status(client, name) == "assigned"
+
+
+def test_a_dbs_that_hangs_holds_up_neither_another_request_nor_an_abort(make_site, client):
+    with DbsReader({f"{DATASET}#1": {"/store/in/1.root": {RUN: [1, 2]}}}) as dbs:
+        site = make_site(files=None, dbs_url=dbs.url)
+        aborted, slow = (site.request(RequestPriority=900_000) for _ in range(2))
+        other = site.request(lone_task(), RequestPriority=1)
+        dbs.may_answer.clear()
+        site.start()
+        site.wait_for(other, "completed")
+        client.set_status(aborted, "aborted")
+        site.wait_for(aborted, "aborted-completed")
+        assert status(client, slow) == "acquired"
+        dbs.may_answer.set()
+        site.wait_for(slow, "completed")
+        assert site.stored_events() == events_of([1, 2])
+
+
+def test_a_request_and_the_recovery_of_its_merge_run_with_the_role_agent(tmp_path):
+    with Server(tmp_path / "data") as server:
+        token = server.cli("token", "create", "farm", "--role", "agent").stdout.strip()
+        script = "case $JOB in *MergeAODout/*) [ -e ${0%/*}/go ] || exit 3;; esac"
+        with Site(server, tmp_path, script, env={"REQMGR_TOKEN": token}, max_attempts=1) as site:
+            name = site.request()
+            site.run()
+            site.let_go()
+            server.client.recover(name, status="assigned", force=True)
+            site.run()
+            assert site.stored_events() == events_of(range(1, 5))
+        assert "farm" in server.client.document(name)["RequestTransition"][-1]["DN"]

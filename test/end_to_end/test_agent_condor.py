@@ -1,15 +1,18 @@
 """The override arrives in a real batch job."""
 
+import time
 from importlib.util import find_spec
 
 import pytest
 
 from support import condor
-from support.agents import RUN, Site, events_of, verdicts
+from support.agents import RUN, Site, events_of, lone_task, status, verdicts, why_released
 from support.couch import eventually
 from support.examples import GPU, rereco
 from support.server import missing
 from support.steps import advance, assigned
+
+OTHER_ZONE = {"TZ": "XYZ-9"}  # The agent does not share the time zone of the schedd.
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +24,7 @@ def pool():
 
 
 def site_on(pool, server, script="", **options):
-    on_pool = {"python": condor.JOB_PYTHON, "prefix": condor.AS_SUBMITTER, "env": pool.environment}
+    on_pool = {"python": condor.JOB_PYTHON, "prefix": condor.AS_SUBMITTER, "env": pool.environment | OTHER_ZONE}
     return Site(server, pool.new_folder(), script, backend="htcondor", slots=10, **on_pool, **options)
 
 
@@ -61,12 +64,17 @@ def test_a_recovery_with_12000_from_a_parent_with_9000_queues_jobs_that_ask_for_
 
 
 def test_a_small_request_runs_to_completion_with_attempts_from_the_event_log(pool, server, client):
-    script = """case $JOB in
+    script = """touch scratch; case $JOB in
         DataProcessing/1.1) exit 32;;
         DataProcessing/2.*) python3 -c 'import time; held = b"x" * 300 * 2**20; time.sleep(200)';;
     esac"""
     with site_on(pool, server, script) as site:
-        body = rereco(Memory=5000, EventsPerJob=10, JobExtraMatchRequirements='Machine =!= "$(FULL_HOSTNAME)"')
+        began = time.time()
+        body = rereco(
+            Memory=5000,
+            EventsPerJob=10,
+            JobExtraMatchRequirements='Machine =!= "$(FULL_HOSTNAME)" && size("$$(Y)$(DOLLAR)") == 14',
+        )
         name = site.request(body)
         site.start()
         queued(pool, name, 4, RequestMemory=5000)
@@ -76,12 +84,14 @@ def test_a_small_request_runs_to_completion_with_attempts_from_the_event_log(poo
         retried, held = (client.job(name, "DataProcessing", job) for job in (1, 2))
         seen = [(each["exit_code"], each["site"], each["memory_limit_mb"]) for each in retried["attempts"]]
         assert seen == [(32, condor.SITE, 100), (0, condor.SITE, 100)]
+        assert all(began - 1 <= each["started"] <= each["ended"] <= time.time() for each in retried["attempts"])
         assert (held["cause"], len(held["attempts"])) == ("memory", 1)
         assert site.stored_events() == events_of([1, 3, 4])
+        assert not list(site.folder.glob("**/scratch"))
         eventually(lambda: not pool.queue(name))
 
 
-def test_evictions_time_outs_and_bad_requirements_each_get_their_own_record(pool, server, client):
+def test_evictions_and_time_outs_each_get_their_own_record(pool, server, client):
     with site_on(pool, server, "case $JOB in DataProcessing/1.1) hold;; esac", lumis=2) as site:
         evicted = site.request(rereco())
         site.start()
@@ -89,13 +99,77 @@ def test_evictions_time_outs_and_bad_requirements_each_get_their_own_record(pool
         eventually(lambda: any("Job executing" in log.read_text() for log in site.folder.glob("**/.condor.log")))
         pool.evict_all()
         slow = site.request(rereco(Memory=100), SoftTimeout=1, GracePeriod=1)
-        malformed = site.request(rereco(JobExtraMatchRequirements="true) || (true"))
-        for name in (evicted, slow, malformed):
-            eventually(lambda name=name: verdicts(client, name).keys() - {"retrying"})
-        ends = [client.job(name, "DataProcessing", 1)["attempts"] for name in (evicted, slow, malformed)]
+        for name in (evicted, slow):
+            site.wait_for(name, "completed")
+        ends = [client.job(name, "DataProcessing", 1)["attempts"] for name in (evicted, slow)]
         assert [[(each["end"], each["exit_code"]) for each in attempts] for attempts in ends] == [
             [("lost", None), ("exited", 0)],
             [("removed", 50664)],
-            [("not-started", None)],
         ]
-        assert "not a ClassAd expression" in ends[2][0]["reason"]
+
+
+def test_jobs_stay_idle_unless_the_processor_and_the_gpu_match(pool, server, client):
+    def with_gpu(**values):
+        return lone_task() | {"RequiresGPU": "required", "GPUParams": GPU | values}
+
+    with site_on(pool, server) as site:
+        unmatched = [
+            lone_task() | {"ScramArch": ["el9_aarch64_gcc12"]},
+            with_gpu(GPUMemoryMB=8001),
+            with_gpu(CUDACapabilities=["8.0"]),
+            with_gpu(CUDACapabilities=["6.0", "7.0"]),
+            with_gpu(CUDARuntime="12.1"),
+        ]
+        idle = [site.request(body, Memory=100, RequestPriority=900) for body in unmatched]
+        site.start()
+        for name in idle:
+            queued(pool, name, 1)
+        for body in (with_gpu(), lone_task() | {"ScramArch": ["el9_aarch64_gcc12", "el9_amd64_gcc12"]}):
+            name = site.request(body, Memory=100, RequestPriority=1)
+            site.wait_for(name, "completed")
+            assert verdicts(client, name, "Gen") == {"succeeded": 1}
+        for name in idle:
+            queued(pool, name, 1, JobStatus=1, NumJobStarts=0)
+            client.set_status(name, "aborted")
+        for name in idle:
+            site.wait_for(name, "aborted-completed")
+            assert client.job(name, "Gen", 1)["cause"] == "stopped"
+
+
+def test_requests_that_the_schedd_refuses_say_why_and_starve_no_other(pool, server, client):
+    with site_on(pool, server) as site:
+        too_large = site.request(lone_task(), Memory=70000, RequestPriority=900)
+        malformed = site.request(lone_task() | {"JobExtraMatchRequirements": "true) || (true"}, RequestPriority=900)
+        sound = site.request(lone_task(), Memory=100, RequestPriority=1)
+        site.run()
+        assert [status(client, name) for name in (too_large, malformed, sound)] == ["acquired", "acquired", "completed"]
+        assert "no job may ask for 70 GB" in why_released(client, too_large)
+        assert "not a ClassAd expression" in why_released(client, malformed)
+        assert client.jobs(too_large) == client.jobs(malformed) == []
+        client.update(too_large, {"Memory": 100})
+        site.run()
+        assert verdicts(client, too_large, "Gen") == {"succeeded": 1}
+
+
+def test_a_hold_for_disk_leads_to_smaller_jobs(pool, server, client):
+    script = """if grep -q '"type": "Processing".*"events": 20}, "inputs"' $1; then
+        head -c 30000000 /dev/zero > scratch; sleep 200
+    fi"""
+    with site_on(pool, server, script, lumis=2) as site:
+        name = site.request(rereco(Memory=100, EventsPerJob=20))
+        site.run()
+        (attempt,) = client.job(name, "DataProcessing", 1)["attempts"]
+        assert (attempt["end"], attempt["exit_code"]) == ("removed", 50662)
+        recovery = client.recover(name, status="assigned").name
+        site.run()
+        assert [job["work"]["events"] for job in client.jobs(recovery, "DataProcessing", "succeeded")] == [10, 10]
+        assert site.stored_events() == events_of([1, 2])
+
+
+def test_the_commands_arguments_reach_the_job_as_they_are(pool, server, client):
+    words = ["$$(Y)", "$(DOLLAR)", 'it\'s "quoted"', "back\\slash $"]
+    with site_on(pool, server, command=["/usr/bin/printf", "%s|", *words]) as site:
+        site.request(lone_task(), Memory=100)
+        site.run()
+        (printed,) = site.folder.glob("one/requests/*/Gen/1.1/stdout.log")
+        assert printed.read_text().split("|") == [*words, "job.json", ""]

@@ -1,6 +1,7 @@
 """No result is lost and no finished job runs again, whatever goes down."""
 
 import signal
+import time
 
 import psutil
 import pytest
@@ -11,6 +12,12 @@ from support.server import Server
 
 EACH_JOB_ONCE = ["1.1", "2.1", "3.1", "4.1"]
 HOLD_TWO = "case $JOB in DataProcessing/[23].*) hold;; esac"
+# Python runs this at its start. Its wall clock is then off by the seconds in the file `step` beside it.
+STEPPED_CLOCK = """
+import pathlib, time
+real_time, step = time.time, pathlib.Path(__file__).with_name("step")
+time.time = lambda: real_time() + float(step.read_text() or 0)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +104,21 @@ def test_another_agent_takes_over_an_expired_lease_and_the_first_leaves_no_event
         assert (agents, started(site).count("1.1")) == (["one", "two", "two", "two"], 1)
         assert site.stored_events() == events_of(range(1, 5))
         assert status(client, name) == "completed"
+
+
+@pytest.mark.parametrize("step_s", [10**6, -(10**6)])
+def test_a_step_of_the_agents_clock_costs_neither_its_lease_nor_its_jobs(server, client, tmp_path, step_s):
+    (tmp_path / "sitecustomize.py").write_text(STEPPED_CLOCK)
+    (tmp_path / "step").touch()
+    with Site(server, tmp_path, HOLD_TWO, env={"PYTHONPATH": str(tmp_path)}) as site:
+        name = site.request()
+        site.start()
+        site.wait_for_starts(3)
+        (tmp_path / "step").write_text(str(step_s))
+        stepped = time.time()
+        eventually(lambda: client.lease(name)["expires"] > stepped + 2.5)
+        site.let_go()
+        site.wait_for(name, "completed")
+        assert (started(site), verdicts(client, name)) == (EACH_JOB_ONCE, {"succeeded": 4})
+        (attempt,) = client.job(name, "DataProcessing", 2)["attempts"]
+        assert 0 < attempt["ended"] - attempt["started"] < 1000

@@ -12,8 +12,10 @@ from pathlib import Path
 import psutil
 
 from reqmgr.agent import payload
+from reqmgr.formats.spec_json import publish
 from support.couch import eventually
-from support.examples import rereco
+from support.examples import PLACEMENT, rereco, task_chain
+from support.in_process import advanced, created, updated
 from support.server import REQMGR, clean_environment
 from support.steps import assigned
 
@@ -23,12 +25,29 @@ EVENTS_PER_LUMI = 10
 _JOB_NAME = r's|.*"task": "([^"]*)", "type": "[^"]*", "job": "([^"]*)", "attempt": ([0-9]+).*|\1/\2.\3|'
 
 
+def spec_of(service, body, **assignment):
+    """The spec of an assigned request, made in process."""
+    plan = advanced(service, created(service, body), "assignment-approved")
+    return publish(updated(service, plan, {"RequestStatus": "assigned", **PLACEMENT, **assignment}).after.spec)
+
+
+def lone_task(events=1):
+    """It reads nothing and writes nothing."""
+    body = task_chain(TaskChain=1, Task1={"ConfigCacheID": "harvest", "RequestNumEvents": events, "EventsPerJob": 1})
+    return {key: value for key, value in body.items() if key not in ("Task2", "Task3")}
+
+
 def status(client, name):
     return client.document(name)["RequestStatus"]
 
 
 def verdicts(client, name, task="DataProcessing"):
     return Counter(job["verdict"] for job in client.jobs(name, task))
+
+
+def why_released(client, name):
+    """The reason, once an agent has released the request as unrunnable."""
+    return eventually(lambda: (client.lease(name) or {}).get("unrunnable"))[-1]["reason"]
 
 
 def events_of(lumis):
@@ -63,14 +82,17 @@ class Site:
         (self.folder / "starts").touch()
         (self.folder / "starts").chmod(0o666)
         defaults = {"command": ["/bin/sh", str(self.folder / "job.sh")], "slots": 2}
+        if settings.get("backend") != "htcondor":
+            defaults |= {"cores": 64, "memory_mb": 10**6, "processors": ["amd64"]}  # Whatever runs the tests.
         self.settings = {"team": self.team, "files": "files.json", "storage": "storage", **defaults, **settings}
 
     def request(self, body=None, **assignment):
         """By default a job for each lumi."""
         return assigned(self.client, body or rereco(EventsPerJob=EVENTS_PER_LUMI), Team=self.team, **assignment)
 
-    def start(self, name="one", *options):
-        settings = self.settings | {"name": name, "work_dir": name}
+    def start(self, name="one", *options, **own_settings):
+        settings = self.settings | {"name": name, "work_dir": name} | own_settings
+        settings = {key: value for key, value in settings.items() if value is not None}
         config = self.folder / f"{name}.toml"
         config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
         command = [*self._prefix, REQMGR, "agent", "--config", config, "--url", self.server.url, *options]
@@ -78,9 +100,9 @@ class Site:
             self._agents.append(subprocess.Popen(command, stdout=log, stderr=log, env=clean_environment(**self._env)))
         return self._agents[-1]
 
-    def run(self, name="one", exit_code=0):
+    def run(self, name="one", *options, exit_code=0, **own_settings):
         """Until nothing is left."""
-        assert self.start(name, "--until-idle").wait(240) == exit_code, self.log(name)
+        assert self.start(name, "--until-idle", *options, **own_settings).wait(240) == exit_code, self.log(name)
         return self.log(name)
 
     def log(self, name="one"):

@@ -44,6 +44,16 @@ GLIDEIN_CMSSite = "{site}"
 STARTD_ATTRS = GLIDEIN_CMSSite
 START = TARGET.DESIRED_Sites =?= undefined || stringListMember(GLIDEIN_CMSSite, TARGET.DESIRED_Sites)
 use POLICY : Hold_If_Memory_Exceeded
+# This is Hold_If_Disk_Exceeded with a limit of 20 MB, since no job asks for less than 1 GB.
+DISK_EXCEEDED = (DiskUsage =!= UNDEFINED && DiskUsage > 20000)
+use POLICY : WANT_HOLD_IF(DISK_EXCEEDED, 104, disk usage exceeded allocated disk)
+MACHINE_RESOURCE_INVENTORY_GPUs = /bin/cat {folder}/gpus
+SUBMIT_REQUIREMENT_NAMES = Size
+SUBMIT_REQUIREMENT_Size = RequestMemory < 70000
+SUBMIT_REQUIREMENT_Size_REASON = "no job may ask for 70 GB"
+"""
+_GPUS = """DetectedGPUs = "GPU-1"
+GPU_1 = [id = "GPU-1"; Capability = 7.5; GlobalMemoryMb = 8000; MaxSupportedVersion = 12000]
 """
 _ALLOWED = ("READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR")
 _EVERY_SECOND = (
@@ -62,7 +72,7 @@ def is_available():
 
 
 class Pool:
-    """It has 4000 MB, so a job that asks for more stays in the queue."""
+    """It has 4000 MB and one make-believe GPU, so a job that asks for more stays in the queue."""
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="pool-", dir="/tmp"))
@@ -114,6 +124,7 @@ class Pool:
         lines += [f"ALLOW_{level} = */127.0.0.1" for level in _ALLOWED]
         lines += [f"{name} = 1" for name in _EVERY_SECOND]
         (self.folder / "condor_config").write_text("\n".join(lines) + "\n")
+        (self.folder / "gpus").write_text(_GPUS)
         for folder in (self.folder, *(self.folder / name for name in ("log", "spool", "execute"))):
             folder.mkdir(exist_ok=True)
             shutil.chown(folder, "nobody")

@@ -1,60 +1,98 @@
-"""A request that this agent has claimed, and everything that is said to the service about it."""
+"""A claim is a request that this agent holds. Everything that the agent tells the service about it is said here."""
 
 import logging
 import time
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from reqmgr.agent import disk
-from reqmgr.agent.catalogues import Catalogue
-from reqmgr.agent.documents import check
-from reqmgr.agent.errors import Outage, Unrunnable
-from reqmgr.agent.inputs import Spec, first_input, known_jobs
-from reqmgr.agent.jobs import AgentContext, Jobs
-from reqmgr.agent.results import remove_outputs
-from reqmgr.agent.splitting import ALGORITHMS
-from reqmgr.agent.task_run import is_run
-from reqmgr.client import Client, Refused
-from reqmgr.formats.spec_schema import SPEC_SCHEMA
-from reqmgr.model.problems import Invalid
-from reqmgr.model.status import WITH_AGENT
+import msgspec
+from msgspec import Struct
 
-GRANT = "lease.json"
+from reqmgr.agent import disk
+from reqmgr.agent.errors import NothingToRun, Outage, Unrunnable
+from reqmgr.agent.inputs.family import Family, reported_jobs
+from reqmgr.agent.inputs.finding import InputFinder
+from reqmgr.agent.inputs.lookup import Lookup
+from reqmgr.agent.inputs.selection import Catalogue
+from reqmgr.agent.inputs.splitting import ALGORITHMS
+from reqmgr.agent.jobs.cleanup import spent_files
+from reqmgr.agent.jobs.request_run import AgentContext, RequestRun
+from reqmgr.agent.jobs.results import remove_from_storage
+from reqmgr.agent.jobs.task_run import State, runs_jobs
+from reqmgr.client import Client, Refused
+from reqmgr.client.specs import UnreadableSpec
+from reqmgr.model.published import PublishedSpec
+from reqmgr.model.replies.agents import GrantedLease
+from reqmgr.model.status import WITH_AGENT
+from reqmgr.model.totals import InputTotals
+from reqmgr.schemas.leases import LONGEST_NOTE
+
+LEASE_FILE = "lease.json"
+
 _LOST = "the agent no longer holds the request"
 _RECORDS_AT_ONCE = 200
 _CATALOGUE_RETRY_S = 30
+_QUICK_LOOKUP_S = 1
 
 _log = logging.getLogger(__name__)
 
 
+class HeldLease(Struct, frozen=True):
+    """The part of a granted lease that is kept on disk, so that an agent that restarts can take its request up."""
+
+    request: str
+    lease: str
+    lease_s: float
+    status: str
+
+
+def folder_for(held: HeldLease, work_dir: Path) -> Path:
+    """Return a new claim's folder. What an earlier claim left may have been done again by another agent since."""
+    return work_dir / "requests" / f"{quote(held.request, safe='')}.{quote(held.lease[:6], safe='')}"
+
+
 class Claim:
+    """It keeps the lease on one request, follows its spec, reports its attempts and moves it through its statuses."""
+
     def __init__(
-        self, client: Client, catalogue: Catalogue, shop: AgentContext, grant: dict[str, Any], folder: Path
+        self, client: Client, catalogue: Catalogue | None, context: AgentContext, held: HeldLease, folder: Path
     ) -> None:
-        self._client, self._catalogue, self._shop, self._folder = client, catalogue, shop, folder
-        self.name: str = grant["request"]
-        self.jobs: Jobs | None = None
-        self.has_news = True  # Set by other threads when the request may have changed.
-        self.outcome: str | None = None  # Once the agent is done with it.
-        self._is_lost, self._next_lookup, self._status = False, 0.0, grant["status"]
-        self.hold(grant)
+        self.name = held.request
+        self.run: RequestRun | None = None  # It is made once the spec has been read.
+        self.has_news = True  # Other threads set this when the request may have changed.
+        self.outcome: str | None = None  # It is set when the agent is done with the request.
+        self._client = client
+        self._catalogue = catalogue
+        self._context = context
+        self._folder = folder
+        self._status = held.status
+        self._is_lost = False
+        self._note: str | None = None
+        self._totals: InputTotals | None = None  # These have yet to be sent.
+        self._lookup: Lookup | None = None
+        self._next_lookup = 0.0
+        self.hold(held)
 
-    @staticmethod
-    def folder_for(grant: dict[str, Any], work_dir: Path) -> Path:
-        """One for each claim: what is left from an earlier one may have been done again by another agent since."""
-        return work_dir / "requests" / f"{quote(grant['request'], safe='')}.{quote(grant['lease'][:6], safe='')}"
+    @property
+    def is_about_to_have_jobs(self) -> bool:
+        """Return whether the request will soon show how much room it needs. A slow catalogue is not waited for."""
+        if self.run is None:
+            return True
+        return self._lookup is not None and self._lookup.age_s < _QUICK_LOOKUP_S
 
-    def hold(self, grant: dict[str, Any]) -> None:
+    def hold(self, held: HeldLease) -> None:
+        """Go on under a lease that has just been granted."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        disk.save(self._folder / GRANT, grant)
-        self._lease, self._lease_s, self._renewed = grant["lease"], grant["lease_s"], time.time()
+        disk.save(self._folder / LEASE_FILE, held)
+        self._lease = held.lease
+        self._lease_s = held.lease_s
+        self._renewed = time.monotonic()
 
     def renew_if_due(self) -> None:
-        """Called from another thread, so that a slow catalogue or disk cannot cost the lease."""
-        if self._lease_used() > 1 / 3 and not self._is_lost:
+        """Renew the lease once a third of it has passed. Another thread calls this, so a slow disk cannot cost it."""
+        if self._fraction_of_lease_used() > 1 / 3 and not self._is_lost:
             revision = self._renew()["revision"]
-            if self.jobs and revision != self.jobs.spec["revision"]:
+            if self.run and revision != self.run.spec.revision:
                 self.has_news = True
 
     def sync(self) -> None:
@@ -62,7 +100,7 @@ class Claim:
         try:
             self._sync()
         except Unrunnable as error:
-            self._refuse(str(error))
+            self._leave_unrunnable(error)
         except Refused as refusal:
             codes = {problem.code for problem in refusal.problems}
             if "stale-lease" in codes:
@@ -77,127 +115,173 @@ class Claim:
                 raise
 
     def release(self, note: str) -> None:
-        """Let another agent have the request now."""
+        """Let any agent claim the request now."""
         self._is_lost = True
-        self._renew(note=_one_line(note), release=True)
+        self._client.renew(self.name, self._lease, note=_one_line(note), release=True)
 
     def _sync(self) -> None:
-        jobs = self._refreshed()
+        run = self._refresh()
         if self._is_lost:
-            jobs.halt = _LOST
-            if jobs.is_done:
-                self._discard_unreported(jobs)
+            run.halt_reason = _LOST
+            if run.is_done:
+                self._discard_unreported(run)
                 self._leave("another agent has it")
             return
-        if not (jobs.first.is_open or jobs.halt):
-            self._look_up_input(jobs)
-        self._report(jobs)
-        if jobs.is_done:
-            self._conclude(jobs)
-        elif jobs.first.is_open and self._status in ("acquired", "running-open"):
-            self._move("running-open" if jobs.first.has_fresh_work else "running-closed")
+        if not (run.first.is_open or run.halt_reason):
+            self._look_up_input(run)
+        if self._totals:
+            self._renew(totals=self._totals)
+            self._totals = None
+        self._report(run)
+        if run.is_done:
+            self._conclude(run)
+        elif run.obstacle and run.is_idle:
+            raise Unrunnable(run.obstacle)
+        elif run.obstacle:
+            self._leave_note(f"{run.obstacle}; the request will be released when its other jobs have ended")
+        elif run.first.jobs and run.first.is_open and self._status in ("acquired", "running-open"):
+            self._move("running-open" if run.first.has_new_work else "running-closed")
 
-    def _report(self, jobs: Jobs) -> None:
-        """A record that the service will never take must cost no more than its own request."""
-        at_once = _RECORDS_AT_ONCE
-        while batch := jobs.unsent[:at_once]:
-            try:
-                self._client.report_attempts(self.name, batch, self._lease)
-                del jobs.unsent[: len(batch)]
-            except Refused as refusal:
-                if refusal.status not in (400, 413) and refusal.problems[0].code != "different":
-                    raise
-                if len(batch) == 1:
-                    self._discard_unreported(jobs)
-                    raise Unrunnable(f"the service refuses a record of {batch[0]['task']}: {refusal}") from None
-                at_once = len(batch) // 2
-
-    def _refreshed(self) -> Jobs:
+    def _refresh(self) -> RequestRun:
+        """Return the request's run, with the latest spec."""
         # Reports go only under a lease with time to spare, so that none can cross with another agent's claim.
-        if self.jobs and not self.has_news and self._lease_used() < 2 / 3:
-            return self.jobs
+        if self.run and not self.has_news and self._fraction_of_lease_used() < 2 / 3:
+            return self.run
         self.has_news = False
         try:
             if not self._is_lost:
                 self._renew()
-            spec = self._checked_spec()
-            if self.jobs is None:
+            spec = self._read_spec()
+            if self.run is None:
                 # The jobs of a later holder may have the same numbers as those in the folder.
-                reported = [] if self._is_lost else known_jobs(self._client, self.name)
-                self.jobs = Jobs(self._shop, self._folder, spec, reported)
+                reported = [] if self._is_lost else reported_jobs(self._client, self.name)
+                self.run = RequestRun(self._context, self._folder, spec, reported)
         except BaseException:
             self.has_news = True
             raise
-        self.jobs.follow(spec)
-        self._status = spec["status"]
+        self.run.follow(spec)
+        self._status = spec.status
         if self._status not in WITH_AGENT:
-            self.jobs.halt = f"the request is {self._status}"
-        return self.jobs
+            self.run.halt_reason = f"the request is {self._status}"
+        return self.run
 
-    def _checked_spec(self) -> Spec:
-        spec = self._client.spec(self.name)
+    def _read_spec(self) -> PublishedSpec:
         try:
-            check(spec, SPEC_SCHEMA, "spec")
-        except Invalid as error:
-            raise Unrunnable(f"this agent cannot read its {error}") from None
-        if unknown := {task["splitting"]["algorithm"] for task in spec["tasks"] if is_run(task)} - ALGORITHMS.keys():
-            raise Unrunnable(f"this agent does not know the splitting algorithm {', '.join(sorted(unknown))}")
+            spec = self._client.published_spec(self.name)
+        except UnreadableSpec as error:
+            raise Unrunnable(f"this agent cannot read the spec: {error}") from None
+        for task in filter(runs_jobs, spec.tasks):
+            if task.splitting["algorithm"] not in ALGORITHMS:
+                raise Unrunnable(f"this agent does not know the splitting algorithm {task.splitting['algorithm']}")
         return spec
 
-    def _look_up_input(self, jobs: Jobs) -> None:
-        if time.monotonic() < self._next_lookup:
+    def _look_up_input(self, run: RequestRun) -> None:
+        """Start the search for the first task's input, or open the task if the search has ended."""
+        first = run.first
+        if self._lookup is None:
+            if time.monotonic() >= self._next_lookup:
+                finder = InputFinder(self._client, self._catalogue, run.spec)
+                self._lookup = Lookup(finder, first.task.splitting, first.taken_work)
             return
+        if not self._lookup.is_done:
+            return
+        lookup = self._lookup
+        self._lookup = None
         try:
-            jobs.first.open(first_input(self._client, self._catalogue, jobs.spec))
+            found = lookup.result()
         except Outage as outage:
             self._next_lookup = time.monotonic() + _CATALOGUE_RETRY_S
-            _log.warning("%s: %s; trying again in %d s", self.name, outage, _CATALOGUE_RETRY_S)
+            self._leave_note(f"waiting for its input: {outage}")
+            return
+        # A new job size may have been set during the search.
+        first.open(found.input, found.new_work if found.splitting == first.task.splitting else None)
+        self._totals = found.totals
 
-    def _conclude(self, jobs: Jobs) -> None:
-        if not jobs.halt:
-            jobs.clean_up()
-            self._move("completed")
-        elif self._status == "aborted":
-            self._move("aborted-completed")
-        failed = sum(task.counts()["failed"] for task in jobs.tasks.values())
-        advice = f", with {failed} failed jobs; see `reqmgr failures {self.name}`" if failed and not jobs.halt else ""
-        self._leave(f"{self._status}{advice}")
+    def _report(self, run: RequestRun) -> None:
+        """Send the records of attempts that have ended. One that the service refuses costs only its own request."""
+        at_once = _RECORDS_AT_ONCE
+        while batch := run.unreported[:at_once]:
+            try:
+                self._client.report_attempts(self.name, msgspec.to_builtins(batch), self._lease)
+                del run.unreported[: len(batch)]
+            except Refused as refusal:
+                if refusal.status not in (400, 413) and refusal.problems[0].code != "different":
+                    raise
+                if len(batch) == 1:
+                    self._discard_unreported(run)
+                    raise Unrunnable(f"the service refuses a record of {batch[0].task}: {refusal}") from None
+                at_once = len(batch) // 2
+
+    def _conclude(self, run: RequestRun) -> None:
+        if run.halt_reason:
+            if self._status == "aborted":
+                self._move("aborted-completed")
+            self._leave(self._status)
+            return
+        spent = spent_files(Family(self._client, run.spec), run.task_runs)
+        remove_from_storage(spent, self._context.settings.storage)
+        self._move("completed")
+        failed = sum(task_run.counts()[State.FAILED] for task_run in run.task_runs.values())
+        if failed:
+            self._leave(f"completed, with {failed} failed jobs; see `reqmgr failures {self.name}`")
+        else:
+            self._leave("completed")
 
     def _move(self, status: str) -> None:
         if status != self._status:
             self._status = self._renew(status=status)["status"]
 
-    def _renew(self, **also: Any) -> dict[str, Any]:
-        asked = time.time()
-        grant = self._client.renew(self.name, self._lease, **also)
-        self._lease_s, self._renewed = grant["lease_s"], asked
-        return grant
+    def _leave_note(self, note: str) -> None:
+        """Say on the lease, and once in the log, what the request is waiting for."""
+        if note != self._note:
+            self._renew(note=_one_line(note))
+            self._note = note
+            _log.warning("%s: %s", self.name, note)
 
-    def _lease_used(self) -> float:
-        return float((time.time() - self._renewed) / self._lease_s)
+    def _renew(
+        self, status: str | None = None, note: str | None = None, totals: InputTotals | None = None
+    ) -> GrantedLease:
+        asked = time.monotonic()
+        granted = self._client.renew(self.name, self._lease, status=status, note=note, totals=totals)
+        self._lease_s = granted["lease_s"]
+        self._renewed = asked
+        return granted
 
-    def _refuse(self, reason: str) -> None:
-        """A request can fail only before it runs. After that it is left for another agent, when the lease expires."""
+    def _fraction_of_lease_used(self) -> float:
+        return (time.monotonic() - self._renewed) / self._lease_s
+
+    def _leave_unrunnable(self, error: Unrunnable) -> None:
+        """Release the request with the reason. It is failed only if no agent could run it, and none has begun to."""
+        reason = _one_line(str(error))
+        is_failed = isinstance(error, NothingToRun) and self._status == "acquired"
         try:
-            self._renew(status="failed" if self._status == "acquired" else None, note=_one_line(reason))
+            if is_failed:
+                self._renew(status="failed", note=reason)
+            else:
+                self._client.renew(self.name, self._lease, unrunnable=reason)
         except Refused as refusal:
             if refusal.status >= 500:
                 raise
-        self._leave(f"cannot be run: {reason}")
+        self._leave(f"failed: {reason}" if is_failed else f"released: {reason}")
 
-    def _discard_unreported(self, jobs: Jobs) -> None:
-        """The new holder does that work again, and its events must not be in storage twice."""
-        reported = (job["last_attempt"].get("outputs") or () for job in self._client.jobs(self.name))
-        kept = {output.get("lfn") for outputs in reported for output in outputs}
-        made = (output for record in jobs.unsent for output in record.get("outputs", ()))
-        remove_outputs([output for output in made if output["lfn"] not in kept], self._shop.settings.storage)
+    def _discard_unreported(self, run: RequestRun) -> None:
+        """Delete outputs that the service never heard of. Their work is done again, and must not be stored twice."""
+        reported_lfns: set[str | None] = set()
+        for job in self._client.jobs(self.name):
+            reported_lfns.update(output.get("lfn") for output in job["last_attempt"].get("outputs") or ())
+        for record in run.unreported:
+            lfns = [output.lfn for output in record.output_files if output.lfn not in reported_lfns]
+            remove_from_storage(lfns, self._context.settings.storage)
 
     def _leave(self, outcome: str) -> None:
-        for folder in self.jobs.active if self.jobs else ():
-            self._shop.backend.stop(folder, _LOST)
-        (self._folder / GRANT).unlink(missing_ok=True)
+        if self._lookup:
+            self._lookup.cancel()
+        if self.run:
+            for folder in self.run.active:
+                self._context.backend.stop(folder, _LOST)
+        (self._folder / LEASE_FILE).unlink(missing_ok=True)
         self.outcome = outcome
 
 
 def _one_line(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)[:1000]
+    return "".join(character if character.isprintable() else " " for character in text)[:LONGEST_NOTE]

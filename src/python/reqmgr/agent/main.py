@@ -1,164 +1,188 @@
-"""The agent's loop: claim requests while there is room, keep the backend full, and say how it goes."""
+"""This is the agent's loop. It claims requests while there is room, keeps the backend full, and says how it goes."""
 
 import fcntl
+import hashlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from reqmgr.agent import disk
-from reqmgr.agent.backend import Backend
-from reqmgr.agent.catalogues import open_catalogue
-from reqmgr.agent.claim import GRANT, Claim
-from reqmgr.agent.errors import GaveUp, Outage
-from reqmgr.agent.jobs import AgentContext, Jobs
-from reqmgr.agent.local import LocalBackend
-from reqmgr.agent.nodes import Nodes
+from reqmgr.agent.backends.interface import Backend
+from reqmgr.agent.backends.local import LocalBackend
+from reqmgr.agent.backoff import Backoff
+from reqmgr.agent.claim import LEASE_FILE, Claim, HeldLease, folder_for
+from reqmgr.agent.errors import GaveUp
+from reqmgr.agent.inputs.finding import open_catalogue
+from reqmgr.agent.jobs.nodes import Nodes
+from reqmgr.agent.jobs.request_run import AgentContext, RequestRun
+from reqmgr.agent.jobs.room import Room
 from reqmgr.agent.progress import Progress
 from reqmgr.agent.settings import AgentSettings
-from reqmgr.client import Client, ClientError, Refused, Unreachable
+from reqmgr.client import Client, ClientError
+from reqmgr.model.status import LIVE, WITH_AGENT
 
 _TICK_S = 0.05
 _CLAIM_EVERY_S = 5  # An expiring lease is no change to a request, so it has to be looked for.
-_WAIT_S = 25
-_LONGEST_PAUSE_S = 10
-_READY = ("assigned", "staging", "staged")
+_WAIT_FOR_CHANGES_S = 25
+_READY = LIVE - WITH_AGENT
 
 _log = logging.getLogger(__name__)
 
 
 def open_backend(settings: AgentSettings) -> Backend:
+    """Return the backend that the settings name."""
     if settings.backend == "local":
         return LocalBackend(settings.command)
     try:
-        from reqmgr.agent.condor import CondorBackend
+        from reqmgr.agent.backends.condor import CondorBackend
     except ImportError as error:
-        raise GaveUp(f"HTCondor's Python bindings are missing ({error}); pip install 'reqmgr[htcondor]'") from None
+        advice = "in reqmgr's checkout, run .venv/bin/pip install -e '.[htcondor]'"
+        raise GaveUp(f"HTCondor's Python bindings are missing ({error}); {advice}") from None
     return CondorBackend(settings.command)
 
 
-class Backoff:
-    """Keeps the loop away from something that is down, for longer each time, and says so once."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._pause_s, self._next_try = name, 0.0, 0.0
-
-    def attempt(self, action: Callable[[], None]) -> None:
-        if time.monotonic() < self._next_try:
-            return
-        try:
-            action()
-        except (Outage, Unreachable, Refused) as error:
-            if isinstance(error, Refused) and error.status < 500:
-                raise
-            if not self._pause_s:
-                _log.warning("waiting for %s: %s", self._name, error)
-            self._pause_s = min(max(1.5 * self._pause_s, 0.25), _LONGEST_PAUSE_S)
-            self._next_try = time.monotonic() + self._pause_s
-        else:
-            if self._pause_s:
-                _log.info("%s answers again", self._name)
-            self._pause_s = 0
-
-
 class Agent:
-    def __init__(self, client: Client, settings: AgentSettings, backend: Backend) -> None:
-        self._client, self._settings, self._catalogue = client, settings, open_catalogue(settings)
-        self._shop = AgentContext(settings, backend, Nodes(settings.rest_s))
+    """An agent runs the requests of one team."""
+
+    def __init__(self, client: Client, settings: AgentSettings, backend: Backend, retry_released: bool = False) -> None:
+        """With `retry_released`, the agent claims again what it has released as unrunnable, though nothing changed."""
+        self._client = client
+        self._settings = settings
+        self._catalogue = open_catalogue(settings)
+        self._context = AgentContext(settings, backend, Nodes(settings.rest_s))
+        self._setup_salt = uuid.uuid4().hex if retry_released else ""
         self._claims: dict[str, Claim] = {}
         self._progress = Progress()
-        self._next_claim, self._is_idle = 0.0, False
-        self._resting: list[str] = []
-        self._can_start = True
-        self._hopeless: str | None = None
+        self._next_claim = 0.0
+        self._is_idle = False
+        self._resting_nodes: tuple[str, ...] = ()
+        self._all_nodes_are_resting = False
+        self._reason_to_give_up: str | None = None
         self._ended = threading.Event()
 
     def run(self, stop: threading.Event, until_idle: bool = False) -> None:
-        """Jobs that are running when it stops go on, and the next run takes their results."""
-        server, batch = Backoff("the server"), Backoff("the batch system")
-        with self._sole_use_of_work_dir(), self._listening():
-            for path in self._settings.work_dir.glob(f"requests/*/{GRANT}"):
-                self._take(disk.load(path), "taken up again", path.parent)
+        """Run until `stop` is set. Jobs that are running then go on, and the next run takes their results."""
+        server = Backoff("the server")
+        batch_system = Backoff("the batch system")
+        with self._sole_use_of_work_dir(), self._background_threads():
+            for path in self._settings.work_dir.glob(f"requests/*/{LEASE_FILE}"):
+                if held := disk.load(path, HeldLease):
+                    self._add_claim(held, path.parent)
+                    _log.info("%s: taken up again", held.request)
             while not (stop.is_set() or (until_idle and self._is_idle)):
-                began = time.process_time()
-                server.attempt(self._sync)
-                batch.attempt(self._tend)
+                cpu_before = time.thread_time()
+                server.attempt(self._talk_to_server)
+                batch_system.attempt(self._tend_jobs)
                 self._progress.show(self._claims.values())
-                time.sleep(_TICK_S + min(time.process_time() - began, 1))
-        if running := self._running():
-            _log.info("%d jobs go on without the agent; start it again to collect them", running)
+                # The loop rests for as long as it worked, so that it takes at most half a core from the jobs.
+                time.sleep(_TICK_S + min(time.thread_time() - cpu_before, 1))
+        if active := self._active_count():
+            _log.info("%d jobs go on without the agent; start it again to collect them", active)
 
-    def _sync(self) -> None:
+    def _talk_to_server(self) -> None:
         for claim in list(self._claims.values()):
             claim.sync()
             if claim.outcome:
                 self._progress.finish(self._claims.pop(claim.name))
                 self._next_claim = 0
-        if self._hopeless:
-            self._give_up(self._hopeless)
-        elif time.monotonic() >= self._next_claim and self._has_room():
+        if self._reason_to_give_up:
+            self._give_up(self._reason_to_give_up)
+        elif time.monotonic() >= self._next_claim and self._wants_more_work():
             self._claim()
 
-    def _has_room(self) -> bool:
-        """Work that would only wait here is better left to other agents."""
-        settings = self._settings
-        waiting = sum(task.counts()["waiting"] for jobs in self._all_jobs() for task in jobs.tasks.values())
-        has_slots = self._can_start and self._running() + waiting < settings.slots
-        return has_slots and len(self._claims) < settings.max_requests and all(c.jobs for c in self._claims.values())
+    def _wants_more_work(self) -> bool:
+        """Return whether there is room for another request. Work that would only wait is left to other agents."""
+        if self._all_nodes_are_resting or len(self._claims) >= self._settings.max_requests:
+            return False
+        if any(claim.is_about_to_have_jobs for claim in self._claims.values()):
+            return False
+        if any(run.has_jobs_waiting_for_room for run in self._runs()):
+            return False
+        return self._room().fits(cores=1, memory_limit_mb=1)
 
     def _claim(self) -> None:
+        settings = self._settings
         self._next_claim = time.monotonic() + _CLAIM_EVERY_S
-        grant = self._client.claim(self._settings.team, self._settings.name)
-        if grant is None:
+        granted = self._client.claim(
+            settings.team, settings.name, sites=settings.reachable_sites, setup=self._setup(), reports_every_task=True
+        )
+        if granted is None:
             self._is_idle = not self._claims
             return
         self._next_claim = 0
-        if held := self._claims.get(grant["request"]):
-            held.hold(grant)  # Its own lease had expired.
+        held = msgspec.convert(granted, HeldLease)
+        if claim := self._claims.get(held.request):
+            claim.hold(held)  # The agent's own lease had expired.
         else:
-            self._take(grant, "claimed", Claim.folder_for(grant, self._settings.work_dir))
+            self._add_claim(held, folder_for(held, settings.work_dir))
+            _log.info("%s: claimed", held.request)
 
-    def _take(self, grant: dict[str, Any], how: str, folder: Path) -> None:
-        self._claims[grant["request"]] = Claim(self._client, self._catalogue, self._shop, grant, folder)
-        _log.info("%s: %s", grant["request"], how)
+    def _setup(self) -> str:
+        """Return a text that changes with the settings and the file list, which decide what the agent can run."""
+        parts = [self._setup_salt, repr(self._settings)]
+        for path in (self._settings.files, self._settings.dbs_certificate):
+            if path:
+                with suppress(OSError):
+                    parts.append(str(path.stat().st_mtime_ns))
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
-    def _tend(self) -> None:
-        for jobs in self._all_jobs():
-            jobs.tend()
-        if (resting := self._shop.nodes.resting()) or self._resting:
-            self._judge_nodes(resting)
-        if self._can_start and not self._hopeless:
-            self._fill()
+    def _add_claim(self, held: HeldLease, folder: Path) -> None:
+        self._claims[held.request] = Claim(self._client, self._catalogue, self._context, held, folder)
 
-    def _judge_nodes(self, resting: list[str]) -> None:
-        if resting != self._resting:
-            known = self._shop.backend.nodes()
-            self._resting, self._can_start = resting, not (known and known <= set(resting))
-            self._hopeless = self._hopeless or self._shop.nodes.why_hopeless(known)
+    def _tend_jobs(self) -> None:
+        for run in self._runs():
+            run.tend()
+        self._judge_nodes()
+        if not (self._all_nodes_are_resting or self._reason_to_give_up):
+            self._start_jobs()
 
-    def _fill(self) -> None:
-        tasks = [(jobs, task) for jobs in self._all_jobs() for task in jobs.startable()]
-        for jobs, task in sorted(tasks, key=lambda pair: -pair[1].task["job"]["priority"]):
-            while self._running() < self._settings.slots and (job := task.next_job()):
-                jobs.start(task, job)
+    def _judge_nodes(self) -> None:
+        resting = self._context.nodes.resting()
+        if resting == self._resting_nodes:
+            return
+        known = self._context.backend.nodes()
+        self._resting_nodes = resting
+        self._all_nodes_are_resting = bool(known) and known <= set(resting)
+        self._reason_to_give_up = self._reason_to_give_up or self._context.nodes.why_hopeless(known)
+
+    def _start_jobs(self) -> None:
+        """Start jobs in order of priority. Smaller jobs never pass one that does not fit, or it might wait for ever."""
+        startable = [(run, task_run) for run in self._runs() for task_run in run.startable()]
+        if not startable:
+            return
+        room = self._room()
+        for run, task_run in sorted(startable, key=lambda pair: -pair[1].task.job.priority):
+            while (memory_limit_mb := task_run.next_memory_limit_mb()) is not None:
+                if not room.fits(task_run.task.job.cores, memory_limit_mb):
+                    return
+                if needs := run.start_next(task_run):
+                    room.take(needs)
 
     def _give_up(self, reason: str) -> None:
-        if self._running() or any(jobs.unsent for jobs in self._all_jobs()):
-            for jobs in self._all_jobs():
-                jobs.withdraw_queued(reason)
+        """Release every request and exit, once the jobs that are running have ended and been reported."""
+        if self._active_count() or any(run.unreported for run in self._runs()):
+            for run in self._runs():
+                run.withdraw_queued(reason)
             return
         for claim in self._claims.values():
             claim.release(f"{self._settings.name} gave up: {reason}")
         raise GaveUp(reason)
 
-    def _all_jobs(self) -> list[Jobs]:
-        return [claim.jobs for claim in self._claims.values() if claim.jobs]
+    def _runs(self) -> list[RequestRun]:
+        return [claim.run for claim in self._claims.values() if claim.run]
 
-    def _running(self) -> int:
-        return sum(len(jobs.active) for jobs in self._all_jobs())
+    def _active_count(self) -> int:
+        return sum(len(run.active) for run in self._runs())
+
+    def _room(self) -> Room:
+        running = [attempt.description.needs for run in self._runs() for attempt in run.active.values()]
+        return Room(self._settings, running)
 
     @contextmanager
     def _sole_use_of_work_dir(self) -> Iterator[None]:
@@ -172,7 +196,7 @@ class Agent:
             yield
 
     @contextmanager
-    def _listening(self) -> Iterator[None]:
+    def _background_threads(self) -> Iterator[None]:
         for target in (self._follow_changes, self._renew_leases):
             threading.Thread(target=target, daemon=True).start()
         try:
@@ -181,20 +205,21 @@ class Agent:
             self._ended.set()
 
     def _follow_changes(self) -> None:
+        """Wait on the change feed, and tell the loop which claims to refresh and when to claim."""
         cursor = None
         while not self._ended.is_set():
             try:
-                changes, next_cursor = self._client.changes(cursor or "now", _WAIT_S if cursor else 0)
+                changes, next_cursor = self._client.changes(cursor or "now", _WAIT_FOR_CHANGES_S if cursor else 0)
             except ClientError:
                 cursor = None
                 self._ended.wait(1)
                 continue
-            # Without a cursor, anything may have been missed.
+            may_have_missed_some = cursor is None
             changed = {change["request"] for change in changes}
             for claim in list(self._claims.values()):
-                if cursor is None or claim.name in changed:
+                if may_have_missed_some or claim.name in changed:
                     claim.has_news = True
-            if cursor is None or any(change["status"] in _READY for change in changes):
+            if may_have_missed_some or any(change["status"] in _READY for change in changes):
                 self._next_claim = 0
             cursor = next_cursor
 

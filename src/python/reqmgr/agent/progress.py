@@ -1,10 +1,11 @@
-"""Says how far each task has come, when that has changed."""
+"""This module logs how far each task has come, whenever that has changed."""
 
 import logging
 import time
 from collections.abc import Iterable
 
 from reqmgr.agent.claim import Claim
+from reqmgr.agent.jobs.task_run import State
 
 _EVERY_S = 2
 
@@ -12,31 +13,38 @@ _log = logging.getLogger(__name__)
 
 
 class Progress:
+    """It remembers the counts that it last showed for each task of each request."""
+
     def __init__(self) -> None:
-        self._shown: dict[str, dict[str, dict[str, int]]] = {}
+        self._shown: dict[str, dict[str, dict[State, int]]] = {}
         self._next_time = 0.0
 
     def show(self, claims: Iterable[Claim]) -> None:
+        """Log the counts that have changed, unless that was done a moment ago."""
         if time.monotonic() >= self._next_time:
             self._next_time = time.monotonic() + _EVERY_S
             for claim in claims:
-                self._show(claim)
+                self._show_changes(claim)
 
     def finish(self, claim: Claim) -> None:
-        self._show(claim)
-        del self._shown[claim.name]
+        """Log a request's last counts and its outcome."""
+        self._show_changes(claim)
+        self._shown.pop(claim.name, None)
         _log.info("%s: %s", claim.name, claim.outcome)
 
-    def _show(self, claim: Claim) -> None:
+    def _show_changes(self, claim: Claim) -> None:
+        if claim.run is None:
+            return
         shown = self._shown.setdefault(claim.name, {})
-        for name, task in claim.jobs.tasks.items() if claim.jobs else ():
-            counts = task.counts()
-            if any(counts.values()) and counts != shown.get(name):
-                shown[name], total = counts, sum(counts.values())
-                others = "".join(
-                    f", {count} {state}" for state, count in counts.items() if count and state != "succeeded"
-                )
-                details = {"details": {"request": claim.name, "task": name, **counts}}
-                _log.info(
-                    "%s %s: %d of %d succeeded%s", claim.name, name, counts["succeeded"], total, others, extra=details
-                )
+        for task, task_run in claim.run.task_runs.items():
+            counts = task_run.counts()
+            if any(counts.values()) and counts != shown.get(task):
+                shown[task] = counts
+                _log_counts(claim.name, task, counts)
+
+
+def _log_counts(request: str, task: str, counts: dict[State, int]) -> None:
+    parts = [f"{counts[State.SUCCEEDED]} of {sum(counts.values())} succeeded"]
+    parts += [f"{count} {state}" for state, count in counts.items() if count and state is not State.SUCCEEDED]
+    details = {"request": request, "task": task} | {state.value: count for state, count in counts.items()}
+    _log.info("%s %s: %s", request, task, ", ".join(parts), extra={"details": details})

@@ -182,6 +182,11 @@ class TaskFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
     prep_id: Annotated[str | None, ShownAs("PrepID")]
     extra_requirements: Annotated[str, ShownAs("JobExtraMatchRequirements")]
     steps: Annotated[tuple[Step, ...], Meta(description="A cleanup task has none.")]
+    retry_memory_mb: Annotated[
+        tuple[Count, ...],
+        ShownAs("RetryMemory"),
+        Meta(description="A job that is killed for memory is run again at the next of these sizes."),
+    ] = ()
 
 
 class PublishedTask(TaskFields, frozen=True, kw_only=True):

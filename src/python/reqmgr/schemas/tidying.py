@@ -15,6 +15,8 @@ from reqmgr.schemas.json_input import parse_json
 from reqmgr.schemas.values import flag, number
 
 WORD_LIST = "word-list"  # The format of an array that may also be typed as words with commas or spaces between.
+# "1.000" is one to some people and a thousand to others, so it is not read as a whole number.
+_THOUSANDS = re.compile(r"[0-9]{1,3}\.000")
 
 
 def tidy(value: Any, schema: Mapping[str, Any]) -> Any:
@@ -39,6 +41,8 @@ def _read_text(text: str, schema: Mapping[str, Any]) -> Any:
         return text.strip().lower()
     try:
         match schema.get("type"):
+            case "integer" if _THOUSANDS.fullmatch(text.strip()):
+                return text
             case "integer" | "number":
                 return number(text, -math.inf, math.inf)
             case "boolean":
