@@ -2,7 +2,6 @@
 
 import gzip
 import stat
-from pathlib import Path
 
 import orjson
 import pytest
@@ -10,11 +9,11 @@ from click.testing import CliRunner
 
 from reqmgr.cli import main
 from support.examples import PLACEMENT
+from support.frozen import BACKUP_LINES as LINES
+from support.frozen import FROZEN
 from support.server import Server
 from support.steps import tasks
 
-FROZEN = Path(__file__).parents[1] / "fixtures/format1"
-LINES = (FROZEN / "backup.jsonl").read_bytes().splitlines(keepends=True)
 SPECS = [orjson.loads(line) for line in (FROZEN / "specs.jsonl").read_bytes().splitlines()]
 
 

@@ -34,7 +34,9 @@ class Rendering:
             zipped = gzip.compress(self.render(service, request), compresslevel=3)
             service.rendered.put((self.content_type, name, etag), zipped, len(zipped))
         headers = cherrypy.serving.response.headers
-        headers.update({"Content-Type": self.content_type, "ETag": etag, "Vary": "Accept-Encoding"})
+        headers["Content-Type"] = self.content_type
+        headers["ETag"] = etag
+        headers["Vary"] = "Accept-Encoding"
         if "gzip" not in cherrypy.serving.request.headers.get("Accept-Encoding", ""):
             return gzip.decompress(zipped)
         headers["Content-Encoding"] = "gzip"
