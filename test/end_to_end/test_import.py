@@ -186,3 +186,42 @@ def test_the_command_takes_json_lines_and_only_the_statuses_asked_for(run, clien
 def test_the_command_reads_nothing_but_json(run):
     ran = run("ccopy_reg\n_reconstructor\n")
     assert (ran.returncode, "dump.json: not valid JSON at line 1" in ran.stderr) == (1, True)
+
+
+def test_a_request_that_was_ready_to_run_is_claimed_only_after_its_release(run, server, client):
+    first, second = (document(rereco(), Team="swapped") for _ in range(2))
+    assert "reqmgr release request --imported" in run([first, second]).stdout
+    assert client.claim("swapped", "a1") is None
+    client.release("request", second["_id"])
+    assert client.claim("swapped", "a1")["request"] == second["_id"]
+    run([first, second])
+    assert [hold["name"] for hold in client.holds() if hold["name"] in (first["_id"], second["_id"])] == [first["_id"]]
+    assert client.claim("swapped", "a1") is None
+    assert f"{first['_id']} is released" in server.cli("release", "request", "--imported").stdout
+    assert client.claim("swapped", "a1")["request"] == first["_id"]
+
+
+def failed_job(name, lumi):
+    lfn = f"/store/data/Run2030A/Muons/RAW/v1/{lumi}.root"
+    file = {"lfn": lfn, "events": 100, "locations": ["T2_XX_Alpha"], "runs": [{"run_number": 1, "lumis": [lumi]}]}
+    named = {"collection_name": name, "fileset_name": f"/{name}/DataProcessing"}
+    return {"_id": uuid.uuid4().hex, "_rev": "1-a", **named, "files": {lfn: file}, "acdc_version": 2}
+
+
+def test_failed_work_and_auxiliary_documents_come_over_and_a_bad_one_stops_no_other(run, client):
+    request = document(rereco(), (*TO_ASSIGNED, "staging", "staged", "acquired", "running-open", "running-closed"))
+    name, agent = request["_id"], f"agent{uuid.uuid4().hex[:8]}"
+    jobs = [failed_job(name, lumi) for lumi in (3, 4, 5)]
+    jobs[1]["files"] = "lost"
+    settings = {"_id": f"WMAGENT_CONFIG_{agent}", "_rev": "2-b", "ConfigType": "WMAGENT_CONFIG", "MaxRetries": 3}
+    dump = [request, {"rows": [{"doc": each} for each in (*jobs, settings)]}]
+    run(dump, "--dry-run")
+    assert refusal(client.read, f"wmagentconfig/{agent}")[0] == 404
+    ran = run(dump)
+    assert (ran.returncode, jobs[1]["_id"] in ran.stderr) == (1, True)
+    assert "ACDC documents: 2 imported, 0 already here, 1 refused." in ran.stdout
+    assert client.read(f"wmagentconfig/{agent}")[0]["MaxRetries"] == 3
+
+    again = json.loads(run(dump, "--json").stdout)
+    assert (again["auxiliary"]["present"], again["auxiliary"]["imported"]) == (1, 0)
+    assert [row["missing"]["lumi_count"] for row in client.read(f"failures/{name}")] == [2]

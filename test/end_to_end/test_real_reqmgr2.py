@@ -306,3 +306,30 @@ def test_requests_made_there_are_imported_and_resubmitted_here(peer, tmp_path):
         rows = {row["request"]: row for row in json.loads(everything.stdout)["result"]}
         assert (everything.returncode, rows[chain]["outcome"], rows[lost]["outcome"]) == (0, "present", "imported")
         assert [warning["code"] for warning in rows[lost]["warnings"]] == ["spec-unread"]
+
+
+def test_failed_work_and_auxiliary_documents_made_there_are_imported(peer, tmp_path):
+    talk = Conversation(peer.url, peer.couch_url)
+    name = talk.create("failing", request_of("ReReco"))
+    talk.result("POST", "wmagentconfig/agent1.example.org", {"MaxRetries": 3})
+    talk.result("POST", f"transferinfo/{name}", {"workflowName": name, "transfers": []})
+    talk.result("PUT", "parentlocks", {"parentlocks": ["/A/B-v1/RAW"]})
+    view = {"map": "function(doc) { emit(doc.collection_name, null); }", "reduce": "_count"}
+    documents = [{"_id": "_design/ACDC", "views": {"byCollectionName": view}}]
+    for lumi in range(1, 251):  # These are more than one page.
+        file = {"lfn": f"/store/data/{lumi}.root", "events": 1, "runs": [{"run_number": 1, "lumis": [lumi]}]}
+        named = {"collection_name": name, "fileset_name": f"/{name}/DataProcessing"}
+        documents.append({**named, "files": {file["lfn"]: file}})
+    acdc_url = f"{peer.couch_url}/failed_work"
+    requests.put(acdc_url, timeout=60).raise_for_status()
+    requests.post(f"{acdc_url}/_bulk_docs", json={"docs": documents}, timeout=60).raise_for_status()
+
+    with Server(tmp_path, "--dev-user", "admin", configs=None) as server:
+        source = (peer.url, "--couch-url", peer.couch_url, "--status", "new")
+        assert "failed work was not read" in server.cli("import", *source, "--dry-run").stderr
+        ran = server.cli("import", *source, "--acdc-url", acdc_url)
+        assert "ACDC documents: 250 imported" in ran.stdout, ran.stderr
+        client = server.client
+        assert client.read(f"failures/{name}")[0]["acdc_documents"] == 250
+        for path in ("wmagentconfig/agent1.example.org", f"transferinfo/{name}", "parentlocks"):
+            assert client.read(path) == talk.result("GET", path)

@@ -33,6 +33,7 @@ COMMANDS = {
     "list": "listing:list_requests",
     "orphans": "listing:orphans",
     "recover": "recover:recover",
+    "release": "holds:release",
     "restore": "backup:restore",
     "resubmit": "making:resubmit",
     "serve": "serve:serve",

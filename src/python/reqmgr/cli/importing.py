@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from reqmgr.cli.files import parse_json_from
 from reqmgr.cli.terminal import print_json, print_line
 from reqmgr.cli.writing import print_problem_rows
 from reqmgr.client import Client
+from reqmgr.client.import_documents import DocumentReport, import_acdc, import_auxiliary
 from reqmgr.client.import_sources import Dump, ReqMgr2, Source
-from reqmgr.client.importing import import_from
+from reqmgr.client.importing import collections_of, import_from, with_ancestors
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.replies.writes import ImportRow
 from reqmgr.model.status import ACTIVE, STATUSES
@@ -44,6 +46,7 @@ _OUTCOME_IN_A_DRY_RUN = {"imported": "would import", "present": "present", "refu
     help="Only requests in this status, or ACTIVE, and their ancestors. It can be repeated.",
 )
 @click.option("--couch-url", help="The CouchDB that has ReqMgr2's configurations. By default URL/couchdb.")
+@click.option("--acdc-url", help="The database of failed work. By default acdcserver in that CouchDB.")
 @click.option("--cert", type=_FILE, help="A certificate or grid proxy to show to ReqMgr2.")
 @click.option("--key", type=_FILE, help="Its key, if that is another file.")
 @click.option("--ca", type=click.Path(exists=True), help="The authorities that ReqMgr2's certificate may come from.")
@@ -60,28 +63,49 @@ def import_requests(
 ) -> None:
     """Bring requests over from a running ReqMgr2, or from JSON dumps of its documents.
 
-    They keep their names, statuses, history and resubmission links. Running it again takes only new requests.
+    They keep their names, statuses, history and resubmission links. Their failed work comes too, and so do the
+    auxiliary documents unless --name is given. Running it again takes only what is new.
     """
     source = _open_source(sources, **connection)
+    chosen = _choose_names(source, names, statuses)
+    documents = with_ancestors(source, chosen)
+    collections = collections_of(documents)
+    if isinstance(source, Dump) and not (names or statuses):
+        collections.update(source.collections)
+
+    # Failed work goes first, because a completed request without it would look as if it had lost nothing.
+    reports = {"ACDC": import_acdc(client, source, sorted(collections), dry_run)}
     rows = []
-    for row in import_from(client, source, _choose_names(source, names, statuses), dry_run=dry_run):
+    for row in import_from(client, source, chosen, documents, dry_run=dry_run):
         rows.append(row)
         if not as_json:
             _print_row(row, dry_run)
+    # The parent locks count as complete for the requests that are here when they come, so they go last.
+    if not names:
+        reports["auxiliary"] = import_auxiliary(client, source, dry_run)
 
     counts: Counter[str] = Counter(row["outcome"] for row in rows)
     note = _NOTE_ON_DUMPS if isinstance(source, Dump) else _NOTE_ON_SERVERS
     if as_json:
-        print_json({"result": rows, "note": note})
+        print_json({"result": rows, "note": note, **{sort.lower(): asdict(each) for sort, each in reports.items()}})
     else:
+        for sort, report in reports.items():
+            _print_report(sort, report, dry_run)
         print_line(_summary(counts, dry_run))
         print_line(note)
-    if counts["refused"]:
+        if not dry_run and (held := sum(hold["by_import"] for hold in client.holds())):
+            print_line(f"{held} that could run are held. To let agents claim them: reqmgr release request --imported")
+    if counts["refused"] or any(report.errors for report in reports.values()):
         sys.exit(REFUSED)
 
 
 def _open_source(
-    sources: tuple[str, ...], couch_url: str | None, cert: str | None, key: str | None, ca: str | None
+    sources: tuple[str, ...],
+    couch_url: str | None,
+    acdc_url: str | None,
+    cert: str | None,
+    key: str | None,
+    ca: str | None,
 ) -> Source:
     if not any(source.startswith(("http://", "https://")) for source in sources):
         return Dump(_read_dumps(sources))
@@ -90,7 +114,7 @@ def _open_source(
     session = requests.Session()
     session.cert = (cert, key) if cert and key else cert
     session.verify = ca or True
-    return ReqMgr2(sources[0], couch_url, session)
+    return ReqMgr2(sources[0], couch_url, session, acdc_url)
 
 
 def _read_dumps(paths: tuple[str, ...]) -> Iterator[Any]:
@@ -116,7 +140,8 @@ def _choose_names(source: Source, names: tuple[str, ...], statuses: tuple[str, .
     """Return the requests that are named and those in the statuses, or every request if neither is given."""
     if not names and not statuses:
         everything = source.names(())
-        if not everything:
+        has_other_documents = isinstance(source, Dump) and not source.is_empty
+        if not everything and not has_other_documents:
             raise Invalid(Problem("", "empty", "the source holds no request documents"))
         return list(dict.fromkeys(everything))
 
@@ -133,6 +158,14 @@ def _print_row(row: ImportRow, dry_run: bool) -> None:
         print_line(f"{row['outcome']:8}  {row['request']}")
     print_problem_rows(f"warning: {row['request']}", row["warnings"])
     print_problem_rows(f"error: {row['request']}", row["errors"])
+
+
+def _print_report(sort: str, report: DocumentReport, dry_run: bool) -> None:
+    print_problem_rows(f"warning: {sort} documents", report.warnings)
+    print_problem_rows(f"error: {sort} document", report.errors)
+    if report.imported or report.present or report.errors:
+        counts = Counter(imported=report.imported, present=report.present, refused=len(report.errors))
+        print_line(f"{sort} documents: {_summary(counts, dry_run)}")
 
 
 def _summary(counts: Counter[str], dry_run: bool) -> str:

@@ -2,6 +2,7 @@
 
 from reqmgr.client.agents import AgentCalls
 from reqmgr.client.documents import DocumentCalls
+from reqmgr.client.holds import HoldCalls
 from reqmgr.client.reading import ReadingCalls
 from reqmgr.client.recovery import RecoveryCalls
 from reqmgr.client.requests import RequestCalls
@@ -11,5 +12,5 @@ from reqmgr.client.transport import ClientError, Refused, Unreachable, Written
 __all__ = ["Client", "ClientError", "Refused", "Unreachable", "Written"]
 
 
-class Client(RequestCalls, ReadingCalls, RecoveryCalls, AgentCalls, DocumentCalls, TokenCalls):
+class Client(RequestCalls, ReadingCalls, RecoveryCalls, AgentCalls, DocumentCalls, HoldCalls, TokenCalls):
     """`Client()` finds a server on this machine. For another, give its address and a token."""

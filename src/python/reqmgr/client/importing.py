@@ -13,10 +13,9 @@ _BATCH_BYTES = 4 * 2**20
 
 
 def import_from(
-    client: Transport, source: Source, names: Sequence[str], *, dry_run: bool = False
+    client: Transport, source: Source, names: Sequence[str], documents: dict[str, Document], *, dry_run: bool = False
 ) -> Iterator[ImportRow]:
-    """Import the named requests and their ancestors, and yield what became of each."""
-    documents = _with_ancestors(source, names)
+    """Import the documents that `with_ancestors` found for these names, and yield what became of each request."""
     for name in names:
         if name not in documents:
             yield _refused(name, "not-found", "the source has no such request")
@@ -83,7 +82,7 @@ def _parent(document: Document) -> str | None:
     return None
 
 
-def _with_ancestors(source: Source, names: Sequence[str]) -> dict[str, Document]:
+def with_ancestors(source: Source, names: Sequence[str]) -> dict[str, Document]:
     """Return the documents of the named requests and of all their ancestors, by name."""
     documents: dict[str, Document] = {}
     while names:
@@ -92,6 +91,12 @@ def _with_ancestors(source: Source, names: Sequence[str]) -> dict[str, Document]
         parents = {_parent(document) for document in found.values()}
         names = sorted(parent for parent in parents if parent and parent not in documents)
     return documents
+
+
+def collections_of(documents: dict[str, Document]) -> set[str]:
+    """Return the collections of failed work that these requests have written or read."""
+    named = (document.get("CollectionName") for document in documents.values())
+    return {*documents, *(name for name in named if name and isinstance(name, str))}
 
 
 def _families(documents: dict[str, Document]) -> Iterator[list[Document]]:

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from reqmgr.compiler.in_force import link_fields, top_level_fields
+from reqmgr.model.addresses import ADDRESS_PARAMETERS, own_couch_url
 from reqmgr.model.links import link_kind, wire_path
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.record import LayerKind, Record
@@ -15,6 +16,10 @@ from reqmgr.model.totals import input_totals
 
 WORKLOAD_DATABASE = "reqmgr_workload_cache"
 CONFIG_DATABASE = "reqmgr_config_cache"
+
+# A stored document has this in place of the server's own address. It is a random name, so no caller's text equals it.
+_THIS_SERVER = "urn:uuid:7d1c3f0e-5b8a-4c39-9e62-a41f08d2b7c5"
+_THIS_SERVER_AS_JSON = orjson.dumps(_THIS_SERVER)
 
 Document = dict[str, Any]
 
@@ -40,6 +45,9 @@ def flat_document(record: Record, spec: Spec) -> Document:
         "OutputDatasets": spec.output_datasets,
         **_totals(record),
     }
+    for name in ADDRESS_PARAMETERS:
+        if name in document and document[name] == own_couch_url(record):
+            document[name] = _THIS_SERVER
     if spec.assigned:
         document["HardTimeout"] = spec.hard_timeout_s
         document["OutputModulesLFNBases"] = _unmerged_bases(spec)
@@ -56,6 +64,7 @@ def with_addresses(name: str, document: bytes, server_url: str) -> bytes:
     """Return a stored document with this server's addresses. They are not stored, so that the server can move."""
     couch_url = f"{server_url}/couchdb"
     addresses = {"CouchURL": couch_url, "RequestWorkflow": f"{couch_url}/{WORKLOAD_DATABASE}/{name}/spec"}
+    document = document.replace(_THIS_SERVER_AS_JSON, orjson.dumps(couch_url))
     return document[:-1] + b"," + orjson.dumps(addresses)[1:]
 
 

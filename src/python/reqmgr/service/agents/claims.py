@@ -25,6 +25,7 @@ from reqmgr.service.agents.sightings import note_sighting
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
+from reqmgr.service.core.holds import is_held
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
@@ -48,6 +49,8 @@ def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
     def decide() -> Outcome:
         for name in _candidates(service, body):
             draft = Draft(service)
+            if is_held(draft, "request", name):
+                continue
             request = service.find(name)
             if request is None:
                 continue

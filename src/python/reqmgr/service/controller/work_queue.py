@@ -10,6 +10,7 @@ import orjson
 
 from reqmgr.formats.workload.pickling import pickled
 from reqmgr.model.cut import since_assignment
+from reqmgr.model.imports import since_import
 from reqmgr.model.parameters import SITE_LISTS
 from reqmgr.model.record import Record, moved_to
 from reqmgr.model.status import ABORTED, CANCELLED, ENDING, LIVE, route
@@ -130,4 +131,6 @@ def status_shown_by(queued: QueuedRequest) -> str | None:
 
 def _was_edited(record: Record) -> bool:
     """Return whether a pushed parameter was set after the assignment, and so perhaps after the queue read the spec."""
-    return any(name in layer.values for layer in since_assignment(record.layers) for name in _PUSHED)
+    # ReqMgr2 has pushed its own edits, and may have made later ones that the import did not see.
+    layers = since_import(since_assignment(record.layers))
+    return any(name in layer.values for layer in layers for name in _PUSHED)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from reqmgr.compiler.compile import fold, spec_of
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.formats.record_json import load_record
+from reqmgr.model.addresses import at_address
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
@@ -93,7 +94,7 @@ class Service:
         stored = self.store.record(name)
         if stored is None:
             return None
-        request = Request.of(load_record(stored))
+        request = Request.of(at_address(load_record(stored), f"{self.settings.url}/couchdb"))
         self.remember(request, len(stored))
         return request
 

@@ -7,6 +7,7 @@ import orjson
 from jsonschema import Draft202012Validator
 
 from reqmgr.formats.couch_rows import couch_revision
+from reqmgr.model.auxiliary import CAMPAIGNS, CONFIG_TYPES, PARENT_LOCKS
 from reqmgr.model.caller import Role
 from reqmgr.model.names import Form
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, quoted, refuse
@@ -14,19 +15,10 @@ from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
-from reqmgr.service.documents.campaigns import CAMPAIGNS, checked_campaign
-from reqmgr.service.documents.parent_locks import PARENT_LOCKS, current_locks, note_deleted_locks, note_stored_locks
+from reqmgr.service.documents.campaigns import checked_campaign
+from reqmgr.service.documents.parent_locks import current_locks, note_deleted_locks, note_stored_locks
 from reqmgr.store.interface import Document, Store
 
-# Each kind, and the ConfigType that ReqMgr2 marks its documents with.
-KINDS = {
-    CAMPAIGNS: "CAMPAIGN_CONFIG",
-    "wmagentconfig": "WMAGENT_CONFIG",
-    "unifiedconfig": "UNIFIED_CONFIG",
-    "transferinfo": "TRANSFER",
-    PARENT_LOCKS: "PARENT_LOCKS",
-    "cmsswversions": "CMSSW_VERSIONS",
-}
 ALL_DOCUMENTS = "all_docs"
 
 _NAME = Form(r"[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,249}", "up to 250 letters, digits, ., _ or -")
@@ -140,11 +132,11 @@ def _check_version(write: Write, stored: Document | None) -> None:
 
 
 def _shown(stored: Document) -> dict[str, Any]:
-    return {**orjson.loads(stored.body), "ConfigType": KINDS[stored.kind]}
+    return {**orjson.loads(stored.body), "ConfigType": CONFIG_TYPES[stored.kind]}
 
 
 def _id_of(document: Document) -> str:
-    return KINDS[document.kind] if document.key == _UNNAMED else f"{KINDS[document.kind]}_{document.key}"
+    return CONFIG_TYPES[document.kind] if document.key == _UNNAMED else f"{CONFIG_TYPES[document.kind]}_{document.key}"
 
 
 def _outcome(draft: Draft, document: Document) -> Outcome:

@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 
 from reqmgr.compiler.checks import has_pileup
 from reqmgr.compiler.site_lists import list_given_by_user
+from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
 from reqmgr.model.problems import Problem, refuse
@@ -18,8 +19,6 @@ from reqmgr.schemas.fields import JsonSchema, ParameterField
 from reqmgr.schemas.request import Arguments, read_request
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Write
-
-CAMPAIGNS = "campaignconfig"
 
 _SUPPLIED = {
     name: ParameterField(parameter, by_task=False)

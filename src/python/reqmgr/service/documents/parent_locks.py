@@ -13,7 +13,6 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.store.interface import Query
 
-PARENT_LOCKS = "parentlocks"
 # This document lists the inputs whose parents were needed when somebody last stored the locks.
 _INPUTS = ("parentlocks-inputs", "stored")
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import orjson
 
+from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.status import ACCEPTS_OUTPUT, CANCELLED
 from reqmgr.recovery.ledger.members import Phase
@@ -13,7 +14,6 @@ from reqmgr.recovery.ledger.progress import DatasetProgress, State
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.ownership import held_by_family, next_free_version, shares_datasets
-from reqmgr.service.documents.campaigns import CAMPAIGNS
 from reqmgr.service.ledger.loading import Family, has_ended, load_family, still_holds
 from reqmgr.service.ledger.standing import digest_of
 from reqmgr.store.interface import Query

@@ -2,6 +2,7 @@
 
 import cherrypy
 
+from reqmgr.model.auxiliary import CONFIG_TYPES
 from reqmgr.model.caller import Role
 from reqmgr.schemas.calls import Document
 from reqmgr.service.documents import auxiliary
@@ -37,5 +38,5 @@ def _add_routes(kind: str) -> None:
         return auxiliary.delete(call.service, call.write, kind, call.path.get("name"))
 
 
-for _kind in auxiliary.KINDS:
+for _kind in CONFIG_TYPES:
     _add_routes(_kind)

@@ -8,20 +8,26 @@ from reqmgr.compiler.checks import missing_name_parts
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.shape import Configs
 from reqmgr.model.caller import Role
+from reqmgr.model.imports import IMPORT_MARK
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
 from reqmgr.model.record import LayerKind
 from reqmgr.model.request_types import RESUBMISSION
+from reqmgr.model.status import LIVE, WITH_AGENT
 from reqmgr.schemas.imported import read_entry
 from reqmgr.service.admin.importing.history import History
 from reqmgr.service.admin.importing.records import original_record, resubmission_record
 from reqmgr.service.admin.importing.spec_values import doubts, spec_values
 from reqmgr.service.catalogues.output_modules import modules_of
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.holds import put_hold
 from reqmgr.service.core.ownership import Ownership
 from reqmgr.service.core.writes import Write, row_of
 from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests.deletion import was_deleted
 from reqmgr.store.interface import Conflict
+
+_WHY_HELD = "it was ready to run in ReqMgr2 when it was imported; release it once nothing there can run it"
 
 
 def import_requests(
@@ -83,7 +89,7 @@ class _Batch:
             notes.append(Problem("", "spec-unread", "ReqMgr2 could not load its spec, so its document alone counts"))
         if history.was_assigned and facts["resources"] is None and not spec.recovery:
             notes += doubts(spec)
-        signature = self.write.layer(LayerKind.EDIT, history.name, sent={"imported": "from ReqMgr2"})
+        signature = self.write.layer(LayerKind.EDIT, history.name, sent=IMPORT_MARK)
         request = Request.of(record.with_layers(*history.later_layers(assignment), signature))
         _check_outputs(request, facts["OutputDatasets"])
         return request
@@ -95,8 +101,11 @@ class _Batch:
         raise Invalid(Problem("OriginalRequestName", "not-found", f"its parent {quoted(name)} has not been imported"))
 
     def _store(self, request: Request, notes: list[Problem]) -> None:
-        """Not through `transact`: ReqMgr2 let two requests take one dataset, and what has happened is not refused."""
+        """Store what has happened in ReqMgr2 as it is. `transact` would check it, and hand out work anew."""
         service = self.service
+        draft = Draft(service)
+        if request.spec.status in LIVE - WITH_AGENT:
+            put_hold(draft, self.write, "request", request.spec.name, _WHY_HELD, by_import=True)
         with service.write_lock:
             try:
                 self.ownership.take(None, request)
@@ -105,7 +114,7 @@ class _Batch:
             if self.write.dry_run:
                 self.rehearsed[request.record.name] = request
                 return
-            service.store.commit([row_of(request, None)])
+            service.store.commit([row_of(request, None)], documents=draft.edits)
         with service.written:
             service.written.notify_all()
 
