@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reqmgr.cli.common import console
 from reqmgr.cli.serve import takes_settings
+from reqmgr.cli.terminal import console, counted, print_line
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.settings import Settings
 
@@ -32,10 +32,10 @@ def backup(settings: Settings, file: Path, force: bool) -> None:
     counts: Counter[str] = Counter()
     with closing(open_for_backup(settings)) as service:
         try:
-            write_backup(file, _shown("Backing up", backup_items(service), expected_items(service), counts))
+            write_backup(file, _with_progress("Backing up", backup_items(service), expected_items(service), counts))
         except OSError as error:
             raise Invalid(Problem(str(file), "unwritable", f"cannot be written: {error.strerror}")) from None
-    click.echo(f"Wrote {_summary(counts)} to {file}")
+    print_line(f"Wrote {_summary(counts)} to {file}")
 
 
 @click.command()
@@ -50,12 +50,12 @@ def restore(settings: Settings, file: Path) -> None:
     if not file.is_file():
         raise Invalid(Problem(str(file), "invalid", "it is read twice, so it must be an ordinary file"))
     with file.open("rb") as opened, closing(open_for_restore(settings)) as service:
-        counts = restoring.check_restorable(service, _shown("Checking", read_backup(opened), None, Counter()))
-        restoring.restore(service, _shown("Restoring", read_backup(opened), counts.total(), Counter()))
-    click.echo(f"Restored {_summary(counts)}")
+        counts = restoring.check_restorable(service, _with_progress("Checking", read_backup(opened), None, Counter()))
+        restoring.restore(service, _with_progress("Restoring", read_backup(opened), counts.total(), Counter()))
+    print_line(f"Restored {_summary(counts)}")
 
 
-def _shown(doing: str, items: Iterable["Item"], total: int | None, counts: Counter[str]) -> Iterator["Item"]:
+def _with_progress(doing: str, items: Iterable["Item"], total: int | None, counts: Counter[str]) -> Iterator["Item"]:
     """Pass the items on under a progress bar, and count them by kind."""
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -70,4 +70,4 @@ def _shown(doing: str, items: Iterable["Item"], total: int | None, counts: Count
 
 def _summary(counts: Counter[str]) -> str:
     kinds = ("request", "document", "receipt", "attempt")
-    return ", ".join(f"{counts[kind]} {kind}{'' if counts[kind] == 1 else 's'}" for kind in kinds)
+    return ", ".join(counted(counts[kind], kind) for kind in kinds)

@@ -26,7 +26,7 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--config", type=click.Path(path_type=Path), envvar="REQMGR_CONFIG", help="A settings file.")
     @functools.wraps(command)
     def run(config: Path | None, **options: Any) -> None:
-        # Imported here and below, so that the other commands start quickly.
+        # The server is imported only here and below, so that `reqmgr --help` is quick.
         from reqmgr.settings.loading import load_settings
 
         umask = os.umask(0o077)

@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.model.replies.requests import ChangedRequest
 from reqmgr.store.interface import Store
 
 MOST_WAITERS = 800  # Each holds one of the server's threads.
@@ -20,16 +21,6 @@ PAGE_SIZE = 1000
 _POLL_S = 0.25  # A replica is not told of writes, so it has to look.
 _QUIET_S = 0.1
 _LONGEST_RETURN_S = 0.004  # For each waiter. This is several times what a reply and the next call cost.
-
-
-class ChangedRequest(TypedDict):
-    """One row of the feed. A deleted request has no revision, generation or status."""
-
-    request: str
-    revision: int | None
-    generation: int | None
-    status: str | None
-    deleted: bool
 
 
 class Page(NamedTuple):

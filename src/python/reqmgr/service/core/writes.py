@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, cast
 
 import orjson
 
@@ -18,6 +18,8 @@ from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unavailable
 from reqmgr.model.record import Layer, LayerKind
+from reqmgr.model.replies.writes import ChangeRow, ProblemRow
+from reqmgr.model.replies.writes import WriteReply as WriteReply
 from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
@@ -106,27 +108,6 @@ class Outcome:
 # A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
 # the write lock, in dry runs too, and again when the write is decided again. So it changes nothing but the draft.
 CommitHook = Callable[[Draft, Sequence[Plan]], None]
-
-
-class WarningRow(TypedDict):
-    """A warning as a reply has it. It names its request if the write was about several."""
-
-    request: NotRequired[str]
-    field: str
-    code: str
-    message: str
-
-
-class WriteReply(TypedDict):
-    """The reply to a write. The rows of `result` differ from call to call."""
-
-    result: list[Any]
-    warnings: list[WarningRow]
-    changes: list[dict[str, Any]]
-    jobs: NotRequired[list[Any]]  # A write on one request says what each task's jobs will ask for.
-    moved: NotRequired[list[Any]]  # A cascade says which requests it moved and which it skipped.
-    skipped: NotRequired[list[Any]]
-    declined: NotRequired[list[Any]]  # A recovery says which tasks it would not resubmit.
 
 
 def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> WriteReply:
@@ -259,15 +240,15 @@ def _reply(outcome: Outcome) -> WriteReply:
     for plan in outcome.plans:
         about = {"request": plan.name} if about_many else {}
         for warning in plan.warnings:
-            reply["warnings"].append(cast(WarningRow, about | _warning_row(warning)))
+            reply["warnings"].append(cast(ProblemRow, about | _warning_row(warning)))
         before = plan.stored or plan.origin
         for change in changes(before.spec if before else None, plan.after.spec):
-            reply["changes"].append(about | change._asdict())
+            reply["changes"].append(cast(ChangeRow, about | change._asdict()))
     reply.update(cast(WriteReply, outcome.beside))
     if outcome.plans and not about_many:
         reply["jobs"] = list(job_rows(outcome.plans[0].after.spec))
     return reply
 
 
-def _warning_row(warning: Problem) -> WarningRow:
-    return WarningRow(field=warning.field, code=warning.code, message=warning.message)
+def _warning_row(warning: Problem) -> ProblemRow:
+    return ProblemRow(field=warning.field, code=warning.code, message=warning.message)

@@ -5,7 +5,7 @@ import binascii
 import hashlib
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -13,6 +13,7 @@ from reqmgr.formats.couch_rows import Row, Selection, couch_revision
 from reqmgr.model import names
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, quoted, suggestion
+from reqmgr.model.replies.writes import UploadRow
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
@@ -21,16 +22,6 @@ from reqmgr.service.core.writes import Outcome, Write, transact
 CONFIGS = "config"
 _ATTACHMENTS = "config-attachment"
 CONFLICT_REASON = "Document update conflict."
-
-
-class SavedRow(TypedDict):
-    """What CouchDB answers for one document of a write: `ok` and `rev`, or else `error` and `reason`."""
-
-    ok: NotRequired[bool]
-    id: str
-    rev: NotRequired[str]
-    error: NotRequired[str]
-    reason: NotRequired[str]
 
 
 class Attachment(NamedTuple):
@@ -42,7 +33,7 @@ class Attachment(NamedTuple):
         return base64.b64encode(hashlib.md5(self.content, usedforsecurity=False).digest()).decode()
 
 
-def save_configs(service: Service, write: Write, documents: Sequence[dict[str, Any]]) -> list[SavedRow]:
+def save_configs(service: Service, write: Write, documents: Sequence[dict[str, Any]]) -> list[UploadRow]:
     """Save documents as CouchDB's `_bulk_docs` does: each gets a row, and one conflict does not stop the others."""
     checked = [_checked(document, f"docs[{position}]") for position, document in enumerate(documents)]
 
@@ -53,19 +44,19 @@ def save_configs(service: Service, write: Write, documents: Sequence[dict[str, A
             try:
                 rows.append(_put_config(draft, write, document, attachments))
             except Clash:
-                rows.append(SavedRow(id=document["_id"], error="conflict", reason=CONFLICT_REASON))
+                rows.append(UploadRow(id=document["_id"], error="conflict", reason=CONFLICT_REASON))
         return Outcome(rows, draft=draft)
 
     return transact(service, write, decide)["result"]
 
 
-def save_config(service: Service, write: Write, document: Any) -> SavedRow:
+def save_config(service: Service, write: Write, document: Any) -> UploadRow:
     """Save one document. It is refused unless its `_rev` is the stored one."""
     checked, attachments = _checked(document, "document")
     return _save_one(service, write, lambda: checked, attachments)
 
 
-def attach(service: Service, write: Write, config_id: str, revision: str, name: str, file: Attachment) -> SavedRow:
+def attach(service: Service, write: Write, config_id: str, revision: str, name: str, file: Attachment) -> UploadRow:
     """Attach a file to a configuration that is at the given revision."""
 
     def document() -> dict[str, Any]:
@@ -148,16 +139,16 @@ def _identifier(value: Any, field: str) -> str:
 
 def _save_one(
     service: Service, write: Write, document: Callable[[], dict[str, Any]], attachments: Mapping[str, Attachment]
-) -> SavedRow:
+) -> UploadRow:
     def decide() -> Outcome:
         draft = Draft(service)
         return Outcome([_put_config(draft, write, document(), attachments)], draft=draft)
 
-    row: SavedRow = transact(service, write, decide)["result"][0]
+    row: UploadRow = transact(service, write, decide)["result"][0]
     return row
 
 
-def _put_config(draft: Draft, write: Write, sent: dict[str, Any], attachments: Mapping[str, Attachment]) -> SavedRow:
+def _put_config(draft: Draft, write: Write, sent: dict[str, Any], attachments: Mapping[str, Attachment]) -> UploadRow:
     """Add a configuration and its new attachments to the draft, or their deletion if it is marked `_deleted`."""
     write.caller.require(Role.PPD, "uploading a configuration")
     config_id = sent["_id"]
@@ -187,7 +178,7 @@ def _put_config(draft: Draft, write: Write, sent: dict[str, Any], attachments: M
         for name, attachment in attachments.items():
             body = orjson.dumps({"data": base64.b64encode(attachment.content).decode()})
             draft.put(_ATTACHMENTS, _attachment_key(config_id, stubs[name]), body)
-    return SavedRow(ok=True, id=config_id, rev=after["_rev"])
+    return UploadRow(ok=True, id=config_id, rev=after["_rev"])
 
 
 def _stub(attachment: Attachment, version: int) -> dict[str, Any]:

@@ -1,28 +1,13 @@
 """Finding a request's resubmissions and clones."""
 
-from typing import Literal, TypedDict
-
 from reqmgr.formats.search import Summary
+from reqmgr.model.replies.requests import Relation, Relative
 from reqmgr.model.status import CLOSED, COMPLETED, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
 from reqmgr.store.interface import Query
 
 # Closing out a parent in one of these statuses is still to come, and that cascades to its resubmissions.
 _STILL_TO_BE_CLOSED = WITH_AGENT | (COMPLETED - CLOSED)
-
-Relation = Literal["original", "resubmission", "clone"]
-
-
-class Relative(TypedDict):
-    """One request in the tree of an original with its resubmissions and clones."""
-
-    request: str
-    status: str
-    relation: Relation
-    parent: str | None
-    cloned_from: str | None
-    task: str | None  # The task that a resubmission starts from.
-    depth: int
 
 
 def descendants(service: Service, request: Request) -> list[Summary]:

@@ -1,8 +1,8 @@
 """Checks a request file without a server, by the same code that would create the request."""
 
 import tempfile
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from reqmgr.service.core.writes import Plan, Write
 from reqmgr.service.requests.creation import plan_creation, read_new_request, request_type_of
 from reqmgr.service.requests.submission import decide_submission, splitting_rows
 from reqmgr.service.requests.updates import read_update
-from reqmgr.service.startup import open_service
+from reqmgr.service.startup import open_for_restore
 from reqmgr.settings import Settings
 
 _WRITE = Write(Caller("you", "/CN=you", Role.ADMIN), dry_run=True)
@@ -69,7 +69,7 @@ def _rehearse(sections: dict[str, Any], configs: Configs) -> tuple[Problem, ...]
     def plan_with_assumed_modules(service: Service, write: Write, fields: Any) -> Plan:
         return plan_creation(service, write, fields, assumed_modules)
 
-    with tempfile.TemporaryDirectory() as folder, closing(open_service(Settings(data_dir=Path(folder)))) as service:
+    with _empty_service() as service:
         try:
             return decide_submission(service, _WRITE, sections, plan_with_assumed_modules).plans[0].warnings
         except Invalid as refusal:
@@ -120,3 +120,10 @@ def _check_without_parent(sections: dict[str, Any], creation: dict[str, Any]) ->
     required = ("RequestName",) if "cloneRequest" in sections else RESUBMISSION_REQUIRES
     missing = [Problem(name, "required", "required") for name in required if not creation.get(name)]
     refuse([*min(problems_by_type, key=len), *missing])
+
+
+@contextmanager
+def _empty_service() -> Iterator[Service]:
+    """Yield a service with an empty store. It never becomes the writer, so it needs no file lock."""
+    with tempfile.TemporaryDirectory() as folder, closing(open_for_restore(Settings(data_dir=Path(folder)))) as service:
+        yield service

@@ -4,13 +4,15 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+import msgspec
 import orjson
 
 from reqmgr.formats.explain import explanation, history
 from reqmgr.formats.mask import masked
-from reqmgr.formats.spec_json import spec_json
+from reqmgr.formats.spec_json import publish
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.replies.requests import LARGEST_PAGE
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
 from reqmgr.schemas.calls import Flag, ListOf, Number, Text, Value, Whole
@@ -23,7 +25,6 @@ from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 routes = Routes()
 
 _AT_ONCE = 100
-_LONGEST_PAGE = 10_000
 _SHAPING: dict[str, Value] = {
     "detail": Flag("Give documents, and not only names.", default=True),
     "mask": ListOf(Text(), "Keep only these fields."),
@@ -35,7 +36,7 @@ _PAGING: dict[str, Value] = {
     "limit": Whole("The most requests to give."),
 }
 _IGNORED = {name: Text("ReqMgr2's clients send this, and it is ignored.") for name in ("_nostale", "initialpriority")}
-_SPEC = Rendering("application/json", lambda _, request: orjson.dumps({"result": [spec_json(request.spec)]}))
+_SPEC = Rendering("application/json", lambda _, request: msgspec.json.encode({"result": [publish(request.spec)]}))
 
 
 @routes.add(
@@ -70,8 +71,8 @@ def by_names(call: Call) -> Reply:
 def list_summaries(call: Call) -> Reply:
     """List a page of one-line summaries, newest first, with how many of all the matches are in each status."""
     limit = call.query.get("limit", 50)
-    if limit > _LONGEST_PAGE:
-        raise Invalid(Problem("limit", "too-many", f"a page holds at most {_LONGEST_PAGE} requests"))
+    if limit > LARGEST_PAGE:
+        raise Invalid(Problem("limit", "too-many", f"a page holds at most {LARGEST_PAGE} requests"))
     query = queries.query_of(filters_of(call), call.query.get("sort", "-created"), call.query.get("offset", 0), limit)
     summaries, counts = queries.page(call.service, query)
     rows = []

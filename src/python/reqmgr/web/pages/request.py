@@ -7,6 +7,7 @@ import orjson
 from reqmgr.formats.explain import explanation, history
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
+from reqmgr.model.replies.requests import Relative
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.summary import causes_of_jobs
@@ -106,7 +107,7 @@ def _overview(call: Call, request: Request) -> Reply:
     )
 
 
-def _nested(members: list[families.Relative]) -> list[dict[str, Any]]:
+def _nested(members: list[Relative]) -> list[dict[str, Any]]:
     """Members come depth first, so each belongs under the last one that was a level up."""
     levels: list[list[dict[str, Any]]] = [[]]
     for member in members:
