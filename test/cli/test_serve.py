@@ -58,14 +58,15 @@ def test_from_a_settings_file_with_private_files_and_a_link_that_is_not_logged(b
 
 
 def test_each_call_is_logged_under_its_id(server):
-    given = requests.get(f"{server.data}/spec/none?x=1", headers={"X-Request-Id": "mine-1"}, timeout=60)
+    given = requests.get(f"{server.data}/explain/none?task=x", headers={"X-Request-Id": "mine-1"}, timeout=60)
     made = requests.get(f"{server.url}/healthz", headers={"X-Request-Id": 'not "fit" to log'}, timeout=60)
     ids = [answer.headers["X-Request-Id"] for answer in (given, made)]
     assert ids[0] == "mine-1"
     assert ids[1].isalnum()
     eventually(lambda: set(ids) <= {line.get("request_id") for line in log_lines(server)})
     line = next(line for line in log_lines(server) if line.get("request_id") == "mine-1")
-    assert line.items() >= {"method": "GET", "path": "/reqmgr2/data/spec/none", "status": 404, "caller": "ops"}.items()
+    expected = {"method": "GET", "path": "/reqmgr2/data/explain/none", "status": 404, "caller": "ops"}
+    assert line.items() >= expected.items()
 
 
 def test_metrics_count_calls_by_route_and_requests_by_status(server, client):

@@ -119,6 +119,13 @@ def test_the_refusal_reaches_a_client_that_sends_all_of_an_oversized_body(server
     assert requests.post(url, data=framed([b"[", b" " * (BODY_LIMIT - 2), b"]"]), timeout=60).status_code == 200
 
 
+def test_a_refused_body_is_waited_for(connection):
+    """Unlike requests, the standard library's client reads no reply once sending has failed."""
+    connection.sendall(POST + b"Content-Length: %d\r\n\r\n" % (40 * 2**20))
+    connection.sendall(b" " * 40 * 2**20)
+    assert answer(connection).status == 413
+
+
 def test_500_long_waits_beside_busy_clients(server, client):
     _, cursor = client.changes("now")
     with ExitStack() as stack, ThreadPoolExecutor(8) as threads:

@@ -1,31 +1,37 @@
 """Reads the body of a call to recover: a resubmission's fields, and what to do beside."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from marshmallow import ValidationError
-
 from reqmgr.model.parameters import PARAMETERS
-from reqmgr.model.problems import Problem, quoted, refuse, suggestion
+from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
-from reqmgr.schemas.request import as_object, read_request
-from reqmgr.schemas.values import choice, expected, flag, items
+from reqmgr.schemas.calls import Choice, Flag, ListOf, Object, Text
+from reqmgr.schemas.request import read_request
+from reqmgr.schemas.values import expected, items
 
 STATUSES = ("new", "assignment-approved", "assigned")
-RECOVER_SCHEMA = {
-    "type": "object",
-    "description": "Any field of a resubmission, which beats the proposal, and these.",
-    "properties": {
-        "RequestStatus": {"enum": list(STATUSES), "description": "How far to take each resubmission."},
-        "tasks": {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "Recover only these."},
-        "force": {
-            "type": "boolean",
-            "description": "Recover even where a retry is not expected to help, or nothing shows what was delivered.",
-        },
+
+
+class _TaskNames(ListOf):
+    """One task or more, as a list or as a text with commas."""
+
+    def parse(self, value: Any) -> list[Any]:
+        return super().parse(items(value)) or expected("a task or more", value)
+
+    def shape(self) -> dict[str, Any]:
+        return super().shape() | {"minItems": 1}
+
+
+RECOVER = Object(
+    {
+        "RequestStatus": Choice(STATUSES, "How far to take each resubmission.", default="new"),
+        "tasks": _TaskNames(Text(), "Recover only these.", default=None),
+        "force": Flag("Recover even where a retry is not expected to help, or nothing shows what was delivered."),
     },
-}
+    "Any other member is a field of a resubmission, which beats the proposal.",
+    open=True,
+)
 _SET_FOR_EACH = ("RequestType", "OriginalRequestName", "InitialTaskPath", "CollectionName")
 
 
@@ -40,34 +46,23 @@ class RecoverOptions:
     force: bool
 
 
-def read_recover_options(body: Any, original: Spec) -> RecoverOptions:
+def read_recover_options(body: dict[str, Any], original: Spec) -> RecoverOptions:
     """Read the body of a call to recover this request's family, or raise `Invalid` with every problem."""
-    sent = {key: value for key, value in as_object(body).items() if value is not None}
+    sent = {key: value for key, value in body.items() if value is not None and key not in RECOVER.members}
     problems = [Problem(key, "invalid", "it is set for each failed task") for key in _SET_FOR_EACH if key in sent]
-
-    def take_option(key: str, read: Callable[[Any], Any], default: Any) -> Any:
-        if key in sent:
-            try:
-                return read(sent.pop(key))
-            except ValidationError as error:
-                problems.append(Problem(key, "invalid", str(error)))
-        return default
-
-    status = take_option("RequestStatus", lambda value: choice(value, STATUSES), "new")
-    tasks = take_option("tasks", partial(_read_tasks, original), None)
-    force = take_option("force", flag, False)
     fields = {key: value for key, value in sent.items() if key not in _SET_FOR_EACH}
     arguments = read_request(fields, original.request_type)
-    refuse([*problems, *arguments.problems])
+    problems += arguments.problems
+    try:
+        options = RECOVER.read(body)
+    except Invalid as refusal:
+        raise Invalid(*refusal.problems, *problems) from None
+    for name in options["tasks"] or ():
+        if name not in original.tasks:
+            message = f"{original.name} has no task {quoted(name)}{suggestion(name, original.tasks)}"
+            problems.append(Problem("tasks", "invalid", message))
+            break
+    refuse(problems)
     in_links = {key: value for key, value in sent.items() if key not in PARAMETERS}
-    return RecoverOptions(arguments.values | in_links, arguments.links, status, tasks, force)
-
-
-def _read_tasks(original: Spec, value: Any) -> list[str]:
-    names = list(items(value))
-    if not names:
-        expected("a task or more", value)
-    for name in names:
-        if not isinstance(name, str) or name not in original.tasks:
-            raise ValidationError(f"{original.name} has no task {quoted(name)}{suggestion(str(name), original.tasks)}")
-    return names
+    fields = arguments.values | in_links
+    return RecoverOptions(fields, arguments.links, options["RequestStatus"], options["tasks"], options["force"])

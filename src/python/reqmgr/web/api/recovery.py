@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from reqmgr.schemas.calls import Document, Text
-from reqmgr.schemas.recovery import RECOVER_SCHEMA
+from reqmgr.schemas.recovery import RECOVER
 from reqmgr.service.ledger.standing import show_progress
 from reqmgr.service.recovery import failures, outputs, recovering
 from reqmgr.web.core.replies import batches
@@ -58,7 +58,7 @@ def work(call: Call) -> Reply:
     return result(*failures.work_to_run(call.service, call.path["name"]))
 
 
-@routes.write("POST", f"{DATA}/recover/{{name}}", body=Document(RECOVER_SCHEMA))
+@routes.write("POST", f"{DATA}/recover/{{name}}", body=Document(RECOVER.json_schema()))
 def recover(call: Call) -> Reply:
     """Resubmit all that the family is missing, sized from the evidence. Repeating it makes no duplicates."""
     return recovering.recover(call.service, call.write, call.path["name"], call.body)

@@ -9,7 +9,7 @@ from reqmgr.model.problems import Problem, Unauthenticated
 from reqmgr.service.auth import sessions
 from reqmgr.service.auth.tokens import token_for
 from reqmgr.service.core.context import Service
-from reqmgr.web.core.replies import redirect
+from reqmgr.web.core.replies import redirect, set_headers
 
 SESSION_COOKIE = "reqmgr_session"
 HOME = "/reqmgr2/"
@@ -52,5 +52,5 @@ def _redirect(service: Service, location: str, session: str, life_s: int) -> byt
     cookie = f"{SESSION_COOKIE}={session}; Path=/; Max-Age={life_s}; HttpOnly; SameSite=Lax"
     if service.settings.url.startswith("https:"):
         cookie += "; Secure"
-    cherrypy.response.headers.update({"Set-Cookie": cookie, "Cache-Control": "no-store"})
+    set_headers({"Set-Cookie": cookie, "Cache-Control": "no-store"})
     return redirect(location)

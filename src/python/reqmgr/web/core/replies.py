@@ -1,6 +1,6 @@
 """Helpers for the replies that are not plain JSON with the status 200."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TypeVar
 
@@ -9,6 +9,12 @@ import cherrypy
 T = TypeVar("T")
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
+
+
+def set_headers(headers: Mapping[str, str]) -> None:
+    """Set headers of the reply. CherryPy's own `update` skips its case folding, and may then send a header twice."""
+    for name, value in headers.items():
+        cherrypy.response.headers[name] = value
 
 
 def typed(body: bytes, content_type: str) -> bytes:

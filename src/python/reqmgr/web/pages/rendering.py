@@ -12,7 +12,7 @@ from reqmgr.model.problems import Problem, Refusal, Unauthenticated
 from reqmgr.schemas.calls import Value
 from reqmgr.web.auth.signin import session_secret
 from reqmgr.web.core.errors import status_of
-from reqmgr.web.core.replies import typed
+from reqmgr.web.core.replies import set_headers, typed
 from reqmgr.web.core.routes import DATA, Call, Handler, Routes
 from reqmgr.web.pages import addresses, assets, words
 
@@ -56,7 +56,7 @@ def render(call: Call, template: str, status: int = 200, /, **context: Any) -> b
     has_session = bool(session_secret(cherrypy.request.headers))
     html = _TEMPLATES.get_template(template).render(user=call.identity, has_session=has_session, **context)
     cherrypy.response.status = status
-    cherrypy.response.headers.update(_HEADERS)
+    set_headers(_HEADERS)
     return typed(html.encode(), "text/html; charset=utf-8")
 
 

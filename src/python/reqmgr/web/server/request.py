@@ -104,7 +104,7 @@ class Request(HTTPRequest):
         """Run the application, then wait for the rest of a body that it refused.
 
         Fault: closing with bytes unread resets the connection, so a caller that is still sending loses the reply.
-        Test: test_the_refusal_reaches_a_client_that_sends_all_of_an_oversized_body.
+        Test: test_a_refused_body_is_waited_for.
         """
         super().respond()
         self.conn.set_busy(False)
