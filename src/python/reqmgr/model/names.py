@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Form:
+    """What one kind of name looks like."""
+
     pattern: str
-    expected: str
+    expected: str  # The same in words, for a refusal.
 
     def matches(self, text: str) -> bool:
+        """Return whether the whole text has this form."""
         return re.fullmatch(self.pattern, text) is not None
 
 

@@ -1,4 +1,4 @@
-"""What we tell a caller who cannot have what they asked for."""
+"""The errors and warnings that callers get, and the exceptions that carry them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,11 +30,11 @@ class Refusal(Exception):
 
 
 class Invalid(Refusal):
-    """Bad input, or an illegal transition."""
+    """The input is bad, or the status cannot make this move."""
 
 
 class Unauthenticated(Refusal):
-    """No credentials, or ones that are not known."""
+    """The call has no credentials, or ones that are not known."""
 
 
 class Forbidden(Refusal):
@@ -54,7 +54,7 @@ class Stale(Refusal):
 
 
 class TooLarge(Refusal):
-    """Input past a stated limit."""
+    """The input is past a stated limit."""
 
 
 class Unavailable(Refusal):
@@ -62,19 +62,21 @@ class Unavailable(Refusal):
 
 
 def refuse(problems: Iterable[Problem]) -> None:
-    """Raise if there are any problems."""
+    """Raise `Invalid` if there are any problems, and list each only once."""
     if found := tuple(dict.fromkeys(problems)):
         raise Invalid(*found)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A clause to append to a message about an unknown name, or nothing if no known one is near."""
+    """Return a clause to append to a message about an unknown name, or nothing if no known one is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name[:200].strip().casefold(), by_folded, n=1)
     return f"; did you mean {by_folded[nearest[0]]}?" if nearest else ""
 
 
 def quoted(value: object) -> str:
-    """A caller's value, short enough for a message."""
-    text = {True: "true", False: "false"}[value] if isinstance(value, bool) else repr(value)
+    """Return a caller's value as text that is short enough for a message."""
+    text = repr(value)
+    if isinstance(value, bool):
+        text = text.lower()
     return text if len(text) <= 80 else text[:77] + "..."

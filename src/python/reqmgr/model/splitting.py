@@ -1,5 +1,7 @@
 """The splitting algorithms, by the names that agents use for them and their parameters."""
 
+from typing import NamedTuple
+
 from reqmgr.model.record import Values
 from reqmgr.model.spec import WORKERS, Task, TaskType
 
@@ -11,7 +13,7 @@ _MERGE = {
 }
 _HALT = {"halt_job_on_file_boundaries": "HaltJobOnFileBoundaries"}
 
-# What a splitting edit may set for each algorithm, and the parameter that each is. A job size comes first.
+# For each algorithm, these are the keys that a splitting edit may set, each with its parameter. A job size comes first.
 EDITABLE: dict[str, dict[str, str]] = {
     "EventAwareLumiBased": {"events_per_job": "EventsPerJob", "job_time_limit": "JobTimeLimit", **_HALT},
     "LumiBased": {"lumis_per_job": "LumisPerJob", **_HALT},
@@ -26,37 +28,48 @@ EDITABLE: dict[str, dict[str, str]] = {
 }
 WORKER_ALGORITHMS = ("EventAwareLumiBased", "LumiBased", "EventBased", "FileBased", "TwoFileBased")
 _CUT_BY = {"EventBased": "events", "LumiBased": "lumis", "EventAwareLumiBased": "lumis", "Harvest": "lumis"}
-# What older operators' scripts call them.
+_UNIT_OF_SIZE = {"EventsPerJob": "event", "LumisPerJob": "lumi", "FilesPerJob": "file"}
+# Older operators' scripts use these names for the keys above.
 OLD_SPELLINGS = {
     "avg_events_per_job": "events_per_job",
     "halt_job_on_file_boundaries_event_aware": "halt_job_on_file_boundaries",
 }
 
 
+class SizeParameter(NamedTuple):
+    """The two names of an algorithm's job size."""
+
+    key: str  # The agents' name, such as `events_per_job`.
+    name: str  # The parameter's name, such as `EventsPerJob`.
+
+
 def cut_by(algorithm: str) -> str:
-    """What tells the work of one of its jobs from another's: events, lumis or files."""
+    """Return the unit that tells the work of one job from another's: events, lumis or files."""
     return _CUT_BY.get(algorithm, "files")
 
 
-def size_parameter(algorithm: str) -> tuple[str, str]:
-    """The job size of a worker's algorithm: its name for agents, and the parameter."""
-    return next(iter(EDITABLE[algorithm].items()))
+def size_parameter(algorithm: str) -> SizeParameter:
+    """Return the names of the job size that a worker's algorithm takes."""
+    return SizeParameter(*next(iter(EDITABLE[algorithm].items())))
 
 
 def size_in_words(algorithm: str, splitting: Values) -> str:
-    """A worker's job size, such as `400 events`; empty for other tasks."""
+    """Return a worker's job size in words, such as `400 events`. For other tasks, return empty text."""
     if algorithm not in WORKER_ALGORITHMS:
         return ""
-    name, _ = size_parameter(algorithm)
-    size, unit = splitting[name], name.split("_")[-3]
-    return f"{size} {unit[:-1] if size == 1 else unit}"
+    parameter = size_parameter(algorithm)
+    size = splitting[parameter.key]
+    unit = _UNIT_OF_SIZE[parameter.name]
+    return f"1 {unit}" if size == 1 else f"{size} {unit}s"
 
 
 def job_size(task: Task) -> str:
+    """Return the task's job size in words, or empty text if it is no worker."""
     return size_in_words(task.algorithm, task.splitting)
 
 
 def algorithms_for(task: Task) -> tuple[str, ...]:
+    """Return the algorithms that a splitting edit may give the task. Only a worker that reads files has a choice."""
     if task.type in WORKERS and task.type is not TaskType.PRODUCTION:
         return WORKER_ALGORITHMS
     return (task.algorithm,)

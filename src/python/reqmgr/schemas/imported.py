@@ -1,8 +1,9 @@
-"""What an import takes: a ReqMgr2 document's own history, and what its server said of the request's spec."""
+"""Reads one request of an import: the history in its ReqMgr2 document, and the values that its spec held there."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
@@ -12,10 +13,11 @@ from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
-from reqmgr.schemas.values import formed, normalised, number, whole
+from reqmgr.schemas.values import formed, normalised, number, rounded_down
 
-# What a spec can have without its document showing it.
+# A spec can have other values for these than its document shows.
 _FROM_SPEC = ("Memory", "Multicore", "EventStreams", "RequiresGPU", "MergedLFNBase")
+_MOST_PROBLEMS = 50
 _YEAR_3000 = 32_503_680_000
 
 
@@ -35,7 +37,8 @@ def _timestamp(parts: Any) -> float:
         raise ValidationError("expected [year, month, day, hour, minute, second]") from None
 
 
-def _events(**members: Any) -> fields.Nested:
+def _transition(**members: Any) -> fields.Nested:
+    """Return the field of one change of status or priority, which also says who made it and when."""
     when = _read_by(lambda value: number(value, 0, _YEAR_3000), required=True)
     return fields.Nested(_object(UpdateTime=when, DN=fields.String(load_default=None), **members))
 
@@ -51,16 +54,18 @@ _DOCUMENT = _object(
     RequestDate=_read_by(_timestamp, required=True),
     RequestPriority=_read_by(_priority, load_default=None),
     RequestTransition=fields.List(
-        _events(Status=_read_by(_line, required=True)), required=True, validate=validate.Length(1, 1000)
+        _transition(Status=_read_by(_line, required=True)), required=True, validate=validate.Length(1, 1000)
     ),
     PriorityTransition=fields.List(
-        _events(Priority=_read_by(_priority, required=True)), load_default=list, validate=validate.Length(max=10_000)
+        _transition(Priority=_read_by(_priority, required=True)),
+        load_default=list,
+        validate=validate.Length(max=10_000),
     ),
     OutputDatasets=fields.List(fields.String(), load_default=None),
     ChainParentageMap=fields.Dict(
         values=fields.Nested(_object(ChildDsets=fields.List(fields.String(), load_default=list))), load_default=dict
     ),
-    **{total: _read_by(partial(whole, minimum=0), load_default=None) for total in STATISTICS.values()},
+    **{total: _read_by(partial(rounded_down, minimum=0), load_default=None) for total in STATISTICS.values()},
 )
 _SPLITTING_ROW = _object(
     taskName=fields.String(required=True),
@@ -82,11 +87,11 @@ _ENTRY = _object(
 
 
 def read_entry(entry: Any) -> dict[str, Any]:
-    """The members of its document that ReqMgr2 wrote itself, with the entry's others beside them."""
+    """Return the members of the document that ReqMgr2 wrote itself, together with the entry's other members."""
     try:
         loaded = _ENTRY.load(entry)
     except ValidationError as error:
-        raise Invalid(*list(_problems("", error.messages))[:50]) from None
+        raise Invalid(*islice(_problems("", error.messages), _MOST_PROBLEMS)) from None
     facts = {**loaded.pop("document"), **loaded}
     if facts["RequestTransition"][0]["Status"] != "new":
         facts["RequestTransition"].insert(0, {"Status": "new", "UpdateTime": facts["RequestDate"], "DN": None})
@@ -98,4 +103,7 @@ def _problems(path: str, messages: Any) -> Iterator[Problem]:
         yield from (Problem(path, "invalid", message) for message in messages)
         return
     for key, inner in messages.items():
-        yield from _problems(path if key in ("document", "_schema") else f"{path}.{key}".lstrip("."), inner)
+        if key in ("document", "_schema"):
+            yield from _problems(path, inner)
+        else:
+            yield from _problems(f"{path}.{key}".lstrip("."), inner)

@@ -1,1 +1,1 @@
-"""Looking up what a request names: datasets, releases, sites and configurations."""
+"""These modules look up the datasets, releases, sites and configurations that a request names."""

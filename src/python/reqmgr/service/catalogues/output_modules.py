@@ -1,4 +1,4 @@
-"""The configuration cache, as far as requests need it: which output modules a configuration has."""
+"""Finds out which output modules a configuration has, which is all that a request needs to know of it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +15,7 @@ from reqmgr.service.documents.config_cache import CONFIGS
 
 
 def output_modules(service: Service, config_ids: Iterable[str]) -> Configs:
-    """Of those that exist, here or in a cache that the settings list."""
+    """Return the modules of each of these configurations that exists, here or in a cache that the settings list."""
     found = {}
     for config_id in config_ids:
         stored = service.store.document(CONFIGS, config_id)
@@ -34,22 +34,26 @@ def _from_listed_caches(service: Service, config_id: str) -> Any:
                 return reply.json()
         except requests.RequestException:
             # Its address may hold a password, so it is named by position.
-            raise Unavailable(
-                Problem(
-                    "ConfigCacheID", "unavailable", f"configuration cache {position} in the settings does not answer"
-                )
-            ) from None
+            message = f"configuration cache {position} in the settings does not answer"
+            raise Unavailable(Problem("ConfigCacheID", "unavailable", message)) from None
     return None
 
 
 def modules_of(document: Any) -> tuple[OutputModule, ...]:
-    """What is missing or malformed comes out as empty text, which the checks on a new request then name."""
+    """Return the output modules that a configuration's document lists.
+
+    What is missing or malformed comes out as empty text, which the checks on a new request then name.
+    """
     process = _member(_member(document, "pset_tweak_details"), "process")
     listed = _member(process, "outputModules_")
+    if not isinstance(listed, list):
+        return ()
     modules = []
-    for name in dict.fromkeys(map(str, listed if isinstance(listed, list) else ())):
+    for name in dict.fromkeys(map(str, listed)):
         dataset = _member(_member(process, name), "dataset")
-        modules.append(OutputModule(name, *(str(_member(dataset, key) or "") for key in ("dataTier", "filterName"))))
+        tier = _member(dataset, "dataTier") or ""
+        filter_name = _member(dataset, "filterName") or ""
+        modules.append(OutputModule(name, str(tier), str(filter_name)))
     return tuple(modules)
 
 

@@ -1,4 +1,4 @@
-"""Moving a request and all of its resubmissions to a new status together."""
+"""Moves a request and all of its resubmissions to a new status together."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,16 +25,17 @@ def decide_cascade(service: Service, write: Write, head: Plan, body_for: Callabl
     for member in descendants(service, head.after):
         request = draft.load(member.name)
         body = body_for(request.spec.status)
-        reason = f"it is {request.spec.status}, from where it cannot be rejected or aborted"
+        if body is None:
+            reason = f"it is {request.spec.status}, from where it cannot be rejected or aborted"
+            skipped.append(_skipped_row(request, reason))
+            continue
         try:
-            if body:
-                plan = plan_update(service, write, Plan.unchanged(request), body)
-                ownership.take(plan.stored, plan.after)
-                plans.append(plan)
-                continue
+            plan = plan_update(service, write, Plan.unchanged(request), body)
+            ownership.take(plan.stored, plan.after)
         except (Invalid, Clash, Forbidden) as refusal:
-            reason = "; ".join(problem.message for problem in refusal.problems)
-        skipped.append({"request": member.name, "status": request.spec.status, "reason": reason})
+            skipped.append(_skipped_row(request, "; ".join(problem.message for problem in refusal.problems)))
+        else:
+            plans.append(plan)
     moved = [
         {"request": plan.name, "from": plan.stored.spec.status, "to": plan.after.spec.status}
         for plan in plans
@@ -53,10 +54,12 @@ def decide_cancellation(service: Service, write: Write, request: Request) -> Out
         raise Invalid(Problem("RequestStatus", "transition", message))
     outcome = decide_cascade(service, write, head, _cancelling_body)
     if not status:
-        outcome.beside["skipped"].insert(
-            0, {"request": head.name, "status": request.spec.status, "reason": "it has ended"}
-        )
+        outcome.beside["skipped"].insert(0, _skipped_row(request, "it has ended"))
     return outcome
+
+
+def _skipped_row(request: Request, reason: str) -> dict[str, str]:
+    return {"request": request.record.name, "status": request.spec.status, "reason": reason}
 
 
 def _cancelling_body(status: str) -> Body | None:
