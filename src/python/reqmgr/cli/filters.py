@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 from reqmgr.cli.common import Command
-from reqmgr.model.filters import refuse_blank_filters
-from reqmgr.model.problems import Invalid
+from reqmgr.model.filters import blank_filter_error
 
 # The values that the user gave for each of the API's filters.
 Filters = dict[str, list[str]]
@@ -64,8 +63,6 @@ def _pop_filters(options: dict[str, Any]) -> Filters:
     for option in _OPTIONS:
         if values := options.pop(f"filter_{option.api_filter}"):
             filters[option.api_filter] = list(values)
-    try:
-        refuse_blank_filters(filters)
-    except Invalid as refusal:
-        raise click.UsageError(refusal.problems[0].message) from None
+    if error := blank_filter_error(filters):
+        raise click.UsageError(error)
     return filters

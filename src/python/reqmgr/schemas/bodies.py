@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from marshmallow import ValidationError
 
+from reqmgr.model.filters import blank_filter_error
 from reqmgr.model.problems import Problem
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.schemas.calls import Document, Flag, ListOf, Object, Text, Value
@@ -71,13 +72,11 @@ class _Filters(Document):
 
     def parse(self, value: Any) -> dict[str, Any]:
         filters = {name: ListOf(Value(), or_one=True).parse(given) for name, given in super().parse(value).items()}
-        if not filters or any(_is_blank(values) for values in filters.values()):
-            raise ValidationError("an empty query or a blank filter could choose every request")
+        if not filters:
+            raise ValidationError("an empty query could choose every request")
+        if error := blank_filter_error(filters):
+            raise ValidationError(error)
         return filters
-
-
-def _is_blank(values: list[Any]) -> bool:
-    return not values or any(not str(value).strip() for value in values)
 
 
 def _bulk_problems(body: dict[str, Any]) -> Iterator[Problem]:
