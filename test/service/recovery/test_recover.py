@@ -285,7 +285,7 @@ def test_the_commands_show_failures_recover_them_and_apply_suggestions(server, c
     "records, expected",
     [
         ([succeeded(1), succeeded(2)], {}),
-        ([succeeded(job, peak_rss_mb=900) for job in range(3)], {"Memory": 1100, "TimePerEvent": 6}),
+        ([succeeded(job, peak_rss_mb=900) for job in range(3)], {"Memory": 1100}),
         ([succeeded(job, 1200, peak_rss_mb=1650) for job in range(3)], {}),
         ([*(succeeded(job, 1200, peak_rss_mb=500) for job in range(20)), succeeded(30, 1200)], {"Memory": 1600}),
         ([*(succeeded(job) for job in range(3)), failed(8, 50660), failed(9, 50664)], {"Memory": 2600}),

@@ -23,6 +23,7 @@ TEXTS = ("Other", "OTHER", "CMSSW_15_1_2", "el8_amd64_gcc11", "T2_XX_Omega", "/s
 TEXTS += ("/A/B-v1/RAW#1", "https://other.example.org/couchdb")
 BY_KIND = {
     Kind.RUNS: [7],
+    Kind.SIZES: [30000, 40000],
     Kind.LUMI_MASK: {"7": [[1, 2]]},
     Kind.GPU: GPU,
     Kind.OBJECT: {"other": "value"},

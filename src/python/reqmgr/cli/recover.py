@@ -14,7 +14,12 @@ from reqmgr.client import Client
 from reqmgr.client.recovery import Recovered
 from reqmgr.model.replies.jobs import ProposalRow, RecoveryRow
 
-_TUNED_FIELDS = ("Memory", "TimePerEvent")
+# A suggested Memory counts on the RetryMemory that is suggested with it, so the two are applied together.
+_TUNED_FIELDS = {
+    "Memory": ("Memory", "RetryMemory"),
+    "RetryMemory": ("RetryMemory",),
+    "TimePerEvent": ("TimePerEvent",),
+}
 _MOST_EXAMPLES = 3
 
 
@@ -97,19 +102,23 @@ def _example_lines(row: ProposalRow) -> Iterator[str]:
 @click.command()
 @click.argument("name")
 @click.option("--task", "tasks", multiple=True, help="Change only this task.")
-@click.option("--only", type=click.Choice(_TUNED_FIELDS, case_sensitive=False), help="Change only this field.")
+@click.option(
+    "--only",
+    type=click.Choice(list(_TUNED_FIELDS), case_sensitive=False),
+    help="Change only this field. Memory brings its RetryMemory.",
+)
 @dry_run_option
 @talks_to_server
 def tune(client: Client, name: str, tasks: tuple[str, ...], only: str | None, dry_run: bool, as_json: bool) -> None:
-    """Set Memory and TimePerEvent of a running request to what its successful jobs suggest."""
-    fields: dict[str, dict[str, float]] = {}
+    """Set Memory, RetryMemory and TimePerEvent of a running request to what its jobs suggest."""
+    fields: dict[str, dict[str, float | list[int]]] = {}
     for summary in client.failures(name):
         task = summary["task"]
         if tasks and task not in tasks:
             continue
         for suggestion in summary["suggestions"]:
             field = suggestion["field"]
-            if only is None or field == only:
+            if only is None or field in _TUNED_FIELDS[only]:
                 fields.setdefault(field, {})[task] = suggestion["after"]
                 print_line(f"{task} {field}: {suggestion['reason']}", stderr=True)
 

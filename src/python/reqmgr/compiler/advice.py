@@ -38,6 +38,9 @@ def spec_warnings(spec: Spec) -> Iterator[Problem]:
     for task in spec.tasks.values():
         if task.memory_mb is not None:
             yield from _badly_sized_jobs(task)
+        if task.retry_memory_mb and task.retry_memory_mb[-1] <= task.memory_limit_mb:
+            message = f"no size is above the {task.memory_limit_mb:g} MB of {task.name}, so no retry would get more"
+            yield Problem(task.settings["RetryMemory"].sent_as, "no-effect", message)
     if spec.value("MinMergeSize") > spec.value("MaxMergeSize"):
         yield Problem("MinMergeSize", "inconsistent", "it is above MaxMergeSize, so merges wait for MaxWaitTime")
     for missing in missing_name_parts(spec):

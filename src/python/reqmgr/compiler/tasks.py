@@ -76,6 +76,7 @@ class TaskMaker:
             splitting=splitting.parameters,
             memory_mb=_amount(values, "Memory"),
             memory_limit_mb=values["MemoryLimit"].value,
+            retry_memory_mb=tuple(value_of(values, "RetryMemory", ())),
             time_per_event_s=_amount(values, "TimePerEvent"),
             size_per_event_kb=_amount(values, "SizePerGeneratedEvent") or _amount(values, "SizePerEvent"),
             steps=self._steps(node, values),

@@ -23,6 +23,7 @@ _NUMBERS = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 _KIND_WORDS = {
     Kind.FLAG: "flag",
     Kind.RUNS: "list of runs",
+    Kind.SIZES: "list of rising whole numbers, in MB",
     Kind.GPU: "object, or its JSON text",
     Kind.NOTE: "anything",
 }

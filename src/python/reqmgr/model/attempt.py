@@ -104,7 +104,7 @@ class AttemptKey(NamedTuple):
     attempt: int
 
 
-class Entry(Struct, frozen=True, gc=False):
+class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """An entry is a stored attempt. It notes what the task was like on arrival, so that it can be judged alone."""
 
     record: Attempt

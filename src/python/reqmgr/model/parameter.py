@@ -19,6 +19,7 @@ class Kind(StrEnum):
     WHOLE = auto()
     NUMBER = auto()
     MEMORY = auto()  # A number, or "+N" on top of the value in force.
+    SIZES = auto()  # A list of whole numbers, each larger than the one before.
     FLAG = auto()
     NAMES = auto()
     RUNS = auto()

@@ -48,6 +48,8 @@ def _group(group: str, stages: frozenset[Stage], **shared: Any) -> Callable[...,
 add = _group("Resources", _UNTIL_COMPLETE, is_resource=True, by_task=True, reach=Reach.WORKERS)
 add("Memory", Kind.MEMORY, 'Memory for one job, whatever its cores. "+1000" adds to each task\'s value in force.',
     unit="MB", default=2300, maximum=10_000_000, in_links=_ALL_LINKS)
+add("RetryMemory", Kind.SIZES, "A job that is killed for memory runs again at the next of these rising sizes. "
+    "WMCore's agents ignore it.", unit="MB", minimum=10, maximum=10_000_000, in_links=("Task", "Skim"))
 add("TimePerEvent", Kind.NUMBER, "Wall time for one event, not divided by cores. Derived job sizes follow it.",
     unit="s", default=12, minimum=1e-6, maximum=10_000_000, in_links=("Task", "Skim"))
 add("SizePerEvent", Kind.NUMBER, "Output for one event. The disk that a job asks for follows it.",

@@ -163,9 +163,10 @@ def _obstacles_in_the_jobs(evidence: Evidence, causes: Counter[Cause]) -> Iterat
     if jobs := evidence.jobs_ending_in(LUMI_TOO_LONG):
         message = (
             f"{_jobs(jobs)} held one lumi that is estimated to take longer than JobTimeLimit, which no job size can "
-            "mend; raise JobTimeLimit, or lower TimePerEvent if it is too high"
+            "mend; give a lower TimePerEvent if that is too high, or else force the recovery and raise JobTimeLimit "
+            "(job_time_limit) in its splitting"
         )
-        yield Obstacle("lumi-too-long", message, jobs, lifted_by="JobTimeLimit")
+        yield Obstacle("lumi-too-long", message, jobs, lifted_by="TimePerEvent")
 
 
 def _unexplained_failures(evidence: Evidence, causes: Counter[Cause], failed_jobs: int) -> Iterator[Obstacle]:

@@ -125,8 +125,7 @@ def _count_success(amounts: Amounts, job: Job) -> None:
     entry = job.last
     record = entry.record
     work = job.work or Work()
-    # A filter lowers the events that a job reports, but TimePerEvent is for each event that goes in.
-    events = work.events or record.events or 0
+    events = _events_processed(record, work)
     hour = int((record.ended or entry.received) // HOUR_S)
     amounts[facts.SucceededJob(entry.task_time_per_event_s)] += 1
     amounts[facts.JobsDone(hour)] += 1
@@ -137,6 +136,15 @@ def _count_success(amounts: Amounts, job: Job) -> None:
             amounts[facts.TimePerEvent(round_to_digits(wall_s / events, 3))] += 1
         if record.peak_rss_mb is not None:
             amounts[facts.SecondsAtPeak(math.ceil(record.peak_rss_mb))] += math.ceil(wall_s)
+
+
+def _events_processed(record: Attempt, work: Work) -> int:
+    """Return how many events went into a job, which is what TimePerEvent is for, or 0 if that is not known."""
+    if work.files and work.first_event is None:
+        # The events of some lumis of a file are only estimated when the job is cut.
+        return record.events or work.events or 0
+    # A generator's filter lowers the events that its job reports.
+    return work.events or record.events or 0
 
 
 def _count_attempt(amounts: Amounts, entry: Entry, cause: Cause | None) -> None:

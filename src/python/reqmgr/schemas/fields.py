@@ -63,6 +63,8 @@ def _single_value_schema(parameter: Parameter) -> JsonSchema:
             return {"type": "number", **bounds}
         case Kind.MEMORY:
             return {"anyOf": [{"type": "number", **bounds}, {"type": "string", "pattern": r"^\+[0-9]+$"}]}
+        case Kind.SIZES:
+            return {"type": "array", "items": {"type": "integer", **bounds}, "uniqueItems": True}
         case Kind.FLAG:
             return {"type": "boolean"}
         case Kind.NAMES:

@@ -15,13 +15,15 @@ from reqmgr.model.problems import Invalid, Problem, quoted, suggestion
 from reqmgr.model.relative import ListEdit, MemoryIncrease
 from reqmgr.schemas.json_input import parse_json
 
+MOST_SIZES = 20
+
 _NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _SEPARATORS = re.compile(r"""[\s,;\[\]'"]+""")
 _GPU_REQUIRED = ("GPUMemoryMB", "CUDARuntime", "CUDACapabilities")
 GPU_KEYS = (*_GPU_REQUIRED, "GPUName", "CUDADriverVersion", "CUDARuntimeVersion")
 _EDIT_KEYS = ("add", "remove")
 # For these kinds, blank text is a value of its own. For the others it is how a form says "not given".
-_BLANK_COUNTS = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.LABEL)
+_BLANK_COUNTS = (Kind.NAMES, Kind.RUNS, Kind.SIZES, Kind.NOTE, Kind.LABEL)
 
 
 def normalised(value: Any, parameter: Parameter) -> Any:
@@ -237,6 +239,16 @@ def _gpu_member(key: str, value: Any) -> Any:
     return formed(value, names.CUDA_VERSION)
 
 
+def _read_sizes(value: Any, parameter: Parameter) -> list[int]:
+    sent = items(value)
+    if len(sent) > MOST_SIZES:
+        expected(f"at most {MOST_SIZES} sizes", value)
+    sizes = [int(number(size, parameter.minimum, parameter.maximum, whole=True, unit=parameter.unit)) for size in sent]
+    if sizes != sorted(set(sizes)):
+        expected("sizes that rise, such as [3000, 4000], with no commas inside a number", value)
+    return sizes
+
+
 def _read_object(value: Any, _: Parameter) -> dict[str, Any]:
     sent = _maybe_json(value, "an object")
     if not isinstance(sent, dict):
@@ -250,6 +262,7 @@ _READERS: dict[Kind, Callable[[Any, Parameter], Any]] = {
     Kind.WHOLE: _read_whole,
     Kind.NUMBER: _read_number,
     Kind.MEMORY: _read_memory,
+    Kind.SIZES: _read_sizes,
     Kind.FLAG: lambda value, _: flag(value),
     Kind.NAMES: _read_names,
     Kind.RUNS: lambda value, _: list(dict.fromkeys(map(whole, items(value)))),

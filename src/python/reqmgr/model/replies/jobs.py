@@ -122,8 +122,8 @@ class Suggestion(TypedDict):
     """A value that would suit a task's successful jobs better."""
 
     field: str
-    before: float
-    after: float
+    before: float | list[int]  # RetryMemory is a list.
+    after: float | list[int]
     reason: str
 
 

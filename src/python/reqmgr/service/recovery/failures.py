@@ -11,6 +11,7 @@ from reqmgr.model.attempt import Work
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
 from reqmgr.model.replies.jobs import JobReport, JobRow, RecoveryStatus, SampleJob, TaskFailures, WorkRow
 from reqmgr.model.spec import Spec, Task
+from reqmgr.model.status import LIVE
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.suggestions import suggestions
@@ -20,6 +21,7 @@ from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.recovery.work import totals
 from reqmgr.schemas.values import choice
 from reqmgr.service.core.context import Service
+from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.ledger.hand_out import missing_pieces, work_of
 from reqmgr.service.ledger.loading import family_of
 
@@ -77,13 +79,16 @@ def _summarise_task(
     ]
     missing = [piece for chain in chains for piece in missing_pieces(chain, includes_unknown=True)]
     resubmissions = [member for chain in chains for member in chain.resubmissions]
+    record = service.load(name).record
+    under_lease = record.status in LIVE and holder_of(service, record) is Holder.AGENT
+    cap_mb = memory_cap_mb(service, task)
     return {
         **task_summary(spec, task, tally, blame, sum(reports.count_documented_only() for reports in all_reports)),
         "acdc_documents": sum(len(reports.member.documents.get(task_name, ())) for reports in all_reports),
         "samples": samples,
         "missing": totals(missing, task),
         "recoveries": [RecoveryStatus(request=member.name, status=member.spec.status) for member in resubmissions],
-        "suggestions": suggestions(task, tallies.get(name, Tally()), memory_cap_mb(service, task)),
+        "suggestions": suggestions(task, tallies.get(name, Tally()), cap_mb, under_lease=under_lease),
     }
 
 

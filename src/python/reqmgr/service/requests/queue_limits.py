@@ -50,7 +50,8 @@ def queue_warnings(service: Service, record: Record, before: Spec | None, after:
     """Yield a warning for each value in the record's last layer that reaches only some of WMCore's jobs."""
     layer = record.layers[-1]
     if service.settings.workqueue_url:
-        yield from (warning for warning, origin in merge_memory_warnings(after) if layer.came_with(origin))
+        memory_warnings = (*merge_memory_warnings(after), *retry_memory_warnings(after))
+        yield from (warning for warning, origin in memory_warnings if layer.came_with(origin))
     if before is None or not _is_edit_of_queued_request(service, record, before):
         return
     for name in ("RequestPriority", *SITE_LISTS):
@@ -77,6 +78,18 @@ def merge_memory_warnings(spec: Spec) -> Iterator[tuple[Problem, Layer | None]]:
                 "only as its watchdog's limit"
             )
             yield Problem(memory.sent_as, "watchdog-only", message), memory.layer
+
+
+def retry_memory_warnings(spec: Spec) -> Iterator[tuple[Problem, Layer | None]]:
+    """Yield a warning for each task that was given RetryMemory, with the layer that gave it."""
+    for task in spec.tasks.values():
+        if task.retry_memory_mb:
+            sizes = task.settings["RetryMemory"]
+            message = (
+                f"WMCore's agents ignore it, so under them a job of {task.name} that is killed for memory fails; "
+                "give Memory enough for every job, or recover the failed ones"
+            )
+            yield Problem(sizes.sent_as, "no-effect", message), sizes.layer
 
 
 def _is_edit_of_queued_request(service: Service, record: Record, before: Spec) -> bool:

@@ -13,7 +13,7 @@ from reqmgr.model.splitting import EDITABLE, algorithms_for
 from reqmgr.web.pages.words import typed
 
 # An emptied control of these kinds empties the value. Any other then says nothing, and shows what stays.
-_CAN_BE_EMPTIED = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.LABEL)
+_CAN_BE_EMPTIED = (Kind.NAMES, Kind.RUNS, Kind.SIZES, Kind.NOTE, Kind.LABEL)
 _LONG = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.OBJECT, Kind.GPU, Kind.LUMI_MASK)
 _NUMERIC = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 
