@@ -356,3 +356,21 @@ def test_a_request_and_the_recovery_of_its_merge_run_with_the_role_agent(tmp_pat
             site.run()
             assert site.stored_events() == events_of(range(1, 5))
         assert "farm" in server.client.document(name)["RequestTransition"][-1]["DN"]
+
+
+def test_a_job_that_is_killed_for_memory_climbs_retry_memory_whatever_max_attempts_is(make_site, client):
+    def holding(megabytes):
+        return f"""{sys.executable} -IS -c 'import time; held = b"x" * {megabytes} * 2**20; time.sleep(1)'"""
+
+    site = make_site(f"case $JOB in Gen/1.*) {holding(100)};; Gen/2.*) {holding(200)};; esac", max_attempts=1, slots=3)
+    name = site.request(lone_task(events=3), Memory=60, RetryMemory=[80, 150])
+    site.run()
+    ran = [
+        [(each["memory_limit_mb"], each["cause"]) for each in attempts(client, name, "Gen", job)] for job in (1, 2, 3)
+    ]
+    assert ran == [
+        [(60, "memory"), (80, "memory"), (150, None)],
+        [(60, "memory"), (80, "memory"), (150, "memory")],
+        [(60, None)],
+    ]
+    assert verdicts(client, name, "Gen") == {"succeeded": 2, "failed": 1}

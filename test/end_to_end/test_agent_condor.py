@@ -73,7 +73,7 @@ def test_a_small_request_runs_to_completion_with_attempts_from_the_event_log(poo
         body = rereco(
             Memory=5000,
             EventsPerJob=10,
-            JobExtraMatchRequirements='Machine =!= "$(FULL_HOSTNAME)" && size("$$(Y)$(DOLLAR)") == 14',
+            JobExtraMatchRequirements='Machine =!= "$(FULL_HOSTNAME)" && size("$$(Y)$(DOLLAR)\\d") == 16',
         )
         name = site.request(body)
         site.start()
@@ -167,9 +167,21 @@ def test_a_hold_for_disk_leads_to_smaller_jobs(pool, server, client):
 
 
 def test_the_commands_arguments_reach_the_job_as_they_are(pool, server, client):
-    words = ["$$(Y)", "$(DOLLAR)", 'it\'s "quoted"', "back\\slash $"]
+    words = ["$$(Y)", "$(DOLLAR)", 'it\'s "quoted"', "back\\slash $", 'é \\" \\']
     with site_on(pool, server, command=["/usr/bin/printf", "%s|", *words]) as site:
         site.request(lone_task(), Memory=100)
         site.run()
         (printed,) = site.folder.glob("one/requests/*/Gen/1.1/stdout.log")
         assert printed.read_text().split("|") == [*words, "job.json", ""]
+
+
+def test_a_job_that_is_held_for_memory_is_queued_again_at_the_next_retry_size(pool, server, client):
+    script = """python3 -c 'import time; held = b"x" * 200 * 2**20; time.sleep(200)'"""
+    with site_on(pool, server, script) as site:
+        name = site.request(lone_task(), Memory=100, RetryMemory=[5000])
+        site.start()
+        queued(pool, name, 1, RequestMemory=5000)
+        (attempt,) = eventually(lambda: client.jobs(name) and client.job(name, "Gen", 1)["attempts"])
+        assert (attempt["exit_code"], attempt["memory_limit_mb"], attempt["final"]) == (50660, 100, False)
+        client.set_status(name, "aborted")
+        site.wait_for(name, "aborted-completed")

@@ -13,7 +13,7 @@ import htcondor2
 from reqmgr.agent import disk
 from reqmgr.agent.backends.condor_ads import REQUIREMENTS, job_ad, text
 from reqmgr.agent.backends.condor_log import LOG_COMMANDS, JobLog, log_size
-from reqmgr.agent.backends.interface import Ending
+from reqmgr.agent.backends.interface import STOP, Ending
 from reqmgr.agent.errors import GaveUp, Outage, Unrunnable
 from reqmgr.agent.jobs.description import Description
 
@@ -46,6 +46,8 @@ class CondorBackend:
     def __init__(self, command: tuple[str, ...]) -> None:
         if os.geteuid() == 0:
             raise GaveUp("HTCondor takes no jobs from root; run the agent as an ordinary user")
+        if any("\n" in word for word in command):
+            raise GaveUp("HTCondor cannot pass an argument of several lines; put those lines of `command` in a script")
         self._program = shutil.which(command[0]) or command[0]
         self._arguments = _arguments([*command[1:], disk.DESCRIPTION])
         self._log_sizes: dict[Path, int] = {}  # A log is read again only when it has grown.
@@ -95,10 +97,8 @@ class CondorBackend:
 
     def stop(self, folder: Path, reason: str) -> None:
         """Remove an attempt from the queue."""
-        cluster = JobLog(folder).cluster
-        constraint = f"Iwd == {classad2.quote(str(folder))}" if cluster is None else f"ClusterId == {cluster}"
-        with self._talking() as schedd:
-            schedd.act(htcondor2.JobAction.Remove, constraint, reason)
+        disk.save(folder / STOP, reason)  # The reason does not always reach the event log.
+        self._remove(folder, reason)
 
     def ending(self, folder: Path) -> Ending | None:
         """Return how an attempt ended, or None while it is queued or running."""
@@ -110,7 +110,7 @@ class CondorBackend:
             self._log_sizes[folder] = size
             return None
         if ending.end not in ("exited", "signalled"):
-            self.stop(folder, "the agent has taken its result")  # A held job would stay in the queue.
+            self._remove(folder, "the agent has taken its result")  # A held job would stay in the queue.
         self._log_sizes.pop(folder, None)
         return ending
 
@@ -119,6 +119,12 @@ class CondorBackend:
         with self._talking():
             ads = htcondor2.Collector().query(htcondor2.AdType.Startd, projection=["Machine"])
         return {ad["Machine"] for ad in ads}
+
+    def _remove(self, folder: Path, reason: str) -> None:
+        cluster = JobLog(folder).cluster
+        constraint = f"Iwd == {classad2.quote(str(folder))}" if cluster is None else f"ClusterId == {cluster}"
+        with self._talking() as schedd:
+            schedd.act(htcondor2.JobAction.Remove, constraint, reason)
 
     @contextmanager
     def _talking(self) -> Iterator[htcondor2.Schedd]:

@@ -18,6 +18,7 @@ _UNDEFINED = "undefined"
 _HTCONDOR_PROCESSORS = {"amd64": "X86_64"}
 _HIGHEST_PRIORITY = 2**31 - 1
 _STRING_LITERAL = re.compile(r'"(?:[^"\\]|\\.)*"')
+_PLAIN_BACKSLASH = re.compile(r'\\(?!")')
 _GPU_ATTRIBUTES = (
     "GPUMemoryMB",
     "CUDACapability",
@@ -56,20 +57,16 @@ def job_ad(description: Description) -> dict[str, str]:
 
 
 def text(value: str) -> str:
-    """Return an expression whose value is exactly this text."""
-    return _protect_from_macros(classad2.quote(value))
+    """Return an expression whose value is exactly this line of text.
 
-
-def _protect_from_macros(expression: str) -> str:
-    """Break each string literal after every dollar sign, so that HTCondor finds no $(X) or $$(X) to expand in it."""
-
-    def break_up(literal: re.Match[str]) -> str:
-        if "$" not in literal[0]:
-            return literal[0]
-        pieces = literal[0].replace("$", '$","')
-        return f"strcat({pieces})"
-
-    return _STRING_LITERAL.sub(break_up, expression)
+    The schedd reads the old ClassAd syntax, in which a backslash escapes nothing but a double quote.
+    """
+    literal = '"' + value.replace('"', '\\"') + '"'
+    if "$" not in literal:
+        return literal
+    # The text is broken after every dollar sign, so that HTCondor finds no $(X) or $$(X) to expand in it.
+    pieces = literal.replace("$", '$","')
+    return f"strcat({pieces})"
 
 
 def _text_list(items: Iterable[str]) -> str:
@@ -92,9 +89,11 @@ def _requirements(description: Description) -> str:
 def _parse_requirements(requirements: str) -> str:
     """Parse a user's requirements alone, so that they are one expression and can only narrow the match."""
     try:
-        return _protect_from_macros(str(classad2.ExprTree(requirements)))
+        # As in a submit file, they are in the old syntax. The bindings parse and print the new one.
+        in_new_syntax = str(classad2.ExprTree(_PLAIN_BACKSLASH.sub(r"\\\\", requirements)))
     except classad2.ClassAdException:
         raise Unrunnable(f"JobExtraMatchRequirements is not a ClassAd expression: {requirements[:200]}") from None
+    return _STRING_LITERAL.sub(lambda literal: text(classad2.ExprTree(literal[0]).eval()), in_new_syntax)
 
 
 def _required_processors(steps: tuple[Step, ...]) -> str:

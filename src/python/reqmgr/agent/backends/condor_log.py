@@ -8,11 +8,18 @@ import htcondor2
 from htcondor2 import JobEvent, JobEventType
 from msgspec.structs import replace
 
-from reqmgr.agent.backends.interface import OVER_MEMORY, OVER_TIME, Ending
+from reqmgr.agent import disk
+from reqmgr.agent.backends.interface import OVER_MEMORY, OVER_TIME, STOP, Ending
 from reqmgr.recovery.exit_codes import OUT_OF_DISK
 
 _FILE = ".condor.log"
+
+# HTCondor would start an evicted job again. The agent does that itself, so that each start has its own record.
+_WAS_EVICTED = "JobStatus == 1 && NumJobStarts > 0"
 _EVICTION_SUBCODE = 1
+# HTCondor 23.9 does not enforce AllowedExecuteDuration on a job that starts within the same second as its shadow.
+_IS_OVER_TIME = "JobStatus == 2 && time() - JobCurrentStartExecutingDate > AllowedExecuteDuration"
+_TIME_SUBCODE = 2
 
 # These submit commands make the log hold what is read here.
 LOG_COMMANDS = {
@@ -21,10 +28,9 @@ LOG_COMMANDS = {
     # An event's own time is in the schedd's local time zone, so each event is followed by the time since the epoch.
     "MY.ReqmgrTime": "time()",
     "job_ad_information_attrs": "MachineAttrMachine0 MachineAttrGLIDEIN_CMSSite0 ReqmgrTime",
-    # HTCondor would start an evicted job again. The agent does that itself, so that each start has its own record.
-    "periodic_hold": "JobStatus == 1 && NumJobStarts > 0",
-    "periodic_hold_reason": '"it was evicted"',
-    "periodic_hold_subcode": str(_EVICTION_SUBCODE),
+    "periodic_hold": f"({_WAS_EVICTED}) || ({_IS_OVER_TIME})",
+    "periodic_hold_reason": f'{_WAS_EVICTED} ? "it was evicted" : "it passed its wall time limit"',
+    "periodic_hold_subcode": f"{_WAS_EVICTED} ? {_EVICTION_SUBCODE} : {_TIME_SUBCODE}",
 }
 
 _LAST_EVENTS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_HELD, JobEventType.JOB_ABORTED)
@@ -45,6 +51,7 @@ _EXIT_CODE_BY_HOLD = {
     (_OUT_OF_RESOURCES, 0): OVER_MEMORY,
     (_OUT_OF_RESOURCES, _MEMORY_SUBCODE): OVER_MEMORY,
     (_OUT_OF_RESOURCES, _DISK_SUBCODE): OUT_OF_DISK,
+    (_JOB_POLICY, _TIME_SUBCODE): OVER_TIME,
     (_JOB_DURATION_EXCEEDED, 0): OVER_TIME,
     (_EXECUTE_DURATION_EXCEEDED, 0): OVER_TIME,
 }
@@ -64,6 +71,7 @@ class JobLog:
     """The events of one attempt so far."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._events: list[JobEvent] = []
         if log_size(folder):
             with htcondor2.JobEventLog(str(folder / _FILE)) as log:
@@ -119,7 +127,11 @@ class JobLog:
 
         reason = event.get("HoldReason") or event.get("Reason")
         hold = (event.get("HoldReasonCode"), event.get("HoldReasonSubCode"))
-        stopped = event.type == JobEventType.JOB_ABORTED and _REMOVED_BY_A_USER in (reason or "")
+        stopped = False
+        if event.type == JobEventType.JOB_ABORTED:
+            agents_reason = disk.load(self._folder / STOP, str)
+            stopped = bool(agents_reason) or _REMOVED_BY_A_USER in (reason or "")
+            reason = agents_reason or reason
         if event.get("HoldReasonCode") == _FAILED_TO_CREATE_PROCESS or not self._first_event(JobEventType.EXECUTE):
             return Ending(end="not-started", reason=reason, stopped=stopped)
         if hold == (_JOB_POLICY, _EVICTION_SUBCODE):

@@ -15,6 +15,8 @@ from reqmgr.model.attempt import End
 # These are CMS's exit codes for a job that passed a limit.
 OVER_MEMORY = 50660
 OVER_TIME = 50664
+# This file in an attempt's folder says why the agent has stopped it.
+STOP = ".stop"
 
 
 class Ending(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -21,12 +21,11 @@ import psutil
 from msgspec.structs import replace
 
 from reqmgr.agent import disk
-from reqmgr.agent.backends.interface import OVER_MEMORY, OVER_TIME, Ending
+from reqmgr.agent.backends.interface import OVER_MEMORY, OVER_TIME, STOP, Ending
 from reqmgr.agent.jobs.description import Description
 
-# The agent and the keeper talk through these files in a job's folder.
+# The keeper leaves these files in a job's folder for the agent.
 PID = ".pid"
-STOP = ".stop"
 ENDING = ".ending"
 
 _MB = 2**20

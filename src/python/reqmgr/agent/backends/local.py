@@ -15,7 +15,7 @@ import psutil
 
 from reqmgr.agent import disk
 from reqmgr.agent.backends import keeper
-from reqmgr.agent.backends.interface import Ending
+from reqmgr.agent.backends.interface import STOP, Ending
 from reqmgr.agent.errors import Outage
 from reqmgr.agent.jobs.description import Description
 
@@ -59,7 +59,7 @@ class LocalBackend:
 
     def stop(self, folder: Path, reason: str) -> None:
         """Ask the keeper to kill an attempt."""
-        disk.save(folder / keeper.STOP, reason)
+        disk.save(folder / STOP, reason)
 
     def ending(self, folder: Path) -> Ending | None:
         """Return how an attempt ended, or None while it is running."""
