@@ -1,5 +1,8 @@
 """The commands that list requests."""
 
+import math
+import time
+
 import click
 
 from reqmgr.cli.common import talks_to_server
@@ -14,6 +17,12 @@ _PAGE_SIZE = 50
 @click.command("list")
 @takes_filters()
 @click.option(
+    "--state",
+    "states",
+    multiple=True,
+    help="How its family stands: waiting, running, complete, incomplete or unknown.",
+)
+@click.option(
     "--sort",
     default="-created",
     show_default=True,
@@ -26,6 +35,7 @@ _PAGE_SIZE = 50
 def list_requests(
     client: Client,
     filters: Filters,
+    states: tuple[str, ...],
     sort: str,
     limit: int | None,
     page_number: int | None,
@@ -36,6 +46,8 @@ def list_requests(
 
     The table shows one page. With --names or --json you get every match, unless you give --limit or --page.
     """
+    if states:
+        filters = {**filters, "state": list(states)}
     is_for_a_program = only_names or as_json
     if is_for_a_program and limit is None and page_number is None:
         page = client.all_pages(**filters, sort=sort)
@@ -60,11 +72,27 @@ def list_requests(
 
 
 def _print_summaries(page: SummaryPage) -> None:
-    rows = [
-        (row["name"], row["request_type"], row["status"], row["priority"], row["campaign"], row["team"])
-        for row in page["result"]
-    ]
-    print_table(("Name", "Type", "Status", "Priority", "Campaign", "Team"), rows)
+    now = time.time()
+    rows = []
+    for row in page["result"]:
+        status = (row["status"], _shown_age(now - row["status_since"]))
+        progress = (row["state"], _shown_fraction(row["fraction"]))
+        rows.append(
+            (row["name"], row["request_type"], *status, *progress, row["priority"], row["campaign"], row["team"])
+        )
+    print_table(("Name", "Type", "Status", "For", "State", "Done", "Priority", "Campaign", "Team"), rows)
+
+
+def _shown_age(seconds: float) -> str:
+    for unit, size_s in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size_s:
+            return f"{seconds // size_s:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _shown_fraction(fraction: float | None) -> str:
+    """A percentage is rounded down, so that only what is complete shows as 100%."""
+    return "?" if fraction is None else f"{math.floor(round(100 * fraction, 9))}%"
 
 
 @click.command()

@@ -8,7 +8,10 @@ Relation = Literal["original", "resubmission", "clone"]
 
 
 class SummaryRow(TypedDict):
-    """One request in a list. `root` is the original request of its family."""
+    """One request in a list. `root` is the original request of its family, and `state` and `fraction` are the family's.
+
+    `fraction` is the share that is done of the least complete dataset. It is null where the total is not known.
+    """
 
     name: str
     revision: int
@@ -23,6 +26,9 @@ class SummaryRow(TypedDict):
     team: str | None
     parent: str | None
     root: str
+    status_since: float
+    state: str
+    fraction: float | None
 
 
 class SummaryPage(TypedDict):

@@ -179,7 +179,7 @@ class Ledger:
     def _lumis_in_later_tasks(self, reports: TaskReports) -> LumiSet:
         key = (reports.member.name, reports.task.name)
         if key not in self._later_lumis:
-            found = []
+            found: list[LumiSet] = []
             for name in reports.task.children:
                 if later := self._reports.get((reports.member.name, name)):
                     found += (later.overlay.lumis, self._lumis_in_later_tasks(later))

@@ -101,8 +101,8 @@ class TaskReports:
         if not self._by_document:
             return 0
         covered = Coverage()
-        for piece in (*self.failed.pieces, *self.retrying.pieces):
-            covered.add(piece)
+        for reported in (*self.failed.pieces, *self.retrying.pieces):
+            covered.add(reported)
         count = 0
         for jobs in self._by_document:
             pieces = [piece for job in jobs if (piece := self.documented.piece_of(job))]

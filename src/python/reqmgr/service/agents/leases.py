@@ -16,6 +16,7 @@ from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
+from reqmgr.service.ledger.hand_out import resubmitted_since_end
 from reqmgr.store.interface import Document, Query
 
 _GRACE_AFTER_START_S = 30
@@ -86,6 +87,9 @@ def check_report(service: Service, request: Request, lease_id: str | None, agent
     """Refuse attempts sent under a stale lease. Where no lease is named, the agents' names stand for theirs."""
     if lease_id is not None:
         held_lease(service, request, lease_id)
+        if heir := resubmitted_since_end(service, request):
+            message = f"this lease on {request.record.name} is stale: it has ended, and {heir} was given its work"
+            raise Clash(Problem("lease", "stale-lease", message))
         return
     lease = lease_of(service, request)
     if lease and not set(lease.earlier_agents).isdisjoint(agents):

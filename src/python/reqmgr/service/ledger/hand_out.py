@@ -11,11 +11,12 @@ from reqmgr.model.status import CANCELLED, NOT_YET_STAGED
 from reqmgr.recovery.acdc import work_in
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.work import Piece, WorkSet, is_named
-from reqmgr.service.core.context import Service
+from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Plan
 from reqmgr.service.ledger import acdc_documents, given
-from reqmgr.service.ledger.loading import Family, family_of, load_family, still_holds
+from reqmgr.service.ledger.loading import Family, family_of, load_family, still_holds, time_of_assignment, time_of_end
+from reqmgr.store.interface import Query
 
 
 def hand_out_work(draft: Draft, plans: Sequence[Plan]) -> None:
@@ -66,6 +67,20 @@ def missing_pieces(chain: AcdcChain, includes_unknown: bool) -> list[Piece]:
 def chain_for(family: Family, resubmission: Spec) -> AcdcChain:
     """Return the chain that a resubmission belongs to, even if it is not stored yet."""
     return family.ledger.chain_of(family.ledger.source_of(resubmission), resubmission.top.name)
+
+
+def resubmitted_since_end(service: Service, request: Request) -> str | None:
+    """Return a resubmission that was assigned after this request had ended, and so may have been given what it left."""
+    ended_at = time_of_end(request.record)
+    if ended_at is None:
+        return None
+    for name in service.store.find(Query({"family": [request.record.root]})):
+        other = service.find(name)
+        if other is None or not other.spec.recovery or other.spec.top.name not in request.spec.tasks:
+            continue
+        if (time_of_assignment(other.record) or 0) > ended_at:
+            return name
+    return None
 
 
 def _needs_its_work(draft: Draft, plan: Plan) -> bool:

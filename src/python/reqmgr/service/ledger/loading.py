@@ -83,6 +83,16 @@ def has_ended(record: Record) -> bool:
     return _is_an_end(record.status)
 
 
+def time_of_assignment(record: Record) -> float | None:
+    """Return when the request was first assigned, if it has been."""
+    return next((layer.when for layer in record.layers if layer.status == "assigned"), None)
+
+
+def time_of_end(record: Record) -> float | None:
+    """Return when the request ended, if it has."""
+    return next((layer.when for layer in record.layers if _is_an_end(layer.status)), None)
+
+
 def _is_an_end(status: str | None) -> bool:
     return (status in COMPLETED or status in CANCELLED) and status not in ENDING
 
@@ -127,9 +137,9 @@ def _read_member(service: Service, request: Request) -> Member:
         agent=lease_fields.get("agent"),
         reports_every_task=lease_fields.get("reports_every_task", False),
         outputs_removed=outputs_were_removed(record),
-        assigned_at=next((layer.when for layer in record.layers if layer.status == "assigned"), None),
+        assigned_at=time_of_assignment(record),
         cut_at=next((layer.when for layer in layers if cuts_work(layer)), None),
-        ended_at=next((layer.when for layer in layers if _is_an_end(layer.status)), None),
+        ended_at=time_of_end(record),
         last_report_at=service.attempts.last_received(name) if attempts else None,
         core_hours=cost.used,
         wasted_core_hours=cost.wasted,

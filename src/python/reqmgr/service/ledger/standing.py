@@ -198,7 +198,7 @@ def _keep_those_without_reports(service: Service, roots: list[str]) -> None:
     """Most requests in a long list have had no report and no resubmission, and their ledgers need not be read."""
     digests = service.digests
     silent = [root for root in roots if root not in digests.attempt_counts and root not in digests.document_changes]
-    resubmitted = set()
+    resubmitted: set[str] = set()
     for start in range(0, len(silent), _CHANGES_AT_ONCE):
         query = Query({"family": silent[start : start + _CHANGES_AT_ONCE], "request_type": [RESUBMISSION]})
         resubmitted.update(summary.root for summary in service.store.summaries(service.store.find(query)))

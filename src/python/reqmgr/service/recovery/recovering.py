@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from reqmgr.model.acdc_collections import name_collection
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Problem
-from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoveryRow
+from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery.ledger.chains import AcdcChain
@@ -17,7 +17,7 @@ from reqmgr.recovery.proposals import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
+from reqmgr.service.core.writes import Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
 from reqmgr.service.ledger.loading import load_family
@@ -30,7 +30,7 @@ from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.updates import plan_update
 
 
-def recover(service: Service, write: Write, name: str, body: Any) -> WriteReply:
+def recover(service: Service, write: Write, name: str, body: Any) -> RecoverReply:
     """Resubmit all that the family of this request is missing, each piece from the task where it stopped."""
     write.caller.require(Role.PPD, "recovering a request")
     root = service.load(name).record.root
@@ -41,7 +41,7 @@ def recover(service: Service, write: Write, name: str, body: Any) -> WriteReply:
         write.check_revision(recovery.family.requests[name])
         return recovery.decide()
 
-    return transact(service, write, decide)
+    return cast(RecoverReply, transact(service, write, decide))
 
 
 class _Recovery:
@@ -72,7 +72,9 @@ class _Recovery:
                 self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses)]
         beside = {"declined": self._declined[::-1]}
-        return Outcome(self._rows[::-1], self._plans[::-1], beside, draft=self._draft, warnings=warnings)
+        rows = self._rows[::-1]
+        rows.sort(key=lambda row: not row["created"])
+        return Outcome(rows, self._plans[::-1], beside, draft=self._draft, warnings=warnings)
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())

@@ -15,8 +15,9 @@ from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.replies.requests import LARGEST_PAGE
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
-from reqmgr.schemas.calls import Flag, ListOf, Number, Text, Value, Whole
-from reqmgr.service.reading import comparing, families, queries
+from reqmgr.recovery.ledger.progress import State
+from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
+from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
 from reqmgr.web.core.replies import batches, is_unchanged
@@ -35,6 +36,7 @@ _PAGING: dict[str, Value] = {
     "offset": Whole("How many requests to skip."),
     "limit": Whole("The most requests to give."),
 }
+_BY_STATE: dict[str, Value] = {"state": ListOf(Choice(State), "Only requests whose family is in one of these states.")}
 _IGNORED = {name: Text("ReqMgr2's clients send this, and it is ignored.") for name in ("_nostale", "initialpriority")}
 _SPEC = Rendering("application/json", lambda _, request: msgspec.json.encode({"result": [publish(request.spec)]}))
 
@@ -67,18 +69,14 @@ def by_names(call: Call) -> Reply:
     return _documents_reply(call, call.body)
 
 
-@routes.add("GET", f"{DATA}/list", query=FILTER_QUERY | _PAGING)
+@routes.add("GET", f"{DATA}/list", query=FILTER_QUERY | _PAGING | _BY_STATE)
 def list_summaries(call: Call) -> Reply:
     """List a page of one-line summaries, newest first, with how many of all the matches are in each status."""
     limit = call.query.get("limit", 50)
     if limit > LARGEST_PAGE:
         raise Invalid(Problem("limit", "too-many", f"a page holds at most {LARGEST_PAGE} requests"))
     query = queries.query_of(filters_of(call), call.query.get("sort", "-created"), call.query.get("offset", 0), limit)
-    summaries, counts = queries.page(call.service, query)
-    rows = []
-    for summary in summaries:
-        rows.append({name: getattr(summary, name) for name in summary.__slots__ if name != "text"})
-    return result(*rows, total=sum(counts.values()), by_status=counts)
+    return listing.list_requests(call.service, query, call.query.get("state", ()))
 
 
 @routes.add(

@@ -1,5 +1,6 @@
 """The recovery that is proposed for a request's failed work, as a form."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,10 +52,15 @@ def proposal(service: Service, caller: Caller, spec: Spec) -> Proposal:
     except Invalid as refusal:
         return Proposal(status, problems=refusal.problems)
     open_rows = [row for row in reply["result"] if row["status"] in AWAITING_ASSIGNMENT - {status}]
-    return Proposal(status, [_offer(spec, row) for row in (*open_rows, *reply["declined"])])
+    original = service.load(service.load(spec.name).record.root).spec
+    offers = []
+    for row in (*open_rows, *reply["declined"]):
+        # The whole family is recovered, and a resubmission lacks the tasks above its first.
+        offers.append(_offer(spec if row["task"] in spec.tasks else original, row))
+    return Proposal(status, offers)
 
 
-def _offer(spec: Spec, row: dict[str, Any]) -> Offer:
+def _offer(spec: Spec, row: Mapping[str, Any]) -> Offer:
     task = spec.tasks[row["task"]]
     waiting = None if row.get("created", True) else row["request"]
     names = () if waiting else _FOR_WORKERS if task.type in WORKERS else ("Memory",)
