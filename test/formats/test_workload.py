@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from reqmgr.formats.workload.physics import physics_type
 from reqmgr.formats.workload.pickling import pickled
 from reqmgr.formats.workload.root import workload_tree
-from reqmgr.formats.workload.section import Section, dotted_lines
+from reqmgr.formats.workload.section import Section, dotted_lines, share
 from reqmgr.service.documents.config_cache import save_configs
 from support.examples import GPU, HARVESTED, config, dqm_harvest, rereco, step_chain, store_results, task_chain
 from support.in_process import WRITE, advanced, created, resubmitted, updated
@@ -168,3 +168,14 @@ def test_the_dotted_text_has_a_line_for_each_value():
         "r.a.plain = {'b': 1}",
         "r.number = 2.5",
     ]
+
+
+def test_a_shared_section_loads_as_separate_objects_each_under_its_own_parent():
+    shared = share(Section(inner=Section(items=[])))
+    for _ in range(2):
+        root = loaded(pickled("root", Section(one=shared, deeper=Section(one=shared, other=shared))))
+        copies = [root.one, root.deeper.one, root.deeper.other]
+        assert [copy._internal_parent_ref for copy in copies] == [root, root.deeper, root.deeper]
+        assert [copy._internal_name for copy in copies] == ["one", "one", "other"]
+        assert [copy.inner._internal_parent_ref for copy in copies] == copies
+        assert len({id(copy.inner.items) for copy in copies}) == 3

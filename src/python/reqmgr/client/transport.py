@@ -11,7 +11,7 @@ from urllib.parse import quote
 import orjson
 import requests
 
-from reqmgr.model.parameters import is_request_document
+from reqmgr.model.documents import is_request_document
 from reqmgr.model.problems import Problem
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow, WriteReply
 from reqmgr.settings import DEFAULT_PORT, default_data_dir

@@ -1,6 +1,6 @@
 """Every parameter, declared once. Schemas, forms, OpenAPI and the reference page are made from this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -285,8 +285,3 @@ def defaults(request_type: str) -> dict[str, Any]:
         if request_type in parameter.types and parameter.default is not NO_DEFAULT:
             values[name] = parameter.default
     return values | dict(TYPES[request_type].defaults)
-
-
-def is_request_document(fields: Mapping[str, Any]) -> bool:
-    """Return whether a dict is a request's whole document, rather than fields that someone picked."""
-    return "RequestTransition" in fields or "_id" in fields

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from marshmallow import EXCLUDE, Schema, ValidationError
 
+from reqmgr.model.documents import is_request_document
 from reqmgr.model.links import LinkKind, link_kind, link_number, skim_field, wire_path
-from reqmgr.model.parameters import MAX_LINKS, PARAMETERS, WRITTEN_BY_SERVICE, is_request_document
+from reqmgr.model.parameters import MAX_LINKS, PARAMETERS, WRITTEN_BY_SERVICE
 from reqmgr.model.problems import Invalid, Problem, quoted, suggestion
 from reqmgr.model.request_types import TYPES, RequestType
 from reqmgr.schemas.fields import ParameterField

@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from reqmgr.model.replies.writes import ProblemRow, WriteReply
+from reqmgr.model.replies.writes import WriteReply
 
 # The keys are run numbers, and each range is [first lumi, last lumi].
 LumiRanges = dict[str, list[list[int]]]
@@ -194,4 +194,3 @@ class RecoverReply(WriteReply):
     """The reply to a recovery, whose `result` holds `RecoveryRow`s."""
 
     declined: list[DeclinedRow]
-    notices: list[ProblemRow]

@@ -1,10 +1,10 @@
 """Serves a rendering of a request, made once for each revision, with an ETag and gzip."""
 
-import gzip
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import cherrypy
+from isal import igzip
 
 from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.service.core.context import Request, Service
@@ -30,15 +30,15 @@ class Rendering:
         if zipped is None:
             request = service.load(name)
             etag = self._etag(service, name, request.record.revision)
-            # It is kept gzipped: that is a tenth of the size, and unzipping is twenty times as fast as rendering.
-            zipped = gzip.compress(self.render(service, request), compresslevel=3)
+            # It is kept gzipped, at an eighth of its size. The standard library's gzip would take five times as long.
+            zipped = igzip.compress(self.render(service, request))
             service.rendered.put((self.content_type, name, etag), zipped, len(zipped))
         headers = cherrypy.serving.response.headers
         headers["Content-Type"] = self.content_type
         headers["ETag"] = etag
         headers["Vary"] = "Accept-Encoding"
         if "gzip" not in cherrypy.serving.request.headers.get("Accept-Encoding", ""):
-            return gzip.decompress(zipped)
+            return igzip.decompress(zipped)
         headers["Content-Encoding"] = "gzip"
         return zipped
 

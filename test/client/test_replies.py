@@ -1,0 +1,67 @@
+"""What the client's methods declare is what a real server sends."""
+
+import uuid
+from typing import get_type_hints
+
+import msgspec
+import pytest
+
+from reqmgr.client.specs import UnreadableSpec, read_spec
+from reqmgr.model.replies.jobs import RecoverReply, RecoveryRow
+from reqmgr.model.replies.writes import BulkRow, WriteReply
+from support.attempts import failed, succeeded
+from support.examples import config, rereco, task_chain
+from support.steps import assigned
+
+
+def assert_fits(reply, declared):
+    """Converting checks each type and drops keys that are not declared, so a reply that fits comes back equal."""
+    assert reply
+    assert msgspec.convert(reply, declared) == reply
+
+
+def call(method, *arguments, **options):
+    reply = method(*arguments, **options)
+    assert_fits(reply, get_type_hints(method)["return"])
+    return reply
+
+
+def test_every_reply_fits_its_declared_type(client):
+    team = uuid.uuid4().hex
+    name = assigned(client, rereco(Memory=2000), Team=team)
+    lease = call(client.claim, team, "a1")["lease"]
+    call(client.renew, name, lease, status="running-open", note="started")
+    call(client.lease, name)
+    call(client.leases)
+    client.report_attempts(name, [succeeded(1), failed(2, 50660, peak_rss_mb=2100, final=True)], lease)
+    client.renew(name, lease, status="completed")
+    call(client.job, name, "DataProcessing", 2)
+    call(client.jobs, name)
+    call(client.failures, name)
+
+    recovered = client.recover(name, status="assigned")
+    assert_fits(recovered.reply, RecoverReply)
+    assert_fits(recovered.result, list[RecoveryRow])
+    call(client.missing_work, recovered.name)
+    for method in (client.explain, client.history, client.family, client.splitting):
+        call(method, recovered.name)
+    call(client.diff, name, recovered.name)
+    call(client.page, name=name)
+    call(client.changes)
+    call(client.whoami)
+    call(client.upload_configs, [config(team)])
+
+    assert_fits(client.bulk({"RequestPriority": 5}, names=[recovered.name, "nobody"]).result, list[BulkRow])
+    assert_fits(client.cancel(name).reply, WriteReply)
+    assert_fits(client.create(rereco(MaxRSS=1)).reply, WriteReply)
+
+
+def test_a_spec_is_checked_against_its_schema_and_decoded(client):
+    name = client.create(task_chain(Memory=4321)).name
+    assert client.published_spec(name).tasks[0].job.memory_mb == 4321
+
+    received = client.spec(name)
+    assert read_spec(received | {"added_by_a_later_release": 1}).name == name
+    received["tasks"][0]["job"]["memory_mb"] = "lots"
+    with pytest.raises(UnreadableSpec, match=r"tasks\[0\].job.memory_mb"):
+        read_spec(received)
