@@ -23,6 +23,7 @@ def cut(client, body):
         ({"Task2": {"Multicore": 4}}, "Task2.Multicore"),
         ({"TimePerEvent": 6, "Memory": 2300}, "TimePerEvent"),
         ({"SplitFactor": {"Digi": 2}}, "SplitFactor"),
+        ({"RetryMemory": [4000, 8000]}, "RetryMemory"),
         ({"Team": "red"}, "Team"),
     ],
 )
@@ -57,6 +58,7 @@ def test_what_only_a_push_could_bring_to_all_the_work_draws_a_warning(client):
     name = cut(client, rereco())
     edit = {"RequestPriority": 9, "SiteWhitelist": ["T2_XX_Gamma"]}
     assert warned(client.update(name, edit)) == dict.fromkeys(edit, "not-pushed")
+    assert warned(client.set_status(name, "aborted")) == {"RequestStatus": "not-pushed"}
 
 
 def test_sites_stay_once_agents_have_made_jobs_of_all_the_work(client):

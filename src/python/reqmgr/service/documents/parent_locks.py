@@ -44,7 +44,7 @@ def note_deleted_locks(draft: Draft) -> None:
 
 def _inputs_read_with_parents(service: Service) -> set[str]:
     names = service.store.find(Query({"status": sorted(KEEPING_INPUT)}))
-    inputs = set()
+    inputs: set[str] = set()
     for _, document in service.store.request_documents(names):
         inputs.update(row.value for row in VIEWS["requestsincludeparents"].rows(orjson.loads(document)))
     return inputs

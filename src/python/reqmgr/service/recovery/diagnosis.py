@@ -17,6 +17,7 @@ from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Verdict
 from reqmgr.recovery.work import Piece, lumis_of
 from reqmgr.service.core.context import Service
+from reqmgr.service.recovery.exit_codes import count_jobs_without_cause
 from reqmgr.service.recovery.failures import TalliesByRequest, memory_cap_mb, sample_reports
 
 _CITED_FIELDS = ("job", "attempt", "agent", "site", "cause", "why", "exit_code", "peak_rss_mb", "memory_limit_mb")
@@ -57,7 +58,10 @@ def diagnose(
         tally=tally,
         blame=blame,
         verdicts=verdicts,
-        known_from_documents=sum(account.reports.count_documented_only() for account in accounts),
+        known_from_documents=sum(
+            count_jobs_without_cause(account.reports, task.name, tallies.get(account.member.name))
+            for account in accounts
+        ),
         holders=_sites_holding_input(pieces),
         memory_cap_mb=memory_cap_mb(service, task),
     )

@@ -24,10 +24,11 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.ledger.hand_out import missing_pieces, work_of
 from reqmgr.service.ledger.loading import family_of
+from reqmgr.service.recovery.exit_codes import ExitCodes, count_jobs_without_cause
 
 SAMPLES = 5
 
-# These are the tallies of one task, by the name of each request that has attempts of it.
+# These are the tallies of one task, by the name of each request that has attempts or exit codes of it.
 TalliesByRequest = dict[str, Tally]
 
 
@@ -36,13 +37,15 @@ def memory_cap_mb(service: Service, task: Task) -> int:
     return max(service.settings.memory_cap_mb, service.settings.memory_cap_per_core_mb * task.cores)
 
 
-def read_tallies(service: Service, ledger: Ledger) -> defaultdict[str, TalliesByRequest]:
+def read_tallies(service: Service, ledger: Ledger, exit_codes: ExitCodes) -> defaultdict[str, TalliesByRequest]:
     """Return the tallies of a whole family, by task."""
     by_task: defaultdict[str, TalliesByRequest] = defaultdict(dict)
     for name, member in ledger.members.items():
         if member.attempts:
             for task, tally in service.attempts.tallies(name).items():
                 by_task[task][name] = tally
+        for task, tally in exit_codes.tallies(member).items():
+            by_task[task][name] = tally
     return by_task
 
 
@@ -52,7 +55,7 @@ def summary(service: Service, name: str) -> list[TaskFailures]:
     The limits and the suggestions are those of the request that is named, since `tune` applies them to it.
     """
     ledger = family_of(service, name).ledger
-    tallies = read_tallies(service, ledger)
+    tallies = read_tallies(service, ledger, ExitCodes(service.settings))
     documented = {task for member in ledger.members.values() for task in member.documents}
     summaries = []
     for task in ledger.original.spec.tasks:
@@ -82,8 +85,11 @@ def _summarise_task(
     record = service.load(name).record
     under_lease = record.status in LIVE and holder_of(service, record) is Holder.AGENT
     cap_mb = memory_cap_mb(service, task)
+    without_cause = sum(
+        count_jobs_without_cause(reports, task_name, tallies.get(reports.member.name)) for reports in all_reports
+    )
     return {
-        **task_summary(spec, task, tally, blame, sum(reports.count_documented_only() for reports in all_reports)),
+        **task_summary(spec, task, tally, blame, without_cause),
         "acdc_documents": sum(len(reports.member.documents.get(task_name, ())) for reports in all_reports),
         "samples": samples,
         "missing": totals(missing, task),

@@ -22,6 +22,7 @@ from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
 from reqmgr.service.ledger.loading import load_family
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
+from reqmgr.service.recovery.exit_codes import ExitCodes
 from reqmgr.service.recovery.failures import read_tallies
 from reqmgr.service.recovery.learnt_sizes import LearntSizes, LearntValue
 from reqmgr.service.recovery.unrecoverable import unrecoverable_work
@@ -36,8 +37,10 @@ def recover(service: Service, write: Write, name: str, body: Any) -> RecoverRepl
     root = service.load(name).record.root
     options = read_recover_options(body, service.load(root).spec)
 
+    exit_codes = ExitCodes(service.settings)
+
     def decide() -> Outcome:
-        recovery = _Recovery(service, replace(write, if_match=None), root, options)
+        recovery = _Recovery(service, replace(write, if_match=None), root, options, exit_codes)
         write.check_revision(recovery.family.requests[name])
         return recovery.decide()
 
@@ -47,8 +50,11 @@ def recover(service: Service, write: Write, name: str, body: Any) -> RecoverRepl
 class _Recovery:
     """One decision on a family's recovery. It is made outside the write lock, and again if the family changes."""
 
-    def __init__(self, service: Service, write: Write, root: str, options: RecoverOptions) -> None:
+    def __init__(
+        self, service: Service, write: Write, root: str, options: RecoverOptions, exit_codes: ExitCodes
+    ) -> None:
         self._service = service
+        self._exit_codes = exit_codes
         self._write = write
         self._options = options
         self.family = load_family(service, root)
@@ -70,7 +76,7 @@ class _Recovery:
         for diagnosis in reversed(diagnoses):
             if self._options.tasks is None or diagnosis.task.name in self._options.tasks:
                 self._recover(diagnosis)
-        warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses)]
+        warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
         beside = {"declined": self._declined[::-1]}
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
@@ -80,7 +86,7 @@ class _Recovery:
         return (member.spec for member in self._ledger.members.values())
 
     def _diagnose(self) -> list[Diagnosis]:
-        tallies = read_tallies(self._service, self._ledger)
+        tallies = read_tallies(self._service, self._ledger, self._exit_codes)
         diagnoses = []
         for chain in self._ledger.all_chains():
             pieces = missing_pieces(chain, self._options.force)
@@ -193,8 +199,10 @@ class _Recovery:
     def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec) -> dict[str, Any]:
         own = self._options.fields
         defaults = {"RequestString": _request_string(parent, self._write)}
-        if self._service.settings.acdc_server:  # The failures were found here, whatever server other requests name.
-            defaults["ACDCServer"] = f"{self._service.settings.url}/couchdb"
+        own_couch = f"{self._service.settings.url}/couchdb"
+        # The failures were found here, whatever server the settings or an imported parent name.
+        if parent.value("ACDCServer") != own_couch:
+            defaults["ACDCServer"] = own_couch
         # A map of the caller's that does not name a task stands beside the proposal for that task.
         both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
         return defaults | proposed | own | both | fixed

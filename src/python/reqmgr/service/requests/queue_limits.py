@@ -14,6 +14,7 @@ from reqmgr.model.parameters import PARAMETERS, SITE_LISTS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer, Record
 from reqmgr.model.spec import Spec, TaskType
+from reqmgr.model.status import ENDING
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holders import queue_holds
 
@@ -66,6 +67,16 @@ def queue_warnings(service: Service, record: Record, before: Spec | None, after:
         elif name in SITE_LISTS and before.status == "running-open":
             message = "it reaches the work that still waits in a queue; jobs that agents have made keep their sites"
             yield Problem(name, "waiting-work-only", message)
+
+
+def stop_warnings(service: Service, record: Record) -> Iterator[Problem]:
+    """Yield a warning if the record's last layer stops a request, and this server cannot tell the work queue so."""
+    if record.layers[-1].status in ENDING and not service.settings.workqueue_url and queue_holds(service, record):
+        message = (
+            "this server has no workqueue_url, so the jobs go on until something else cancels the request in "
+            "WMCore's work queue, such as ReqMgr2's StatusChangeTasks"
+        )
+        yield Problem("RequestStatus", "not-pushed", message)
 
 
 def merge_memory_warnings(spec: Spec) -> Iterator[tuple[Problem, Layer | None]]:

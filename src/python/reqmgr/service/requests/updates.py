@@ -31,6 +31,7 @@ from reqmgr.service.documents.campaigns import campaign_layers
 from reqmgr.service.ledger.loading import outputs_were_removed
 from reqmgr.service.ledger.moves import check_outputs_can_be_removed, clear_move
 from reqmgr.service.requests.layering import check_new_layer
+from reqmgr.service.requests.queue_limits import stop_warnings
 
 _NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, *STATISTICS)
 _LARGEST_STATISTIC = 10**15
@@ -114,6 +115,7 @@ def _plan_status_and_values(service: Service, write: Write, plan: Plan, body: An
         record = record.with_layers(*campaign_layers(service, write, request, arguments))
     layer = write.layer(kind, plan.name, status=status, values=arguments.values, links=arguments.links, sent=body)
     record = record.with_layers(layer)
+    arguments.warnings += stop_warnings(service, record)
     if kind is LayerKind.STATUS and not arguments.problems:
         return plan.then(Request.of(record, request.resolver), arguments.warnings)
     after, warnings = check_new_layer(service, record, arguments, spec, request.resolver)

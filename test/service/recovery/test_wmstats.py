@@ -1,0 +1,101 @@
+"""Causes for the failures of WMCore's agents, from documents in the shape that those leave in WMStats."""
+
+import pytest
+import requests
+
+from support.couch import PASSWORD
+from support.examples import rereco
+from support.faulty_link import FaultyLink
+from support.server import Server
+from support.steps import advance, declines, tasks, warned
+from support.work_queue import STATISTICS, staged
+
+TASK = "DataProcessing"
+
+
+@pytest.fixture(scope="module")
+def wmstats_url(couch):
+    url = couch.new_url()
+    requests.put(f"{url}?q=1", timeout=60).raise_for_status()
+    return url
+
+
+@pytest.fixture(scope="module")
+def link(wmstats_url):
+    with FaultyLink(wmstats_url) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def client(link, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server"), "--dev-user", "ops", env={"REQMGR_WMSTATS_URL": link.url}) as server:
+        yield server.client
+
+
+@pytest.fixture
+def ran(client, link, wmstats_url):
+    """Return a function that completes a request in which some jobs failed, and leaves their summaries in WMStats."""
+    link.is_down = False
+
+    def run(failed_jobs, summaries, successes=None):
+        name = staged(client, rereco(Memory=9000))
+        client.update(name, STATISTICS)
+        advance(client, name, "running-closed")
+        path = f"/{name}/{TASK}"
+        acdc = []
+        for lumi in range(1, failed_jobs + 1):
+            file = {"lfn": f"/store/data/{lumi}.root", "events": 100, "runs": [{"run_number": 1, "lumis": [lumi]}]}
+            acdc.append({"collection_name": name, "fileset_name": path, "files": {file["lfn"]: file}})
+        client.send("POST", "/couchdb/acdcserver/_bulk_docs", {"docs": acdc})
+        advance(client, name, "completed")
+        common = {"workflow": name, "type": "jobsummary", "task": path, "state": "jobfailed", "site": "T2_XX_Alpha"}
+        documents = [common | summary for summary in summaries]
+        sites = {site: {"success": jobs} for site, jobs in (successes or {}).items()}
+        documents.append({"workflow": name, "type": "agent_request", "tasks": {path: {"sites": sites}}})
+        requests.post(f"{wmstats_url}/_bulk_docs", json={"docs": documents}, timeout=60).raise_for_status()
+        return name
+
+    return run
+
+
+def memory_of(client, recovery):
+    return tasks(client, recovery.result[0]["request"])[TASK]["memory_mb"]
+
+
+def reasons_of(recovery):
+    return " ".join(reason["message"] for reason in recovery.result[0]["reasons"])
+
+
+def test_jobs_killed_for_memory_are_recovered_with_more(client, ran):
+    name = ran(3, [{"exitcode": 50660}] * 3)
+    (summary,) = client.failures(name)
+    assert (summary["jobs"]["failed"], summary["causes"]) == (3, {"memory": 3})
+    recovery = client.recover(name)
+    assert memory_of(client, recovery) == 11700
+    assert "no cause" not in reasons_of(recovery)
+
+
+def test_only_jobs_that_failed_for_good_count(client, ran):
+    others = [{"state": "success"}, {"state": "jobcooloff"}, {"workflow": "another"}, {"task": None}]
+    name = ran(2, [{"exitcode": 8020}, *({"exitcode": 50660} | each for each in others)])
+    recovery = client.recover(name)
+    assert memory_of(client, recovery) == 9000
+    assert "ACDC documents list 1 job, and give no cause" in reasons_of(recovery)
+
+
+def test_the_successes_that_agents_count_show_a_bad_site(client, ran):
+    name = ran(12, [{"exitcode": 10034}] * 12, successes={"T2_XX_Beta": 12})
+    recovered = client.recover(name).result[0]["request"]
+    assert client.document(recovered)["SiteBlacklist"] == ["T2_XX_Alpha"]
+
+
+def test_a_failure_of_the_payload_is_not_run_again_unasked(client, ran):
+    assert declines(client.recover(ran(2, [{"exitcode": 8009}] * 2))) == ["payload"]
+
+
+def test_an_outage_of_wmstats_is_told_and_stops_no_recovery(client, ran, link):
+    name = ran(1, [{"exitcode": 50660}])
+    link.is_down = True
+    recovery = client.recover(name)
+    assert (memory_of(client, recovery), warned(recovery)) == (9000, {"": "causes-unread"})
+    assert PASSWORD not in str(recovery.reply)
