@@ -34,7 +34,7 @@ def test_a_cascade_lists_what_it_moved_and_skipped_and_leaves_orphans_findable(c
     done, late = (client.resubmit(root, task).name for task in ("DataProcessing", "DataProcessingMergeAODout"))
     for name, status in ((root, "completed"), (done, "completed"), (late, "running-closed")):
         advance(client, name, status)
-    reply = client.set_status(root, "closed-out", cascade=True).reply
+    reply = client.update(root, {"RequestStatus": "closed-out", "cascade": True, "AcceptIncomplete": "in haste"}).reply
     assert reply["moved"] == [{"request": name, "from": "completed", "to": "closed-out"} for name in (root, done)]
     assert [(row["request"], row["status"]) for row in reply["skipped"]] == [(late, "running-closed")]
     assert late not in client.orphans()

@@ -5,6 +5,7 @@ from functools import partial
 
 from reqmgr.model.acdc_collections import parent_of_collection
 from reqmgr.model.attempt import Work
+from reqmgr.model.cut import since_assignment, work_was_cut
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED, NOT_YET_STAGED
@@ -88,6 +89,11 @@ def _needs_its_work(draft: Draft, plan: Plan) -> bool:
     if spec.recovery is None or spec.status in CANCELLED or not plan.after.record.was_assigned:
         return False
     if plan.stored and plan.stored.spec.status == spec.status:
+        return False
+    # One that is older than these records, or is imported, may have had its work already. The ledger works that out.
+    if work_was_cut(since_assignment((plan.stored or plan.after).record.layers)):
+        return False
+    if draft.service.store.revision(spec.recovery.parent) is None:
         return False
     return draft.document(given.KIND, spec.name) is None
 
