@@ -10,6 +10,7 @@ import pytest
 
 from reqmgr.formats.reference import reference_page
 from reqmgr.model.status import TRANSITIONS
+from support.couch import eventually
 from support.server import REQMGR, Server, clean_environment
 from support.steps import tasks
 
@@ -46,8 +47,9 @@ def test_the_recipes_do_what_they_say(tmp_path):
         ]
         assert tasks(client, steps)["GenSim"]["job"]["memory_mb"] == 12000
         assert [client.spec(name)["priority"] for name in (rereco, finer)] == [500000] * 2
-        assert [client.spec(name)["status"] for name in (chain, more, wider, again, rereco, finer)] == [
-            *("aborted", "aborted", "rejected", "assignment-approved", "closed-out", "closed-out")
+        eventually(lambda: {client.spec(name)["status"] for name in (chain, more)} == {"aborted-completed"}, 30)
+        assert [client.spec(name)["status"] for name in (wider, again, rereco, finer)] == [
+            *("rejected", "assignment-approved", "closed-out", "closed-out")
         ]
         assert client.document(again)["ProcessingVersion"] == 2
 
