@@ -81,8 +81,10 @@ class ChangeFeed:
     def close(self) -> None:
         """Answer every waiter, and stop watching the store."""
         self._stopping.set()
-        if self._watcher:
-            self._watcher.join()
+        with self._counting:  # The first waiter may be starting the watcher just now.
+            watcher = self._watcher
+        if watcher:
+            watcher.join()
 
     @contextmanager
     def _counted_as_waiter(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ Test: test_1000_quiet_connections_neither_spin_the_server_nor_lock_out_a_client.
 
 import logging
 import resource
+import select
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ from reqmgr.web.server.connection import Connection
 
 _MOST_CONNECTIONS = 2048
 _TIME_TO_SPEAK_S = 1.0
+# A client that calls again this soon keeps its thread, which saves two hand-overs between threads.
+_STAY_MS = 20
 _log = logging.getLogger("reqmgr")
 
 
@@ -108,11 +111,19 @@ class Pool:
 
     def _serve(self, connection: Connection) -> None:
         try:
-            stays_open = connection.communicate()  # type: ignore[no-untyped-call]
-            if stays_open:
-                self._server.put_conn(connection)
-                return
+            while connection.communicate():  # type: ignore[no-untyped-call]
+                if not _calls_again_soon(connection):
+                    self._server.put_conn(connection)
+                    return
         except Exception:
             _log.exception("a connection failed")
         with suppress(OSError):
             connection.close()
+
+
+def _calls_again_soon(connection: Connection) -> bool:
+    if connection.rfile.has_data():
+        return True
+    waiting = select.poll()
+    waiting.register(connection.socket, select.POLLIN)
+    return bool(waiting.poll(_STAY_MS))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote
 
 import cherrypy
 
@@ -19,10 +19,15 @@ def begin_call(service: Service) -> None:
     """Note the route that the dispatcher has found, with the values of its placeholders."""
     request = cherrypy.serving.request
     route: Route | None = getattr(request.handler, "callable", None)
-    # The server leaves an encoded slash as it is, so that it stays inside its segment.
-    path = {name: value.replace("%2F", "/") for name, value in request.params.items()}
     request.params.clear()
-    request.call = Call(service, route, path)
+    request.call = Call(service, route, _placeholders(route, request.target) if route else {})
+
+
+def _placeholders(route: Route, target: str) -> dict[str, str]:
+    """Read the values from the path as it arrived. In the dispatcher's, `%2F` may be a slash or those characters."""
+    names = filter(None, route.path.split("/"))
+    segments = filter(None, target.partition("?")[0].split("/"))
+    return {name[1:-1]: unquote(text) for name, text in zip(names, segments, strict=False) if name.startswith("{")}
 
 
 def read_body() -> None:
