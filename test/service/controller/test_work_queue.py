@@ -166,6 +166,10 @@ def test_a_staged_request_is_the_queues_before_any_statistics_arrive(client):
     assert refusal(client.update, name, {"TimePerEvent": 6}) == (400, {"TimePerEvent": "immutable"})
 
 
+def test_the_queues_databases_are_listed_so_that_wmcore_does_not_try_to_create_them(client):
+    assert {"workqueue", "workqueue_inbox", "acdcserver"} <= set(client.send("GET", "/couchdb/_all_dbs").json())
+
+
 def test_memory_for_a_merge_draws_a_warning(client):
     parent = assigned(client, rereco())
     assert warned(client.resubmit(parent, MERGE, {"Memory": 12000}))["Memory"] == "watchdog-only"

@@ -1,4 +1,4 @@
-"""ReqMgr2's way for a form to change several requests. Its callers do not read the reply, so all change or none."""
+"""Changes several requests for one of ReqMgr2's forms. The form ignores the reply, so all change or none does."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,18 +23,30 @@ def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteR
 
 
 def _decide(service: Service, write: Write, names: list[str], fields: dict[str, Any]) -> Outcome:
-    outcomes, problems = [], []
+    outcomes = []
+    problems = []
     for name in names:
         try:
             outcomes.append(decide_update(service, write, name, fields))
         except (Invalid, NotFound) as refusal:
             problems += [replace(each, message=f"for {name}: {each.message}") for each in refusal.problems]
     refuse(problems)
+
+    plans = {}
+    for outcome in outcomes:
+        plans.update({plan.name: plan for plan in outcome.plans[1:]})
     # A request that is listed may also be reached by another's cascade. Its own plan counts.
-    plans = {plan.name: plan for outcome in outcomes for plan in outcome.plans[1:]}
-    plans |= {outcome.plans[0].name: outcome.plans[0] for outcome in outcomes}
-    beside = {
-        member: list({row["request"]: row for each in outcomes for row in each.beside[member]}.values())
-        for member in (outcomes[0].beside if outcomes else ())
-    }
-    return Outcome([{name: "OK"} for name in names], list(plans.values()), beside, about_many=True)
+    for outcome in outcomes:
+        own_plan = outcome.plans[0]
+        plans[own_plan.name] = own_plan
+    result = [{name: "OK"} for name in names]
+    return Outcome(result, list(plans.values()), _cascade_rows(outcomes), about_many=True)
+
+
+def _cascade_rows(outcomes: list[Outcome]) -> dict[str, Any]:
+    """Return the `moved` and `skipped` of all the cascades together, with each request once in each."""
+    rows_by_member: dict[str, dict[str, Any]] = {}
+    for outcome in outcomes:
+        for member, rows in outcome.beside.items():
+            rows_by_member.setdefault(member, {}).update({row["request"]: row for row in rows})
+    return {member: list(rows.values()) for member, rows in rows_by_member.items()}

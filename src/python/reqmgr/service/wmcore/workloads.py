@@ -1,4 +1,4 @@
-"""A request's WMWorkload."""
+"""Makes the WMWorkload of a request, which is the spec in the form that WMCore loads."""
 
 import zlib
 from contextlib import suppress
@@ -12,6 +12,7 @@ from reqmgr.service.documents.config_cache import CONFIGS, attached
 
 
 def workload_of(service: Service, request: Request) -> Section:
+    """Return the request's WMWorkload, with the physics type of each configuration whose text is here."""
     physics = {}
     for config_id in request.record.configs:
         with suppress(NotFound):  # It may be in another cache, or have no text.

@@ -4,7 +4,7 @@ from functools import partial
 
 import orjson
 
-from reqmgr.formats.document import CONFIG_DATABASE, WORKLOAD_DATABASE
+from reqmgr.formats.document import WORKLOAD_DATABASE
 from reqmgr.formats.workload.pickling import pickled
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.problems import NotFound, Problem, quoted
@@ -46,7 +46,7 @@ _PICKLE = Rendering("application/octet-stream", _pickle, workload_inputs)
 @routes.add("GET", "/couchdb/_all_dbs", any_query=True)
 def databases(call: Call) -> Reply:
     """List the databases that are served here. WMCore's clients try to create any that this leaves out."""
-    return ["acdcserver", CONFIG_DATABASE, WORKLOAD_DATABASE]
+    return request_database.database_names(call.service)
 
 
 @routes.add("GET", _DATABASE, any_query=True)
