@@ -20,17 +20,18 @@ _EXAMPLES = files("reqmgr.etc")
 
 
 def example_requests() -> dict[str, Any]:
-    """Creation dicts and operators' files, by file name."""
+    """Return the example requests by file name. Each holds creation arguments, or is an operator's file."""
     examples = sorted((_EXAMPLES / "requests").iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".json"): orjson.loads(file.read_bytes()) for file in examples}
 
 
 def example_configs() -> list[dict[str, Any]]:
+    """Return the configurations that the example requests name."""
     return list(orjson.loads((_EXAMPLES / "configs.json").read_bytes()))
 
 
 def load_demo(service: Service) -> list[str]:
-    """Load the examples, unless they are there already. Gives lines that say what to try."""
+    """Load the examples, unless they are there already, and return lines that say what to try."""
     recoveries = Query({"requestor": [_WRITE.caller.login], "request_type": ["Resubmission"]})
     if not service.store.find(recoveries):
         _load(service)
@@ -45,19 +46,31 @@ def load_demo(service: Service) -> list[str]:
 
 def _load(service: Service) -> None:
     save_configs(service, _WRITE, example_configs())
-    names = {key: submit(service, _WRITE, body)["result"][0]["request"] for key, body in example_requests().items()}
+    names = {example: _submit(service, body) for example, body in example_requests().items()}
     _advance(service, names["rereco"], "completed")
     _advance(service, names["stepchain"], "assignment-approved")
+
     # A clone runs and has failures, while the example itself stays new.
-    placement = {"Team": "production", "SiteWhitelist": ["T1_XX_Alpha", "T2_XX_Beta", "T2_XX_Gamma"]}
     clone = {"RequestName": names["taskchain"], "RequestString": "top-pairs-running", "Memory": {"Reco": 12000}}
-    running = submit(service, _WRITE, {"cloneRequest": clone, "assignRequest": placement})["result"][0]["request"]
+    assignment = {"Team": "production", "SiteWhitelist": ["T1_XX_Alpha", "T2_XX_Beta", "T2_XX_Gamma"]}
+    running = _submit(service, {"cloneRequest": clone, "assignRequest": assignment})
     _advance(service, running, "running-open")
     add_demo_attempts(service, running)
-    recovery = {"RequestType": "Resubmission", "RequestString": "more-memory", "OriginalRequestName": names["rereco"]}
-    use_cases.create(
-        service, _WRITE, recovery | {"InitialTaskPath": "DataProcessing", "Memory": 12000, "TimePerEvent": 6}
-    )
+
+    acdc = {
+        "RequestType": "Resubmission",
+        "RequestString": "more-memory",
+        "OriginalRequestName": names["rereco"],
+        "InitialTaskPath": "DataProcessing",
+        "Memory": 12000,
+        "TimePerEvent": 6,
+    }
+    use_cases.create(service, _WRITE, acdc)
+
+
+def _submit(service: Service, body: dict[str, Any]) -> str:
+    name: str = submit(service, _WRITE, body)["result"][0]["request"]
+    return name
 
 
 def _advance(service: Service, name: str, status: str) -> None:

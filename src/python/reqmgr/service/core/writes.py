@@ -102,7 +102,7 @@ class Outcome:
     draft: Draft | None = None  # This has the documents to store, and whatever else the decision rests on.
     warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.
     result_if_repeated: list[Any] | None = None  # A receipt keeps this in place of a result that holds a secret.
-    checks_ownership: bool = True  # An import records what has happened already, so it is not refused for a dataset.
+    is_import: bool = False  # An import records what has happened already, so it runs no hook and no ownership check.
 
 
 # A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
@@ -172,7 +172,7 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     plans = [plan for plan in outcome.plans if plan.after is not plan.stored]
     draft = outcome.draft or Draft(service)
     _depend_on_requests_read(draft, outcome.plans)
-    if plans:
+    if plans and not outcome.is_import:
         for hook in service.commit_hooks:
             hook(draft, plans)
     reply = _reply(outcome)
@@ -199,7 +199,7 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
 
 
 def _check_ownership(service: Service, outcome: Outcome, plans: Sequence[Plan]) -> None:
-    if outcome.checks_ownership:
+    if not outcome.is_import:
         check_claims(service.store, [(plan.stored, plan.after) for plan in plans])
 
 

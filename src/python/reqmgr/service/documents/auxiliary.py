@@ -22,8 +22,8 @@ from reqmgr.store.interface import Document, Store
 ALL_DOCUMENTS = "all_docs"
 
 _NAME = Form(r"[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,249}", "up to 250 letters, digits, ., _ or -")
-_UNNAMED = "."  # The key of a kind's one document without a name. No name has this form.
-_OURS = ("_id", "_rev", "ConfigType")
+_UNNAMED = "."  # This is the key of a kind's one document without a name. No name has this form.
+_SET_BY_THE_SERVICE = ("_id", "_rev", "ConfigType")
 _TIER_LISTS = ("tiers_to_DDM", "tiers_no_DDM", "tiers_with_no_custodial")
 _TIER_LIST = {
     "type": "object",
@@ -97,7 +97,8 @@ def _parent_locks(service: Service) -> Document:
 
 
 def _checked(kind: str, body: Any) -> Any:
-    document = {key: value for key, value in as_object(body).items() if key not in _OURS}
+    """Return the document to store, having refused one that the services which read its kind could not use."""
+    document = {key: value for key, value in as_object(body).items() if key not in _SET_BY_THE_SERVICE}
     if not document:
         raise Invalid(Problem("", "required", "the document is empty; to remove it, use DELETE"))
     locks = document.get(PARENT_LOCKS)
@@ -136,7 +137,8 @@ def _shown(stored: Document) -> dict[str, Any]:
 
 
 def _id_of(document: Document) -> str:
-    return CONFIG_TYPES[document.kind] if document.key == _UNNAMED else f"{CONFIG_TYPES[document.kind]}_{document.key}"
+    config_type = CONFIG_TYPES[document.kind]
+    return config_type if document.key == _UNNAMED else f"{config_type}_{document.key}"
 
 
 def _outcome(draft: Draft, document: Document) -> Outcome:

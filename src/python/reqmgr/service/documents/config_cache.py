@@ -18,18 +18,22 @@ from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.store.interface import Document
 
 CONFIGS = "config"
 _ATTACHMENTS = "config-attachment"
-CONFLICT_REASON = "Document update conflict."
+_CONFLICT = "Document update conflict."
 
 
 class Attachment(NamedTuple):
+    """A file that is attached to a configuration, such as its configFile."""
+
     content_type: str
     content: bytes
 
     @property
     def md5(self) -> str:
+        """Return the digest of the content in base64, as Content-MD5 and CouchDB have it."""
         return base64.b64encode(hashlib.md5(self.content, usedforsecurity=False).digest()).decode()
 
 
@@ -44,7 +48,7 @@ def save_configs(service: Service, write: Write, documents: Sequence[dict[str, A
             try:
                 rows.append(_put_config(draft, write, document, attachments))
             except Clash:
-                rows.append(UploadRow(id=document["_id"], error="conflict", reason=CONFLICT_REASON))
+                rows.append(UploadRow(id=document["_id"], error="conflict", reason=_CONFLICT))
         return Outcome(rows, draft=draft)
 
     return transact(service, write, decide)["result"]
@@ -66,6 +70,7 @@ def attach(service: Service, write: Write, config_id: str, revision: str, name: 
 
 
 def config_document(service: Service, config_id: str) -> bytes:
+    """Return a configuration as JSON, or raise `NotFound`."""
     stored = service.store.document(CONFIGS, config_id)
     if stored is None:
         raise NotFound(Problem("", "not-found", f"the configuration cache has no document {quoted(config_id)}"))
@@ -73,55 +78,73 @@ def config_document(service: Service, config_id: str) -> bytes:
 
 
 def documents(service: Service, ids: Sequence[str]) -> dict[str, bytes]:
-    return {each: stored.body for each in ids if (stored := service.store.document(CONFIGS, each))}
+    """Return those of the configurations that exist, as JSON by id."""
+    return {stored.key: stored.body for stored in _existing(service, ids)}
 
 
 def attached(service: Service, config_id: str, name: str) -> bytes:
-    stub = orjson.loads(config_document(service, config_id)).get("_attachments", {}).get(name)
-    stored = service.store.document(_ATTACHMENTS, _attachment_key(config_id, stub)) if stub else None
-    if stored is None:
-        raise NotFound(Problem("", "not-found", f"{config_id} has no attachment {quoted(name)}"))
-    return base64.b64decode(orjson.loads(stored.body)["data"])
+    """Return the content of a configuration's attachment, or raise `NotFound`."""
+    stubs = orjson.loads(config_document(service, config_id)).get("_attachments", {})
+    if name in stubs and (stored := service.store.document(_ATTACHMENTS, _attachment_key(config_id, stubs[name]))):
+        return base64.b64decode(orjson.loads(stored.body)["data"])
+    raise NotFound(Problem("", "not-found", f"{config_id} has no attachment {quoted(name)}"))
 
 
 def id_rows(service: Service, selection: Selection) -> Iterator[Row]:
-    """For `_all_docs`."""
-    store, ids = service.store, (key for key in selection.keys or () if isinstance(key, str))
-    found = store.documents(CONFIGS) if selection.keys is None else (store.document(CONFIGS, each) for each in ids)
-    return (Row(each.key, each.key, {"rev": orjson.loads(each.body)["_rev"]}) for each in found if each)
+    """Yield the rows of `_all_docs`: those with the selection's keys, or all if it names none."""
+    if selection.keys is None:
+        found = service.store.documents(CONFIGS)
+    else:
+        found = _existing(service, [key for key in selection.keys if isinstance(key, str)])
+    for stored in found:
+        yield Row(stored.key, stored.key, {"rev": orjson.loads(stored.body)["_rev"]})
 
 
-def _label(document: dict[str, Any]) -> Any:
-    return document["description"].get("config_label") if isinstance(document.get("description"), dict) else None
+def _existing(service: Service, ids: Sequence[str]) -> Iterator[Document]:
+    for config_id in ids:
+        if stored := service.store.document(CONFIGS, config_id):
+            yield stored
 
 
-def _reference(document: dict[str, Any]) -> Any:
-    return {"_id": document["_id"], "_rev": document["_rev"]}
+class _View(NamedTuple):
+    """How a view makes the key and the value of a row from a configuration. One without a key has no row."""
+
+    key: Callable[[dict[str, Any]], Any]
+    value: Callable[[dict[str, Any]], Any]
 
 
-_Part = Callable[[dict[str, Any]], Any]
-# Each view's key and value.
-_VIEWS: dict[str, tuple[_Part, _Part]] = {
-    "config_by_md5hash": (lambda document: document.get("md5_hash"), _reference),
-    "config_by_psethash": (lambda document: document.get("pset_hash"), _reference),
-    "config_by_label": (_label, lambda document: document["_id"]),
+def _label(config: dict[str, Any]) -> Any:
+    description = config.get("description")
+    return description.get("config_label") if isinstance(description, dict) else None
+
+
+def _reference(config: dict[str, Any]) -> Any:
+    return {"_id": config["_id"], "_rev": config["_rev"]}
+
+
+_VIEWS = {
+    "config_by_md5hash": _View(key=lambda config: config.get("md5_hash"), value=_reference),
+    "config_by_psethash": _View(key=lambda config: config.get("pset_hash"), value=_reference),
+    "config_by_label": _View(key=_label, value=lambda config: config["_id"]),
 }
 
 
-def view_rows(service: Service, view: str) -> Iterator[Row]:
-    if view not in _VIEWS:
-        raise NotFound(Problem("", "not-found", f"there is no view {quoted(view)}{suggestion(view, _VIEWS)}"))
-    key, value = _VIEWS[view]
-    found = (orjson.loads(stored.body) for stored in service.store.documents(CONFIGS))
-    return (Row(document["_id"], key(document), value(document)) for document in found if key(document))
+def view_rows(service: Service, name: str) -> Iterator[Row]:
+    """Return all the rows of one of ConfigCache's views, in no particular order."""
+    if name not in _VIEWS:
+        raise NotFound(Problem("", "not-found", f"there is no view {quoted(name)}{suggestion(name, _VIEWS)}"))
+    view = _VIEWS[name]
+    configs = (orjson.loads(stored.body) for stored in service.store.documents(CONFIGS))
+    return (Row(config["_id"], view.key(config), view.value(config)) for config in configs if view.key(config))
 
 
 def _checked(document: Any, path: str) -> tuple[dict[str, Any], dict[str, Attachment]]:
-    """The document with its id, and the attachments that it holds inline."""
+    """Return the document with its id, and the attachments that it holds inline."""
     config_id = _identifier(as_object(document, path).get("_id") or uuid.uuid4().hex, f"{path}._id")
     inline = {}
     for name, entry in as_object(document.get("_attachments", {}), f"{path}._attachments").items():
-        field = f"{path}._attachments.{_identifier(name, f'{path}._attachments')}"
+        _identifier(name, f"{path}._attachments")
+        field = f"{path}._attachments.{name}"
         if "data" in as_object(entry, field):
             try:
                 content = base64.b64decode(entry["data"], validate=True)
@@ -155,13 +178,12 @@ def _put_config(draft: Draft, write: Write, sent: dict[str, Any], attachments: M
     stored = draft.document(CONFIGS, config_id)
     before = orjson.loads(stored.body) if stored else {}
     if sent.get("_rev") != before.get("_rev") or (sent.get("_deleted") and not stored):
-        raise Clash(Problem("_rev", "conflict", CONFLICT_REASON))
+        raise Clash(Problem("_rev", "conflict", _CONFLICT))
 
     version = stored.version + 1 if stored else 1
     # As in CouchDB, an attachment stays only if the new revision still names it.
-    stubs = {
-        name: stub for name, stub in before.get("_attachments", {}).items() if name in sent.get("_attachments", ())
-    }
+    still_named = sent.get("_attachments", {})
+    stubs = {name: stub for name, stub in before.get("_attachments", {}).items() if name in still_named}
     for name, attachment in attachments.items():
         stubs[name] = _stub(attachment, version)
     after = {key: value for key, value in sent.items() if key != "_attachments"}
@@ -192,4 +214,6 @@ def _stub(attachment: Attachment, version: int) -> dict[str, Any]:
 
 
 def _attachment_key(config_id: str, stub: dict[str, Any]) -> str:
-    return f"{config_id}/{base64.b64decode(stub['digest'].removeprefix('md5-')).hex()}"
+    """Return the key of an attachment's document, which is made from its content."""
+    digest = base64.b64decode(stub["digest"].removeprefix("md5-"))
+    return f"{config_id}/{digest.hex()}"

@@ -13,7 +13,7 @@ import msgspec
 
 from reqmgr.model.replies.progress import DatasetRow, ProgressRow
 from reqmgr.model.request_types import RESUBMISSION
-from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE
+from reqmgr.model.status import ACTIVE, AWAITING_ASSIGNMENT, LIVE
 from reqmgr.recovery.ledger.progress import RULES, Progress, progress_before_any_report, progress_of
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.digests import Digest, Stamp
@@ -147,7 +147,8 @@ def _follow_changes(service: Service) -> None:
         written += [change.name for change in changes]
         if len(changes) < _CHANGES_AT_ONCE:
             break
-    attempt_counts = service.attempts.counts()
+    active = service.store.find(Query({"status": sorted(ACTIVE)})) if is_first_time else []
+    attempt_counts = service.attempts.counts(to_verify=active)
     document_changes = {each.key: each.version for each in service.store.documents(CHANGES_KIND)}
     reported = _changed(digests.attempt_counts, attempt_counts) | _changed(digests.document_changes, document_changes)
     digests.attempt_counts = attempt_counts

@@ -59,8 +59,9 @@ class CouchAttempts:
         self._copy = SqliteAttempts(None)
         self._followed: dict[str, _FollowedRequest] = {}
         self._cursor = "now"
-        self._counts_in_view: dict[str, int] = {}
-        self._view_is_outdated = True
+        self._counting = threading.Lock()
+        self._counts: dict[str, int] | None = None
+        self._changed_requests: set[str] = set()  # These are not copied, and have new attempts since the last count.
 
     def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
         """Store the entries that are new, and return how many those are."""
@@ -84,23 +85,27 @@ class CouchAttempts:
         """Return how many attempts a request has."""
         return self._copy_with(request).count(request)
 
-    def counts(self) -> dict[str, int]:
-        """Return the number of attempts of every request that has any. A view counts those that are not copied."""
-        with self._lock:
-            self._follow_changes()
-            must_ask_view = self._view_is_outdated
-            self._view_is_outdated = False
-        if must_ask_view:
-            try:
+    def counts(self, to_verify: Sequence[str] = ()) -> dict[str, int]:
+        """Return the number of attempts of every request that has any.
+
+        A view gives them the first time. Since a view can be short, those of `to_verify` and those that the feed has
+        shown to have changed are read by id.
+        """
+        with self._counting:
+            with self._lock:
+                self._follow_changes()
+                changed = self._changed_requests
+                self._changed_requests = set()
+                known = self._counts
+                self._counts = None  # If anything fails from here on, the next call starts again from the view.
+            if known is None:
                 view = self._database.read("_design", "attempts", "_view", "by_request", group="true", patient=True)
-                self._counts_in_view = {row["key"]: row["value"] for row in _body(view)["rows"]}
-            except Unavailable:
-                self._view_is_outdated = True
-                raise
-        counts = dict(self._counts_in_view)
-        for request, copied in self._copy.counts().items():
-            counts[request] = max(copied, counts.get(request, 0))
-        return counts
+                known = {row["key"]: row["value"] for row in _body(view)["rows"]}
+            for counts in (self.least_counts([*changed, *to_verify]), self._copy.counts()):
+                for request, count in counts.items():
+                    known[request] = max(count, known.get(request, 0))
+            self._counts = known
+            return dict(known)
 
     def last_received(self, request: str) -> float | None:
         """Return when the newest attempt of a request arrived."""
@@ -145,7 +150,7 @@ class CouchAttempts:
         self._copy = SqliteAttempts(None)
         self._followed = {}
         self._cursor = "now"
-        self._view_is_outdated = True
+        self._counts = None
 
     def _copy_with(self, request: str) -> SqliteAttempts:
         """Return the copy, with this request up to date in it."""
@@ -219,8 +224,7 @@ class CouchAttempts:
             documents = _attempt_documents(feed["results"])
             to_copy = [document for document in documents if document["request"] in self._followed]
             self._absorb(self._copy, to_copy)
-            if len(to_copy) < len(documents):
-                self._view_is_outdated = True
+            self._changed_requests |= {document["request"] for document in documents} - self._followed.keys()
             self._cursor = feed["last_seq"]
             if len(feed["results"]) < _PAGE:
                 return

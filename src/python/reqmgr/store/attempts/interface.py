@@ -25,8 +25,8 @@ class Attempts(Protocol):
     def count(self, request: str) -> int:
         """Return how many attempts a request has. This is cheap, so use it to learn whether any have arrived."""
 
-    def counts(self) -> dict[str, int]:
-        """Return the number of attempts of every request that has any."""
+    def counts(self, to_verify: Sequence[str] = ()) -> dict[str, int]:
+        """Return the number of attempts of every request that has any. Those of `to_verify` rest on no listing."""
 
     def least_counts(self, requests: Sequence[str]) -> dict[str, int]:
         """Return how many attempts each of these requests is known to have. A listing with fewer is incomplete."""

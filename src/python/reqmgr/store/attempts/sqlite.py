@@ -98,8 +98,8 @@ class SqliteAttempts:
         """Return how many attempts a request has."""
         return int(self._value("SELECT attempts FROM totals WHERE request = ?", request) or 0)
 
-    def counts(self) -> dict[str, int]:
-        """Return the number of attempts of every request that has any."""
+    def counts(self, to_verify: Sequence[str] = ()) -> dict[str, int]:
+        """Return the number of attempts of every request that has any. Every one is exact."""
         return dict(self._rows("SELECT request, attempts FROM totals"))
 
     def least_counts(self, requests: Sequence[str]) -> dict[str, int]:

@@ -1,66 +1,84 @@
-"""An imported request's layers, dated and signed as its document tells."""
+"""An imported request's layers, dated and signed as its ReqMgr2 document tells."""
 
+import heapq
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from heapq import merge
 from typing import Any
 
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.record import Layer, LayerKind, Values
 
+# This is one entry of a document's RequestTransition or PriorityTransition.
+Transition = dict[str, Any]
+
 
 @dataclass(frozen=True, slots=True)
 class History:
-    facts: dict[str, Any]  # As `read_entry` gives them.
+    """What ReqMgr2 recorded of a request's life. `facts` has ReqMgr2's own keys, as `read_entry` has checked them."""
+
+    facts: dict[str, Any]
 
     @property
     def name(self) -> str:
+        """Return the request's name."""
         return str(self.facts["RequestName"])
 
     @property
     def was_assigned(self) -> bool:
-        return any(move["Status"] == "assigned" for move in self.facts["RequestTransition"])
+        """Return whether the request was ever assigned."""
+        return any(transition["Status"] == "assigned" for transition in self.facts["RequestTransition"])
 
     def by_requestor(self, kind: LayerKind, **content: Any) -> Layer:
-        who, dn = self.facts["Requestor"], self.facts["RequestorDN"] or ""
-        return Layer(uuid.uuid4().hex, kind, self.name, who, dn, self.facts["RequestDate"], **content)
+        """Return a layer that is signed by the requestor, and dated when the request was made."""
+        login = self.facts["Requestor"]
+        dn = self.facts["RequestorDN"] or ""
+        return Layer(uuid.uuid4().hex, kind, self.name, login, dn, self.facts["RequestDate"], **content)
 
     def first_layer(self, kind: LayerKind, values: Values, **content: Any) -> Layer:
-        """It has the request's first status and priority."""
-        move, priorities = self.facts["RequestTransition"][0], self.facts["PriorityTransition"]
-        values = {**values, **({"RequestPriority": priorities[0]["Priority"]} if priorities else {})}
-        layer = self.by_requestor(kind, status=move["Status"], values=values, **content)
-        # A resubmission's first layer is also its RequestDate.
-        return layer if kind is LayerKind.RESUBMISSION else replace(layer, when=move["UpdateTime"])
+        """Return the layer that creates the request, with its first status and its first priority."""
+        first_status = self.facts["RequestTransition"][0]
+        if priorities := self.facts["PriorityTransition"]:
+            values = {**values, "RequestPriority": priorities[0]["Priority"]}
+        layer = self.by_requestor(kind, status=first_status["Status"], values=values, **content)
+        if kind is LayerKind.RESUBMISSION:
+            return layer  # A resubmission has no layer of defaults, so this one has to carry its RequestDate.
+        return replace(layer, when=first_status["UpdateTime"])
 
     def later_layers(self, assignment: Values) -> Iterator[Layer]:
-        """Every later status and priority in the order of time, ending in those that the document has now."""
+        """Yield a layer for every later status and priority in order of time, and then one with the totals."""
         if assignment and not self.was_assigned:
             yield self.by_requestor(LayerKind.EDIT, values=assignment)
-        for event in self._events():
-            if "Priority" in event:
-                yield self._layer(LayerKind.EDIT, event, values={"RequestPriority": event["Priority"]})
-            elif event["Status"] == "assigned":
-                yield self._layer(LayerKind.ASSIGNMENT, event, status="assigned", values=assignment)
+        for transition in self._later_transitions():
+            if "Priority" in transition:
+                yield self._layer(LayerKind.EDIT, transition, values={"RequestPriority": transition["Priority"]})
+            elif transition["Status"] == "assigned":
+                yield self._layer(LayerKind.ASSIGNMENT, transition, status="assigned", values=assignment)
             else:
-                yield self._layer(LayerKind.STATUS, event, status=event["Status"])
-        if totals := {name: self.facts[total] for name, total in STATISTICS.items() if self.facts[total] is not None}:
+                yield self._layer(LayerKind.STATUS, transition, status=transition["Status"])
+        totals = {name: self.facts[key] for name, key in STATISTICS.items() if self.facts[key] is not None}
+        if totals:
             yield self._layer(LayerKind.STATISTICS, self.facts["RequestTransition"][-1], values=totals)
 
-    def _events(self) -> list[dict[str, Any]]:
-        facts = self.facts
-        moves = _ending_in(facts["RequestTransition"], "Status", facts["RequestStatus"])
-        priorities = _ending_in(facts["PriorityTransition"], "Priority", facts["RequestPriority"])
-        return list(merge(moves[1:], priorities[1:], key=lambda event: event["UpdateTime"]))
+    def _later_transitions(self) -> Iterator[Transition]:
+        statuses = _ending_in(self.facts["RequestTransition"], "Status", self.facts["RequestStatus"])
+        priorities = _ending_in(self.facts["PriorityTransition"], "Priority", self.facts["RequestPriority"])
+        return iter(heapq.merge(statuses[1:], priorities[1:], key=lambda transition: transition["UpdateTime"]))
 
-    def _layer(self, kind: LayerKind, event: dict[str, Any], **content: Any) -> Layer:
-        dn = event["DN"] or ""
-        who = self.facts["Requestor"] if dn == self.facts["RequestorDN"] else dn.rpartition("CN=")[2] or "unknown"
-        return Layer(uuid.uuid4().hex, kind, self.name, who, dn, event["UpdateTime"], **content)
+    def _layer(self, kind: LayerKind, transition: Transition, **content: Any) -> Layer:
+        dn = transition["DN"] or ""
+        return Layer(uuid.uuid4().hex, kind, self.name, self._login_of(dn), dn, transition["UpdateTime"], **content)
+
+    def _login_of(self, dn: str) -> str:
+        """Return the requestor's login for their own DN. Of anyone else, ReqMgr2 has kept only the DN."""
+        if dn == self.facts["RequestorDN"]:
+            return str(self.facts["Requestor"])
+        common_name = dn.rpartition("CN=")[2]
+        return common_name or "unknown"
 
 
-def _ending_in(events: list[dict[str, Any]], member: str, value: Any) -> list[dict[str, Any]]:
-    if not events or value is None or events[-1][member] == value:
-        return events
-    return [*events, {member: value, "UpdateTime": events[-1]["UpdateTime"], "DN": None}]
+def _ending_in(transitions: list[Transition], key: str, present_value: Any) -> list[Transition]:
+    """Return the transitions, with one more if the last of them is not the value that the document has now."""
+    if not transitions or present_value is None or transitions[-1][key] == present_value:
+        return transitions
+    return [*transitions, {key: present_value, "UpdateTime": transitions[-1]["UpdateTime"], "DN": None}]

@@ -1,7 +1,7 @@
-"""Values that a ReqMgr2 request has only in its spec: taken from its server's account of that, or pointed out."""
+"""Values that a ReqMgr2 request has only in its spec: they are taken from it if it was read, or else pointed out."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from marshmallow import ValidationError
 
@@ -12,25 +12,48 @@ from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
 from reqmgr.schemas.values import normalised
 
-# A task's or step's name (empty for the request), a parameter, its value by the document, and its value in the spec.
-Difference = tuple[str, str, Any, Any]
+_WHOLE_REQUEST = ""
 
 
-def spec_values(spec: Spec, facts: dict[str, Any], notes: list[Problem]) -> dict[str, dict[str, Any]]:
-    """What the spec has in place of what the document gives: by task, and under "" for the whole request."""
+class Edits(NamedTuple):
+    """Values to set for the whole request, and values to set by the name of a task or step."""
+
+    request: dict[str, Any]
+    tasks: dict[str, dict[str, Any]]
+
+
+class _Comparison(NamedTuple):
+    """One parameter of a task, a step or the whole request, as the document gives it and as the spec has it."""
+
+    target: str
+    field: str
+    by_document: Any
+    in_spec: Any
+
+    @property
+    def path(self) -> str:
+        return f"{self.target}.{self.field}" if self.target else self.field
+
+
+def values_from_spec(spec: Spec, facts: dict[str, Any], notes: list[Problem]) -> Edits:
+    """Return the values in which ReqMgr2's spec differs from what the document alone gives, and note each of them."""
     found: dict[str, dict[str, Any]] = {}
-    for name, field, documented, true in (*_splitting(spec, facts["splitting"]), *_resources(spec, facts["resources"])):
-        if true in (None, documented) or field in found.get(name, ()):
+    comparisons = [*_compare_splitting(spec, facts["splitting"]), *_compare_resources(spec, facts["resources"])]
+    for comparison in comparisons:
+        is_taken_already = comparison.field in found.get(comparison.target, {})
+        if is_taken_already or comparison.in_spec in (None, comparison.by_document):
             continue
-        if (taken := true if field == "SplittingAlgo" else _valid(name, field, true)) not in (None, documented):
-            found.setdefault(name, {})[field] = taken
-            message = f"its spec has {taken}, which is taken; its document alone would give {documented}"
-            notes.append(Problem(f"{name}.{field}".lstrip("."), "from-spec", message))
-    return found
+        value = _checked_value(comparison)
+        if value in (None, comparison.by_document):
+            continue
+        found.setdefault(comparison.target, {})[comparison.field] = value
+        message = f"its spec has {value}, which is taken; its document alone would give {comparison.by_document}"
+        notes.append(Problem(comparison.path, "from-spec", message))
+    return Edits(request=found.pop(_WHOLE_REQUEST, {}), tasks=found)
 
 
-def doubts(spec: Spec) -> Iterator[Problem]:
-    """For an assigned request whose spec was not read."""
+def uncertain_values(spec: Spec) -> Iterator[Problem]:
+    """Yield a warning for each value that an assigned request's jobs may not have got, if its spec was not read."""
     for field in ("Memory", "Multicore", "EventStreams"):
         top_level = spec.settings[field]
         if not top_level.was_set:
@@ -48,36 +71,45 @@ def doubts(spec: Spec) -> Iterator[Problem]:
             yield Problem(wire_path(link.key, field), "uncertain", f"{own.value} is taken, but {why}")
 
 
-def _splitting(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[Difference]:
+def _compare_splitting(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[_Comparison]:
     for row in rows or ():
-        task, algorithm = spec.find_task(row["taskName"]), row["splitAlgo"]
-        if task and algorithm in algorithms_for(task):
-            yield task.name, "SplittingAlgo", task.algorithm, algorithm
-            for key, field in EDITABLE[algorithm].items():
-                yield task.name, field, task.splitting.get(key), row["splitParams"].get(key)
+        task = spec.find_task(row["taskName"])
+        algorithm = row["splitAlgo"]
+        if task is None or algorithm not in algorithms_for(task):
+            continue
+        yield _Comparison(task.name, "SplittingAlgo", task.algorithm, algorithm)
+        for key, field in EDITABLE[algorithm].items():
+            yield _Comparison(task.name, field, task.splitting.get(key), row["splitParams"].get(key))
 
 
-def _resources(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[Difference]:
+def _compare_resources(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[_Comparison]:
     for row in rows or ():
-        task, field = spec.tasks.get(row["task"]), row["field"]
-        if task and field == "Memory":
-            yield task.name, field, task.memory_mb, row["value"]
-        elif task and task.type is TaskType.MERGE and field == "MergedLFNBase":
+        task = spec.tasks.get(row["task"])
+        field = row["field"]
+        if task is None:
+            continue
+        if field == "Memory":
+            yield _Comparison(task.name, field, task.memory_mb, row["value"])
+        elif task.type is TaskType.MERGE and field == "MergedLFNBase":
+            # A merge has the whole folder of its dataset, which is the base followed by the parts of the name.
             base = spec.value(field)
-            yield "", field, base, row["value"].removesuffix(task.outputs[0].merged_lfn_base.removeprefix(base))
-        elif task and task.type in WORKERS:
-            yield from _of_step(task, row["step"], field, row["value"])
+            name_parts = task.outputs[0].merged_lfn_base.removeprefix(base)
+            yield _Comparison(_WHOLE_REQUEST, field, base, row["value"].removesuffix(name_parts))
+        elif task.type in WORKERS:
+            yield from _compare_step(task, row["step"], field, row["value"])
 
 
-def _of_step(task: Task, step_name: str, field: str, value: Any) -> Iterator[Difference]:
+def _compare_step(task: Task, step_name: str, field: str, in_spec: Any) -> Iterator[_Comparison]:
     for step in task.steps:
-        documented = {"Multicore": step.cores, "EventStreams": step.event_streams, "RequiresGPU": step.gpu}
-        if step.name == step_name and field in documented:
-            yield step.link, field, documented[field], value
+        by_document = {"Multicore": step.cores, "EventStreams": step.event_streams, "RequiresGPU": step.gpu}
+        if step.name == step_name and field in by_document:
+            yield _Comparison(step.link, field, by_document[field], in_spec)
 
 
-def _valid(name: str, field: str, value: Any) -> Any:
+def _checked_value(comparison: _Comparison) -> Any:
+    if comparison.field == "SplittingAlgo":
+        return comparison.in_spec  # It is one of those that its task can have.
     try:
-        return normalised(value, PARAMETERS[field])
+        return normalised(comparison.in_spec, PARAMETERS[comparison.field])
     except ValidationError as error:
-        raise Invalid(Problem(f"{name}.{field}".lstrip("."), "invalid", f"in its spec: {error}")) from None
+        raise Invalid(Problem(comparison.path, "invalid", f"in its spec: {error}")) from None
