@@ -164,6 +164,4 @@ def test_listing_imports_no_slow_library(server):
 
 
 def test_validate_runs_where_there_is_no_fcntl(saved):
-    assert "reqmgr.service.requests.offline" in modules_after(
-        "validate", saved(rereco()), prelude="sys.modules['fcntl'] = None"
-    )
+    assert "reqmgr.service.offline" in modules_after("validate", saved(rereco()), prelude="sys.modules['fcntl'] = None")

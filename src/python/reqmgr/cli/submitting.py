@@ -96,7 +96,7 @@ def _replace_parent(creation: Any, parent: str) -> None:
 @json_option
 def validate(file: IO[bytes], as_json: bool) -> None:
     """Check a request file, with no server."""
-    from reqmgr.service.requests import offline  # It is slow to import, and `submit` does not need it.
+    from reqmgr.service import offline  # It is slow to import, and `submit` does not need it.
 
     warnings, unchecked = offline.validate(read_json(file))
     if as_json:

@@ -21,23 +21,24 @@ _CHOICES = {"status": ("ACTIVE", *STATUSES), "request_type": REQUEST_TYPES}
 def query_of(
     filters: Mapping[str, Sequence[Any]], sort: str = "created", offset: int = 0, limit: int | None = None
 ) -> Query:
-    """`filters` holds search keys and `text`. `sort` is a sort key, with a minus in front for descending."""
+    """Return the query for filters on search keys and `text`. `sort` has a minus in front for descending order."""
     known = (*FILTERS, "text")
-    refuse(
-        Problem(key, "unknown", f"not a filter{suggestion(key, known)}")
-        for key in list(filters)[:50]
-        if key not in known
-    )
+    unknown = [key for key in list(filters)[:50] if key not in known]
+    refuse(Problem(key, "unknown", f"not a filter{suggestion(key, known)}") for key in unknown)
     if sum(map(len, filters.values())) > MOST_FILTER_VALUES:
         raise Invalid(Problem("", "too-many", f"a query can hold at most {MOST_FILTER_VALUES} values"))
-    keys = {key: [_value(key, value) for value in values] for key, values in filters.items()}
+    keys = {}
+    for key, values in filters.items():
+        keys[key] = [_filter_value(key, value) for value in values]
     if "ACTIVE" in keys.get("status", ()):
-        keys["status"] = [*ACTIVE, *(status for status in keys["status"] if status != "ACTIVE")]
-    key = _chosen("sort", sort.removeprefix("-"), get_args(SortKey))
-    return Query(keys, " ".join(keys.pop("text", ())), cast(SortKey, key), sort.startswith("-"), offset, limit)
+        others = [status for status in keys["status"] if status != "ACTIVE"]
+        keys["status"] = [*ACTIVE, *others]
+    text = " ".join(keys.pop("text", ()))
+    sort_key = cast(SortKey, _chosen("sort", sort.removeprefix("-"), get_args(SortKey)))
+    return Query(keys, text, sort_key, descending=sort.startswith("-"), offset=offset, limit=limit)
 
 
-def _value(key: str, value: Any) -> str:
+def _filter_value(key: str, value: Any) -> str:
     return _chosen(key, value, _CHOICES[key]) if key in _CHOICES else str(value).strip()
 
 
@@ -49,18 +50,21 @@ def _chosen(field: str, value: Any, choices: tuple[str, ...]) -> str:
 
 
 def find_names(service: Service, query: Query) -> list[str]:
+    """Return the names of the requests that match."""
     return service.store.find(query)
 
 
 def page(service: Service, query: Query) -> tuple[list[Summary], dict[str, int]]:
-    """The query's page, and how many of all its matches are in each status."""
+    """Return the summaries on the query's page, and how many of all its matches are in each status."""
     return service.store.summaries(service.store.find(query)), service.store.count_by_status(query)
 
 
 def revision(service: Service, name: str) -> int | None:
+    """Return a request's revision, or None if it does not exist."""
     return service.store.revision(name)
 
 
 def documents(service: Service, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    """Return the name and flat document of each request that exists, in the order asked."""
     url = service.settings.url
     return ((name, with_addresses(name, stored, url)) for name, stored in service.store.request_documents(names))
