@@ -1,6 +1,7 @@
 """The service layer on a real SQLite store, without HTTP, for tests that make thousands of calls."""
 
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.status import route
@@ -14,6 +15,7 @@ from reqmgr.settings import Settings
 from support.examples import CONFIGS, PLACEMENT
 
 WRITE = Write(Caller("ops", "/CN=ops", Role.ADMIN))
+EXACT = replace(WRITE, exact=True)
 
 
 @contextmanager
@@ -27,9 +29,9 @@ def created(service, body):
     return plan_new_request(service, WRITE, body)
 
 
-def updated(service, plan, body):
+def updated(service, plan, body, write=WRITE):
     """Its warnings are those of this step alone."""
-    return plan_update(service, WRITE, Plan.unchanged(plan.after), body)
+    return plan_update(service, write, Plan.unchanged(plan.after), body)
 
 
 def advanced(service, plan, status):
@@ -38,6 +40,6 @@ def advanced(service, plan, status):
     return plan
 
 
-def resubmitted(service, plan, task, fields):
+def resubmitted(service, plan, task, fields, write=WRITE):
     body = {"RequestType": "Resubmission", "RequestString": "again", "OriginalRequestName": plan.name}
-    return plan_resubmission(service, WRITE, body | {"InitialTaskPath": task} | fields, plan.after)
+    return plan_resubmission(service, write, body | {"InitialTaskPath": task} | fields, plan.after)

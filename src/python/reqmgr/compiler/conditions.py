@@ -29,7 +29,11 @@ def _condition_of(*parameters: str, otherwise: str) -> Callable[[_Test], _Test]:
 
 
 @_condition_of(
-    *("FirstEvent", "FirstLumi", "Seeding", "FilterEfficiency", "RequestNumEvents", "LheInputFiles"),
+    "RequestNumEvents",
+    otherwise="it counts only in a first task that has no InputDataset; elsewhere it at most caps the size of a job",
+)
+@_condition_of(
+    *("FirstEvent", "FirstLumi", "Seeding", "FilterEfficiency", "LheInputFiles"),
     otherwise="it counts only in a first task that has no InputDataset",
 )
 def _first_task_generates(spec: Spec, link: str | None) -> bool:

@@ -66,7 +66,8 @@ class Targets:
                 # The link of a request without workers is a merge or a harvest, and only a map gives those cores.
                 return () if field in HARDWARE and not self.request_type.has_workers else self.links
             case Reach.FIRST:
-                return self.links[:1]
+                # A chain's tree is built from each link's own configuration, so no other may take its place.
+                return () if field == "ConfigCacheID" and self.request_type.is_chain else self.links[:1]
             case Reach.MERGES:
                 return self.merges
             case Reach.HARVESTS:

@@ -58,6 +58,9 @@ def _unreached_field(
 ) -> Iterator[Problem]:
     why = _why_unused(spec, report, path, value, link)
     parameter = PARAMETERS[path.field]
+    if why and path == FieldPath("GlobalTag") and spec.type.steps_in_one_job:
+        yield Problem("GlobalTag", "no-effect", f"it reaches only merges and harvests, and no step: {why}")
+        return
     # Scripts send whole templates, in which a field at its default asks for nothing.
     if why and (report.layer.exact or parameter.is_resource or not _is_as_good_as_absent(parameter, value)):
         yield _no_effect(path, why)

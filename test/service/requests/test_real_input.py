@@ -1,0 +1,61 @@
+"""Requests are taken as real tools send them."""
+
+import pytest
+
+from support.examples import PLACEMENT, rereco, step_chain, task_chain
+from support.steps import approved, refusal, tasks, warned
+
+
+@pytest.mark.parametrize(("make", "link"), [(task_chain, "Task1"), (step_chain, "Step1")])
+def test_counts_of_events_that_were_divided_by_an_efficiency_are_rounded_down(client, make, link):
+    quotients = {"EventsPerLumi": 1000 / 0.3, "EventsPerJob": "6666.7", "RequestNumEvents": 100_000 / 0.3}
+    written = client.create(make(**{link: quotients}))
+    generator = tasks(client, written.name)["Gen"]
+    assert (generator["splitting"]["events_per_lumi"], generator["splitting"]["events_per_job"]) == (3333, 6666)
+    assert generator["generation"]["total_events"] == 333_333
+    assert warned(written) == {f"{link}.{field}": "rounded" for field in quotients}
+
+
+def test_a_quotient_is_rounded_down_wherever_it_arrives(client):
+    name = approved(client, rereco())
+
+    def size(request):
+        return tasks(client, request)["DataProcessing"]["splitting"]["events_per_job"]
+
+    written = client.assign(name, PLACEMENT | {"EventsPerJob": 900.9, "BlockCloseMaxEvents": 10.5})
+    assert (size(name), client.document(name)["BlockCloseMaxEvents"]) == (900, 10)
+    assert warned(written) == {"EventsPerJob": "rounded", "BlockCloseMaxEvents": "rounded"}
+    written = client.change_splitting(name, [{"taskName": "DataProcessing", "splitParams": {"events_per_job": 450.5}}])
+    assert (size(name), warned(written)) == (450, {"DataProcessing.events_per_job": "rounded"})
+    assert size(client.clone(name, {"EventsPerJob": 300.5}).name) == 300
+    assert size(client.resubmit(name, "DataProcessing", {"EventsPerJob": 225.5}).name) == 225
+    assert warned(client.update(name, {"input_events": 1000.5})) == {"input_events": "rounded"}
+    assert client.document(name)["TotalInputEvents"] == 1000
+
+
+def test_a_whole_number_that_is_sent_as_a_float_draws_no_warning(client):
+    assert warned(client.create(rereco(EventsPerJob=900.0, RequestPriority="90000.0"))) == {}
+
+
+@pytest.mark.parametrize("fields", [{"EventsPerJob": 0.5}, {"LumisPerJob": 2.5}, {"FilesPerJob": 1.5}])
+def test_other_fractions_are_refused(client, fields):
+    assert refusal(client.create, rereco(**fields)) == (400, dict.fromkeys(fields, "invalid"))
+
+
+@pytest.mark.parametrize("make", [task_chain, step_chain])
+def test_a_name_part_may_come_only_with_the_assignment(client, make):
+    written = client.create(make(AcquisitionEra={"Gen": "Early"}))
+    assert warned(written) == {"AcquisitionEra": "incomplete"}
+    client.approve(written.name)
+    assert refusal(client.assign, written.name, PLACEMENT) == (400, {"AcquisitionEra": "required"})
+    assert refusal(client.resubmit, written.name, "Gen") == (400, {"AcquisitionEra": "required"})
+    client.assign(written.name, PLACEMENT | {"AcquisitionEra": {"Digi": "Late", "Reco": "Late"}})
+    eras = [dataset.split("/")[2].split("-")[0] for dataset in client.document(written.name)["OutputDatasets"]]
+    assert eras == ["Early", "Late", "Late", "Late"]
+
+
+def test_a_request_that_waits_for_a_name_part_can_be_read_and_cloned(client):
+    name = client.create(task_chain(AcquisitionEra={"Gen": "Early"})).name
+    assert "/UNSET-" in client.document(name)["OutputDatasets"][-1]
+    assert warned(client.clone(name)) == {"AcquisitionEra": "incomplete"}
+    assert client.explain(name, "Gen", "AcquisitionEra")[0]["value"] == "Early"
