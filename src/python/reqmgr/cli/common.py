@@ -8,12 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
-from reqmgr.cli.terminal import console as console
-from reqmgr.cli.terminal import print_json as print_json
-from reqmgr.cli.terminal import print_line
-from reqmgr.cli.terminal import print_problems as print_problems
-from reqmgr.cli.terminal import print_table as print_table
-from reqmgr.cli.terminal import printable as printable
+from reqmgr.cli.terminal import print_json, print_line, print_problems
 from reqmgr.client import Client, ClientError, Refused
 from reqmgr.model.problems import Problem, Refusal
 

@@ -18,11 +18,15 @@ _INDEXED = {
     "mc_pileup": "MCPileup",
     "data_pileup": "DataPileup",
 }
+_KEYS_IN_TEXT = ("name", "campaign", "prep_id", "release", "inputdataset", "outputdataset")
+_COMMENT_CHARACTERS_IN_TEXT = 500
 FILTERS = ("name", "status", "request_type", "requestor", "outputdataset", "parent", "family", *_INDEXED)
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    """The facts about a request that lists show, and that queries sort by."""
+
     name: str
     revision: int
     generation: int
@@ -41,7 +45,7 @@ class Summary:
 
 
 def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
-    """What a request holds from its assignment until it is rejected or aborted."""
+    """Return the datasets and the recoveries that a request holds, from its assignment until it is cancelled."""
     if spec.status in CANCELLED or not record.was_assigned:
         return {}
     if spec.recovery is None:
@@ -53,8 +57,8 @@ def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
 
 
 def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
-    homes = [spec.settings, *(link.settings for link in spec.links.values())]
-    keys: dict[str, Iterable[str | None]] = {
+    """Return the values by which a request is found, for each search key that it has any for."""
+    candidates: dict[str, Iterable[str | None]] = {
         "name": [record.name],
         "status": [spec.status],
         "request_type": [spec.own_type],
@@ -63,15 +67,21 @@ def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
         "parent": [record.parent],
         "family": [record.root],
         "cloned_from": [record.cloned_from],
-        **{key: [home[name].value for home in homes if name in home] for key, name in _INDEXED.items()},
-        **claims(record, spec),
     }
-    return {key: found for key, values in keys.items() if (found := [v for v in dict.fromkeys(values) if v])}
+    levels = [spec.settings, *(link.settings for link in spec.links.values())]
+    for key, parameter in _INDEXED.items():
+        candidates[key] = [settings[parameter].value for settings in levels if parameter in settings]
+    candidates.update(claims(record, spec))
+
+    keys = {}
+    for key, values in candidates.items():
+        if distinct := [value for value in dict.fromkeys(values) if value]:
+            keys[key] = distinct
+    return keys
 
 
 def summarise(record: Record, spec: Spec, keys: dict[str, list[str]]) -> Summary:
-    searched = ("name", "campaign", "prep_id", "release", "inputdataset", "outputdataset")
-    comments = str(spec.value("Comments") or "")[:500]
+    """Return a request's summary, given its search keys."""
     return Summary(
         name=record.name,
         revision=spec.revision,
@@ -87,5 +97,13 @@ def summarise(record: Record, spec: Spec, keys: dict[str, list[str]]) -> Summary
         team=spec.value("Team"),
         parent=record.parent,
         root=record.root,
-        text=" ".join([*(value for key in searched for value in keys.get(key, ())), comments]).lower(),
+        text=_searchable_text(spec, keys),
     )
+
+
+def _searchable_text(spec: Spec, keys: dict[str, list[str]]) -> str:
+    words = []
+    for key in _KEYS_IN_TEXT:
+        words += keys.get(key, ())
+    words.append(str(spec.value("Comments") or "")[:_COMMENT_CHARACTERS_IN_TEXT])
+    return " ".join(words).lower()
