@@ -34,7 +34,8 @@ def test_an_overlay_tells_which_lumis_several_jobs_hold(jobs):
     holders = Counter(lumi for job in jobs for lumi in set(each_lumi(job)))
     steps = Counter()
     for job in jobs:
-        steps.update(lumi_steps(job))
+        for run, lumi, change in lumi_steps(job):
+            steps[run, lumi] += change
     overlay = Overlay.of(map(LumiSet.of, jobs))
     assert overlay == Overlay.from_steps(sorted((*place, change) for place, change in steps.items()))
     assert plain(overlay.lumis) == set(holders)

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reqmgr.model.lumis import LumiSet, Overlay
-from reqmgr.recovery.facts import SucceededJob
+from reqmgr.recovery.facts import MemoryKill, SucceededJob
 from reqmgr.recovery.tally import Tally, count_facts
+from reqmgr.recovery.usage import PACE_FACTS, work_by_hour
 from reqmgr.recovery.verdicts import jobs_in
 from reqmgr.store.attempts.couch import CouchAttempts
 from reqmgr.store.attempts.interface import Different
@@ -239,3 +240,30 @@ def test_the_first_copying_of_one_request_holds_up_no_other_and_misses_nothing(c
         go_on.set()
         first_call.result()
         assert other.tallies("large")[TASK].total(SucceededJob) == 2
+
+
+def test_a_store_of_the_first_release_opens_whole(tmp_path):
+    records = [succeeded(1, 3600), failed(2, 50660, final=False), failed(2, None, attempt=2, end="lost")]
+    with closing(sqlite3.connect(tmp_path / "attempts")) as database, database:
+        database.executescript(f"""
+            CREATE TABLE tasks (id INTEGER PRIMARY KEY, request TEXT, name TEXT, UNIQUE (request, name));
+            CREATE TABLE attempts (task INTEGER, job TEXT, entry BLOB);
+            CREATE TABLE facts (task INTEGER, fact BLOB, count INTEGER, PRIMARY KEY (task, fact)) WITHOUT ROWID;
+            INSERT INTO tasks VALUES (1, 'r', '{TASK}'); INSERT INTO facts VALUES (1, '[0]', 1);
+            PRAGMA user_version=2""")
+        for record in records:
+            stored = {"record": record, "received": 7, "has_output": True, "task_limit_mb": 2000}
+            database.execute("INSERT INTO attempts VALUES (1, ?, ?)", (record["job"], orjson.dumps(stored)))
+    with closing(SqliteAttempts(tmp_path / "attempts")) as store:
+        assert (store.counts(), store.last_received("r")) == ({"r": 3}, 7)
+        assert [kill.needed_mb for kill in store.tallies("r")[TASK][MemoryKill]] == [2600]
+        assert work_by_hour(store.tallies("r", PACE_FACTS)[TASK]) == [(3600, 1, 100, 1)]
+        assert store.lumis("r")[TASK]["failed"].overlay.lumis.mask() == {"1": [(2, 2)]}
+        assert store.add("r", [entry(record) for record in records]) == 0
+
+
+def test_the_largest_numbers_that_a_record_may_hold_can_be_added_up(client):
+    work = {"lumis": {"999999999999999": [[0, 2**53]]}, "events": 2**53}
+    name = assigned(client, examples.rereco())
+    assert client.report_attempts(name, [succeeded(job, 10**11, work=work) for job in range(1100)]) == 1100
+    assert summary_of(client, name)["jobs"]["succeeded"] == 1100

@@ -4,7 +4,6 @@ On the wire a set of lumis is a mask, such as `{"1": [[1, 5], [8, 8]]}`: for eac
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, Self
@@ -187,18 +186,18 @@ class Overlay(NamedTuple):
         return cls(LumiSet._with_edges(once), LumiSet._with_edges(twice))
 
 
-def lumi_steps(mask: Mask) -> Counter[tuple[int, int]]:
-    """Return +1 at the (run, lumi) where each range of a job starts, and -1 just after its end.
+def lumi_steps(mask: Mask) -> Iterator[tuple[int, int, int]]:
+    """Yield (run, lumi, 1) where each range of a job starts, and (run, lumi, -1) just after its end.
 
     Steps can be summed and taken back, and those of neighbouring jobs cancel. So a store can keep the lumis of a
     million jobs up to date in a few rows.
     """
-    steps: Counter[tuple[int, int]] = Counter()
     for run, ranges in mask.items():
-        for first, last in joined(ranges):
-            steps[int(run), first] += 1
-            steps[int(run), last + 1] -= 1
-    return steps
+        if len(ranges) > 1:
+            ranges = joined(ranges)
+        for first, last in ranges:
+            yield int(run), first, 1
+            yield int(run), last + 1, -1
 
 
 def _packed_ranges(mask: Mask) -> Iterator[tuple[int, int]]:

@@ -32,12 +32,12 @@ def batch_schema() -> dict[str, Any]:
 
 def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     """Return every record of a batch, or refuse the batch and name the bad records and their fields."""
-    task_names = {task.path: task.name for task in spec.tasks.values()} | {name: name for name in spec.tasks}
+    names_by_path = {task.path: task.name for task in spec.tasks.values()}
     attempts: list[Attempt] = []
     problems: list[Problem] = []
     for position, record in enumerate(parse_json_list(body, LARGEST_RECORD_MB)):
         try:
-            attempts.append(_read_attempt(record, task_names, spec))
+            attempts.append(_read_attempt(record, names_by_path, spec))
         except Invalid as refusal:
             for problem in refusal.problems:
                 field = f"[{position}].{problem.field}".rstrip(".")
@@ -48,35 +48,40 @@ def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     return attempts
 
 
-def _read_attempt(sent: Any, task_names: Mapping[str, str], spec: Spec) -> Attempt:
-    """Read one record, whether a program wrote it or a person typed it."""
+def _read_attempt(sent: Any, names_by_path: Mapping[str, str], spec: Spec) -> Attempt:
+    """Read one record. Most need no tidying, so that is done only for one that does not fit as it is."""
     if not isinstance(sent, dict):
         raise Invalid(Problem("", "invalid", f"expected an object, got {quoted(sent)}"))
-    record = _without_nulls(sent)
-    if type(record.get("job")) is int:
-        record["job"] = str(record["job"])
-    if isinstance(task := record.get("task"), str):
-        if task not in task_names:
-            message = f"{spec.name} has no task {quoted(task)}{suggestion(task, spec.tasks)}"
-            raise Invalid(Problem("task", "unknown-task", message))
-        record["task"] = task_names[task]
-    for field, choices in _CHOICES.items():
-        if field in record and record[field] not in choices:
-            record[field] = _read_choice(field, record[field], choices)
-    if isinstance(work := record.get("work"), dict):
-        record["work"] = _without_nulls(work)
-
-    attempt = read_as(record, Attempt)
+    if isinstance(task := sent.get("task"), str):
+        sent["task"] = names_by_path.get(task, task)
+    try:
+        attempt = msgspec.convert(sent, Attempt)
+    except msgspec.ValidationError:
+        attempt = read_as(_tidy_record(sent), Attempt)
+    if attempt.task not in spec.tasks:
+        message = f"{spec.name} has no task {quoted(attempt.task)}{suggestion(attempt.task, spec.tasks)}"
+        raise Invalid(Problem("task", "unknown-task", message))
     if attempt.outputs:
-        check_depth([record])  # Every other field has a fixed shape.
+        check_depth([sent])  # Every other field has a fixed shape.
     if attempt.work:
         _normalise_lumis(attempt.work)
     return attempt
 
 
+def _tidy_record(sent: dict[str, Any]) -> dict[str, Any]:
+    """Return a record as a person may have typed it in the form that a program would send."""
+    record = _without_nulls(sent)
+    if type(record.get("job")) is int:
+        record["job"] = str(record["job"])
+    for field, choices in _CHOICES.items():
+        if field in record and record[field] not in choices:
+            record[field] = _read_choice(field, record[field], choices)
+    if isinstance(work := record.get("work"), dict):
+        record["work"] = _without_nulls(work)
+    return record
+
+
 def _without_nulls(members: dict[str, Any]) -> dict[str, Any]:
-    if None not in members.values():
-        return members
     return {name: value for name, value in members.items() if value is not None}
 
 

@@ -91,7 +91,7 @@ def _update_lumi_steps(database: sqlite3.Connection, task_id: int, old: list[_Na
         for named in jobs:
             if work := named.job.work:
                 verdict = named.job.verdict
-                for (run, lumi), step in lumi_steps(work.lumis).items():
+                for run, lumi, step in lumi_steps(work.lumis):
                     changes[verdict, run, lumi] += sign * step
     rows = [(task_id, verdict.value, run, lumi, change) for (verdict, run, lumi), change in changes.items() if change]
     database.executemany(
