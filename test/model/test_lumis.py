@@ -38,5 +38,6 @@ def test_an_overlay_tells_which_lumis_several_jobs_hold(jobs):
             steps[run, lumi] += change
     overlay = Overlay.of(map(LumiSet.of, jobs))
     assert overlay == Overlay.from_steps(sorted((*place, change) for place, change in steps.items()))
+    assert overlay == Overlay.of_masks(LumiSet.of(job).mask() for job in jobs)
     assert plain(overlay.lumis) == set(holders)
     assert plain(overlay.repeated) == {lumi for lumi, count in holders.items() if count > 1}

@@ -171,6 +171,18 @@ class Overlay(NamedTuple):
         return cls(left.lumis | right.lumis, left.repeated | right.repeated | (left.lumis & right.lumis))
 
     @classmethod
+    def of_masks(cls, masks: Iterable[Mask]) -> "Overlay":
+        """Lay many small masks over each other. The ranges within one mask must not overlap."""
+        ranges = sorted(chain.from_iterable(map(_packed_ranges, masks)))
+        repeated = []
+        highest = -1
+        for first, last in ranges:
+            if first <= highest:
+                repeated.append((first, min(last, highest)))
+            highest = max(highest, last)
+        return cls(LumiSet(ranges), LumiSet(repeated))
+
+    @classmethod
     def from_steps(cls, steps: Iterable[tuple[int, int, int]]) -> "Overlay":
         """Read the sum of many jobs' `lumi_steps`, given as (run, lumi, change) in rising order of run and lumi."""
         once: list[int] = []

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from reqmgr.model.attempt import Work
-from reqmgr.model.lumis import LumiSet, Overlay
+from reqmgr.model.lumis import Overlay
 from reqmgr.model.spec import Spec
 from reqmgr.recovery.acdc import Document
 from reqmgr.recovery.verdicts import Verdict
@@ -61,7 +61,7 @@ class ReportedJobs(NamedTuple):
     def of(cls, jobs: Sequence[ReportedJob]) -> "ReportedJobs":
         """Sum up jobs that are at hand."""
         masks = [job.work.lumis for job in jobs if job.work and job.work.lumis]
-        return cls(Overlay.of(map(LumiSet.of, masks)), len(jobs) - len(masks), lambda: jobs)
+        return cls(Overlay.of_masks(masks), len(jobs) - len(masks), lambda: jobs)
 
 
 @dataclass(frozen=True)

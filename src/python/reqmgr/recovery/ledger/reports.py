@@ -26,7 +26,7 @@ class JobGroup:
         self.unnamed = 0  # So many jobs say nothing of their work.
         self.without_lumis = 0  # So many jobs have no lumis, the unnamed ones included.
         if jobs.jobs_without_lumis:
-            self.overlay = Overlay.of(piece.lumis for piece in self.pieces)
+            self.overlay = Overlay.of_masks(piece.work.lumis for piece in self.pieces)
             self.unnamed = len(self.jobs) - len(self.pieces)
             self.without_lumis = self.unnamed + sum(not piece.lumis for piece in self.pieces)
 

@@ -33,7 +33,7 @@ def _late_failures(source: Account, member: Member, cut_at: float) -> tuple[list
     doubtful: list[Piece] = []
     source_had_ended = source.member.ended_at is not None and source.member.ended_at <= cut_at
     # WMCore's agents read the collection again while they run, and an agent with a lease reads its work once.
-    last_read_at = cut_at if member.agent else member.ended_at
+    last_read_at = cut_at if member.agent or member.attempts else member.ended_at
     for group in source.reports.given_up:
         for job in group.jobs:
             piece = group.piece_of(job)
