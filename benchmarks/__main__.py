@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 
 import reqmgr
-from benchmarks import at_size, attempts, floors, growth, many_jobs, plot, side_by_side, writers
+from benchmarks import at_size, attempts, floors, growth, idle, many_jobs, plot, side_by_side, writers
 from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
-PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs", "writers")
+PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs", "idle", "writers")
 
 
 @click.command()
@@ -54,6 +54,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             attempts.report(attempts.measure(folder, couch))
         if "jobs" in parts:
             many_jobs.report(many_jobs.measure(folder))
+        if "idle" in parts:
+            idle.report(idle.measure(folder, couch))
         if "writers" in parts:
             writers.report(writers.measure(folder, couch))
 
