@@ -17,8 +17,8 @@ from reqmgr.model.status import route
 from reqmgr.service.core.writes import Plan
 from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.splitting import plan_splitting
-from support.examples import BY_TYPE, HARVESTED, PLACEMENT
-from support.in_process import EXACT, WRITE, advanced, created, resubmitted, updated
+from support.examples import BY_TYPE, HARVESTED, PLACEMENT, rereco
+from support.in_process import EXACT, WRITE, advanced, created, resubmitted, running_service, updated
 
 # There are few values, so that what is sent often equals what the document has.
 VALUES = {
@@ -131,6 +131,14 @@ def test_sending_a_document_back_changes_no_job(service, data):
     assert jobs(plan_clone(service, WRITE, plan.after, document)) == jobs(
         plan_clone(service, WRITE, plan.after, version)
     )
+
+
+def test_a_document_can_be_sent_back_after_the_server_has_moved(service, tmp_path):
+    plan = resubmitted(service, created(service, rereco()), "DataProcessing", {})
+    with running_service(tmp_path, port=service.settings.port + 1) as moved:
+        document = document_of(moved, plan) | {"RequestStatus": None}
+        assert document["ConfigCacheUrl"] != plan.after.spec.value("ConfigCacheUrl")
+        assert jobs(updated(moved, plan, document)) == jobs(plan)
 
 
 def values_sent(spec, fields):

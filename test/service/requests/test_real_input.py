@@ -12,7 +12,7 @@ def test_counts_of_events_that_were_divided_by_an_efficiency_are_rounded_down(cl
     written = client.create(make(**{link: quotients}))
     generator = tasks(client, written.name)["Gen"]
     assert (generator["splitting"]["events_per_lumi"], generator["splitting"]["events_per_job"]) == (3333, 6666)
-    assert generator["generation"]["total_events"] == 333_333
+    assert client.document(written.name)[link]["RequestNumEvents"] == 333_333
     assert warned(written) == {f"{link}.{field}": "rounded" for field in quotients}
 
 

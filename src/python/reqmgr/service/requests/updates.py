@@ -13,6 +13,7 @@ from reqmgr.compiler.restating import (
     drop_unchangeable,
 )
 from reqmgr.compiler.site_lists import changes_nothing
+from reqmgr.model.addresses import ADDRESS_PARAMETERS, own_couch_url
 from reqmgr.model.caller import Role
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import PARAMETERS, STATISTICS
@@ -137,6 +138,7 @@ def _keep_only_changes(
         return Copies()
     spec = request.spec
     stage = stage_of(service, request.record)
+    _drop_own_address(service, request, arguments)
     drop_unchangeable(arguments, spec, stage, exact=write.exact)
     copies = Copies()
     if not write.exact:
@@ -147,6 +149,14 @@ def _keep_only_changes(
     if stage is Stage.WAITING and _corrects_assignment(arguments, spec):
         write.caller.require(role_for_status("assigned"), "correcting an assignment")
     return copies
+
+
+def _drop_own_address(service: Service, request: Request, arguments: Arguments) -> None:
+    """Take out a restated address of this server. Documents show where it is now, and records where it was."""
+    for name in ADDRESS_PARAMETERS:
+        names_this_server = arguments.values.get(name) == f"{service.settings.url}/couchdb"
+        if names_this_server and request.spec.value(name) == own_couch_url(request.record):
+            del arguments.values[name]
 
 
 def _corrects_assignment(arguments: Arguments, spec: Spec) -> bool:
