@@ -13,7 +13,7 @@ def list_holds(call: Call) -> Reply:
     return result(*holds.all_holds(call.service))
 
 
-@routes.write("DELETE", f"{DATA}/hold/request/{{name}}", role=Role.OPS, body=None)
+@routes.write("DELETE", f"{DATA}/hold/request/{{name}}", role=Role.OPS)
 def release(call: Call) -> Reply:
     """Release a request, so that agents can claim it."""
     return holds.release(call.service, call.write, "request", call.path["name"])
