@@ -69,8 +69,9 @@ class WorkQueue:
         has_deletions = False
         for database in cursors:
             for row in _feed(database, cursors, with_documents=database is self._elements):
-                element = (row.get("doc") or {}).get(_ELEMENT)
-                requests.add(element["RequestName"] if element else row["id"])
+                element = (row.get("doc") or {}).get(_ELEMENT) or {}
+                # A spec's document and an element of the inbox have the request's name as their id.
+                requests.add(element.get("RequestName") or row["id"])
                 has_deletions = has_deletions or row.get("deleted", False)
         self._cursors = cursors
         return QueueChanges(requests, has_deletions)
