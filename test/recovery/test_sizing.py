@@ -53,6 +53,12 @@ def test_retry_memory_that_gives_no_more_than_memory_draws_a_warning(client):
     assert warned(client.update(name, {"RetryMemory": [3000]})) == {"RetryMemory": "no-effect"}
 
 
+def test_retry_memory_draws_a_warning_behind_wmcores_work_queue(server, tmp_path):
+    with running_service(tmp_path, workqueue_url=f"{server.url}/couchdb/workqueue") as service:
+        plan = created(service, examples.rereco(RetryMemory=[3000]))
+    assert [(warning.field, "WMCore" in warning.message) for warning in plan.warnings] == [("RetryMemory", True)]
+
+
 def test_under_a_lease_tune_sets_a_tight_memory_with_retries_for_the_heavy_jobs(server, client):
     name = leased_with(client, MOSTLY_LIGHT)
     page = requests.get(f"{server.url}/reqmgr2/requests/{name}/failures", timeout=60).text
@@ -147,13 +153,14 @@ def test_faults_of_the_grid_are_retried_and_those_of_the_request_are_not(client,
         {"exit_code": 71300},
     ],
 )
-def test_jobs_that_an_operator_stopped_are_no_failures_and_are_recovered_unchanged(client, ending):
+def test_jobs_that_an_operator_stopped_are_no_failures_and_are_recovered_unchanged(server, client, ending):
     stopped = [failed(job, None, seconds=1, site=BETA) | ending for job in (1, 2, 3)]
     name = with_attempts(client, [succeeded(9), *stopped])
     summary = summary_of(client, name)
     assert (summary["jobs"]["failed"], summary["stopped_jobs"], summary["causes"]) == (0, 3, {})
     assert [(site["site"], site["failed"]) for site in summary["sites"]] == [(ALPHA, 0)]
     assert [client.job(name, TASK, 1)[key] for key in ("cause", "charged")] == ["stopped", 0]
+    assert "3 by an operator" in server.cli("failures", name).stdout
     written = client.recover(name)
     assert written.result[0]["fields"] == {}
     assert summary["missing"]["lumis"] == {"1": [[1, 3]]}

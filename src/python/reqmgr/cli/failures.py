@@ -37,7 +37,8 @@ def failures(client: Client, name: str, tasks: tuple[str, ...], as_json: bool) -
         _print_overview(summary)
         _print_endings(summary)
         _print_measurements(summary)
-    if any(summary["jobs"]["failed"] and not summary["recoveries"] for summary in summaries):
+    unrecovered = [summary for summary in summaries if not summary["recoveries"]]
+    if any(summary["jobs"]["failed"] or summary["stopped_jobs"] for summary in unrecovered):
         print_line(f"To see what a recovery would do: reqmgr recover {name} --dry-run")
     if any(summary["suggestions"] for summary in summaries) and client.spec(name)["status"] in LIVE:
         print_line(f"To apply the suggestions: reqmgr tune {name}")
@@ -51,6 +52,10 @@ def _print_overview(summary: TaskFailures) -> None:
         if examples:
             text += f", such as job {', '.join(examples)}"
         _print_fact(cause, text)
+    if summary["stopped_jobs"]:
+        _print_fact("Stopped", f"{summary['stopped_jobs']} by an operator")
+    if summary["core_hours"]:
+        _print_fact("Cost", f"{summary['core_hours']:.1f} core-hours, {summary['wasted_core_hours']:.1f} wasted")
 
     if summary["missing"]["jobs"]:
         _print_missing(summary["missing"])

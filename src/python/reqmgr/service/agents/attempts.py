@@ -14,12 +14,7 @@ from reqmgr.schemas.attempts import read_attempts
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.agents.leases import check_report
 from reqmgr.service.core.context import Service
-from reqmgr.store.attempts.interface import Attempts, Different
-
-
-def attempts_of(service: Service) -> Attempts:
-    """Return the service's store of attempts."""
-    return service.attempts
+from reqmgr.store.attempts.interface import Different
 
 
 def report(service: Service, name: str, body: bytes, lease: str | None = None, dry_run: bool = False) -> dict[str, int]:

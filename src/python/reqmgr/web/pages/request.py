@@ -13,7 +13,6 @@ from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.summary import causes_of_jobs
 from reqmgr.recovery.verdicts import Verdict
 from reqmgr.schemas.calls import Flag, Text
-from reqmgr.service.agents.attempts import attempts_of
 from reqmgr.service.agents.leases import shown_lease
 from reqmgr.service.core.context import Request
 from reqmgr.service.reading import families, queries
@@ -76,7 +75,7 @@ def named_task(spec: Spec, name: str) -> Task:
 def heading_context(call: Call, request: Request) -> dict[str, Any]:
     """What the heading that a request's tabs share needs."""
     spec = request.spec
-    tallies = attempts_of(call.service).tallies(spec.name).values()
+    tallies = call.service.attempts.tallies(spec.name).values()
     failed_jobs = sum(causes_of_jobs(tally, Blame.of(tally), [Verdict.FAILED]).total() for tally in tallies)
     return {
         "spec": spec,
