@@ -102,7 +102,7 @@ def summarise(record: Record, spec: Spec, keys: dict[str, list[str]]) -> Summary
 
 
 def _searchable_text(spec: Spec, keys: dict[str, list[str]]) -> str:
-    words = []
+    words: list[str] = []
     for key in _KEYS_IN_TEXT:
         words += keys.get(key, ())
     words.append(str(spec.value("Comments") or "")[:_COMMENT_CHARACTERS_IN_TEXT])

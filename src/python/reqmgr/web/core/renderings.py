@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cherrypy
-from isal import igzip
+from isal import isal_zlib
 
 from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.reading import queries
 from reqmgr.web.core.replies import is_unchanged
+
+_GZIP_FORMAT = 31  # This is zlib's code for gzip with the largest window.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,23 +29,40 @@ class Rendering:
         etag = self._etag(service, name, queries.revision(service, name))
         if is_unchanged(etag):
             return b""
+        wants_gzip = "gzip" in cherrypy.serving.request.headers.get("Accept-Encoding", "")
         zipped = service.rendered.get((self.content_type, name, etag))
         if zipped is None:
             request = service.load(name)
             etag = self._etag(service, name, request.record.revision)
-            # It is kept gzipped, at an eighth of its size. The standard library's gzip would take five times as long.
-            zipped = igzip.compress(self.render(service, request))
-            service.rendered.put((self.content_type, name, etag), zipped, len(zipped))
+            body = self.render(service, request)
+            keep = partial(_keep_zipped, service, (self.content_type, name, etag), body)
+            if wants_gzip:
+                body = keep()
+            else:
+                # This caller need not wait for the zipping.
+                cherrypy.serving.request.hooks.attach("on_end_request", keep)
+        elif wants_gzip:
+            body = zipped
+        else:
+            body = isal_zlib.decompress(zipped, wbits=_GZIP_FORMAT)
+
         headers = cherrypy.serving.response.headers
         headers["Content-Type"] = self.content_type
         headers["ETag"] = etag
         headers["Vary"] = "Accept-Encoding"
-        if "gzip" not in cherrypy.serving.request.headers.get("Accept-Encoding", ""):
-            return igzip.decompress(zipped)
-        headers["Content-Encoding"] = "gzip"
-        return zipped
+        if wants_gzip:
+            headers["Content-Encoding"] = "gzip"
+        return body
 
     def _etag(self, service: Service, name: str, revision: int | None) -> str:
         if self.other_inputs is None:
             return f'"{revision}-{RENDERING_VERSION}"'
         return f'"{revision}-{RENDERING_VERSION}-{self.other_inputs(service, service.load(name))}"'
+
+
+def _keep_zipped(service: Service, key: tuple[str, str, str], body: bytes) -> bytes:
+    """Put a rendering in the cache at an eighth of its size, and return it zipped."""
+    # The standard library's zlib would take five times as long.
+    zipped = isal_zlib.compress(body, wbits=_GZIP_FORMAT)
+    service.rendered.put(key, zipped, len(zipped))
+    return zipped
