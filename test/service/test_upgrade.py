@@ -53,6 +53,14 @@ def test_the_frozen_store_opens_whole_and_can_be_worked_on(tmp_path, couch_url):
     assert [item for item in map(orjson.loads, BACKUP_LINES[1:-1]) if item not in now] == []
 
 
+def test_a_frozen_head_of_format_2_gives_the_commit_that_only_it_holds(couch, tmp_path):
+    put_frozen_store(tmp_path, url := couch.new_url(), format_number=2)
+    with opened(tmp_path, url) as service:
+        assert_rendered_by_this_release(service)
+        (last,) = service.store.find(Query(text="ops_last_"))
+        assert service.load(last).spec.value("RequestPriority") == 2222
+
+
 def upgrade(monkeypatch):
     """Stand in for a release with another version, whose documents and search keys differ."""
     flat_document, search_keys = writes.flat_document, writes.search_keys

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 
+import couchdb.http
 import pytest
 
 from reqmgr.model.problems import Unavailable
@@ -103,6 +104,17 @@ def test_a_feed_that_leaves_out_a_write_is_never_taken_for_the_whole_store(opene
     assert len(replica.find(Query())) == 100
 
 
+def test_a_user_that_couchdb_has_locked_out_is_told_so(url, monkeypatch):
+    def locked_out(*_, **__):
+        raise couchdb.http.Forbidden(
+            ("forbidden", "Account is temporarily locked due to multiple authentication failures")
+        )
+
+    monkeypatch.setattr(couchdb.http.Session, "request", locked_out)
+    with pytest.raises(Unavailable, match="has locked this user out"):
+        Database(url).read("head")
+
+
 def test_a_replica_writes_sessions_and_nothing_else(opened):
     store, replica = opened(), opened(writer=False)
     replica.put_document(session := Document("session", "k", 1, b"{}"), None)
@@ -161,8 +173,8 @@ def test_the_design_document_is_pushed_only_when_it_differs(opened, url):
 def test_a_database_of_a_newer_format_is_refused(opened, url):
     opened().close()
     database = Database(url)
-    database.write("PUT", "head", body=database.read("head").body | {"format": 2})
-    with pytest.raises(Unavailable, match="format 2, and this reqmgr reads up to 1"):
+    database.write("PUT", "head", body=database.read("head").body | {"format": 3})
+    with pytest.raises(Unavailable, match="format 3, and this reqmgr reads up to 2"):
         opened()
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from reqmgr.model.problems import Unavailable
-from reqmgr.store.couch import writer
+from reqmgr.store.couch import outbox, writer
 from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.store import CouchStore
 from reqmgr.store.interface import Query, Receipt
@@ -39,7 +39,7 @@ def replica(store, url, tmp_path):
         yield opened
 
 
-def test_a_write_is_two_round_trips_and_a_read_after_it_is_none(store, link, monkeypatch):
+def test_a_write_waits_for_one_round_trip_and_a_read_after_it_is_none(store, link, monkeypatch):
     store.commit([row("a")])
     monkeypatch.setattr(writer, "LEASE_S", 600)
     eventually(lambda: "_bulk_docs" in link.calls)
@@ -109,3 +109,16 @@ def test_several_rows_are_all_absent_if_the_first_step_is_lost(store, replica, l
     with pytest.raises(Unconfirmed):
         store.commit([row("a"), row("b")], RECEIPT)
     assert (replica.find(Query()), replica.receipt("key")) == ([], None)
+
+
+def test_many_commits_that_only_the_head_holds_reach_a_replica_and_a_successor(url, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "_GATHER_S", 600)
+    with closing(as_writer(CouchStore(url, tmp_path, no_render))) as store:
+        for number in range(70):
+            store.commit([row(f"r{number}"), row("often", number + 1)])
+        assert Database(url).read("request:r0").status == 404
+        with closing(CouchStore(url, tmp_path, no_render)) as successor:
+            assert (len(successor.find(Query())), successor.revision("often")) == (71, 70)
+            successor.become_writer()
+            stored = Database(url).read("request:often", conflicts=True).body
+            assert (stored["version"], stored.get("_conflicts")) == (70, None)

@@ -13,8 +13,6 @@ from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.interface import Document, DocumentEdit, Receipt, Render, Row
 
-LAYOUT = 1  # This is the format of the tables and of the CouchDB documents. Records carry a format of their own.
-
 # Every entry's key starts with one of these.
 DOCUMENT = "document:"
 RECEIPT = "receipt:"
@@ -101,8 +99,8 @@ def as_receipt(key: str, outline: bytes, body: bytes) -> Receipt:
     return Receipt(key.removeprefix(RECEIPT), outline.decode(), body)
 
 
-def refuse_newer_layout(found: int, where: str) -> None:
+def refuse_newer_format(found: int, known: int, where: str) -> None:
     """Raise `Unavailable` if a later release wrote the store."""
-    if found > LAYOUT:
-        message = f"{where} is in format {found}, and this reqmgr reads up to {LAYOUT}: upgrade it"
+    if found > known:
+        message = f"{where} is in format {found}, and this reqmgr reads up to {known}: upgrade it"
         raise Unavailable(Problem("", "newer-format", message))

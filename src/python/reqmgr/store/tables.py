@@ -11,7 +11,9 @@ from typing import Any
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.entries import LAYOUT, RECEIPT, REQUEST, Entry, refuse_newer_layout
+from reqmgr.store.entries import RECEIPT, REQUEST, Entry, refuse_newer_format
+
+LAYOUT = 1  # This is the format of the tables. Records and CouchDB's head carry formats of their own.
 
 # A query must spell these just so to use the indexes that are made with them.
 IS_REQUEST = f"key GLOB '{REQUEST}*'"
@@ -63,7 +65,7 @@ class Tables:
             path.touch(mode=0o600)
             self._writer = self._connect()
             (layout,) = self._writer.execute("PRAGMA user_version").fetchone()
-            refuse_newer_layout(layout, str(path))
+            refuse_newer_format(layout, LAYOUT, str(path))
             self._writer.execute("PRAGMA journal_mode = WAL")
             self._writer.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._writer.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

@@ -12,7 +12,7 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.base import batches
 from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Database
 from reqmgr.store.couch.documents import Json, merge_leaves, read_leaves, required_body, to_entry
-from reqmgr.store.couch.head import Head, read_batch
+from reqmgr.store.couch.head import Head
 from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry, render_again
 from reqmgr.store.interface import Render
 from reqmgr.store.tables import Tables, json_list
@@ -155,9 +155,13 @@ class Copy:
         return self._checksum >= checksum
 
     def _fetch_recent(self, head: Head) -> None:
-        """Bring in the entries that the head lists. Those of its own commit may not be under their ids yet."""
-        if head.batch and self._behind(head):
-            self._keep([to_entry(document) for document in read_batch(self._database, head.revision)])
+        """Bring in the entries that the head lists. Those that it carries may not be under their own ids yet."""
+        if not self._behind(head) and head.sequence == self._tables.note("sequence"):
+            return
+        carried = {document["_id"]: document for document in head.carried_documents(self._database)}
+        held = self._held(carried)
+        newer = [each for key, each in carried.items() if each["sequence"] > held.get(key, _Held()).sequence]
+        self._keep([to_entry(document) for document in newer])
         self.fetch(self._behind(head))
 
     def _behind(self, head: Head) -> list[str]:

@@ -1,15 +1,14 @@
 """Writes to CouchDB: from one process, all or none, and never acknowledged on an unclear answer.
 
-Every commit takes the same two steps. First the head is replaced by one that holds the commit's documents. That is the
-commit, and it fails if another process has taken the head. Then the documents are stored under their own ids, while the
-caller already has its reply. The next commit waits for that second step, and a successor repeats it.
+Every commit replaces the head by one that carries the commit's documents. That fails if another process has taken the
+head. The outbox then stores the documents under their own ids, and a successor does so again for whatever the head
+carries.
 """
 
 import logging
 import time
 import uuid
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +18,8 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
 from reqmgr.store.couch.copy import Copy
 from reqmgr.store.couch.documents import Json, leaves_of, read_leaves, to_document
-from reqmgr.store.couch.head import HEAD, Head, read_batch
+from reqmgr.store.couch.head import HEAD, LARGEST_LOG_BYTES, Head
+from reqmgr.store.couch.outbox import Outbox
 from reqmgr.store.entries import Entry
 from reqmgr.store.interface import Conflict
 
@@ -47,9 +47,7 @@ class Writer:
         self._name = uuid.uuid4().hex
         self._head = Head.first()
         self._trusted_until = 0.0
-        self._unplaced: bytes | None = None  # This is the latest batch, until its documents are under their own ids.
-        self._placing: Future[None] | None = None
-        self._background = ThreadPoolExecutor(1, "couch-writer")
+        self._outbox = Outbox(database)
 
     def is_trusted(self) -> bool:
         """Return whether no other process can have written since the copy was last brought up to date."""
@@ -82,14 +80,10 @@ class Writer:
             return
         if head.revision != self._head.revision:
             # This head is a predecessor's commit, or one of ours whose answer never came.
-            self._finish_placing()
-            self._place_batch_of(head.revision)
-        elif self._placing is None or self._placing.done():
-            with suppress(Unavailable):  # The head has the batch, so reads can go on while CouchDB's disk is full.
-                self._finish_placing()
-        self._head = replace(head, batch=None, conflicts=[])
+            self._send_documents_of(head)
+        self._head = replace(head.emptied(), conflicts=[])
         for revision in head.conflicts:
-            self._place_batch_of(revision)
+            self._send_documents_of(Head.read(self._database, revision))
         self._drop_revisions(HEAD, head.conflicts)
         with suppress(Conflict):  # The head has changed again, which the next refresh will find.
             self._settle_entries()
@@ -109,56 +103,42 @@ class Writer:
         if self.has_role:
             self.has_role = False
             with suppress(Unavailable):
-                self._finish_placing()
+                self._outbox.flush()
                 self._replace_head(replace(self._head, writer=None))
-        self._background.shutdown()
+        self._outbox.close()
 
     def _commit(self, entries: Sequence[Entry]) -> None:
         first = max(self._head.sequence, self._copy.highest_sequence) + 1
-        stored, batch = _as_batch(entries, first)
-        head = self._head.after(stored, batch, self._copy.checksum_with(stored))
-        self._finish_placing()
+        stored, documents = _numbered(entries, first)
+        if sum(map(len, [*self._outbox.documents, *documents])) > LARGEST_LOG_BYTES:
+            self._outbox.flush()
+        head = self._head.after(stored, self._outbox.documents + documents, self._copy.checksum_with(stored))
         revision = self._replace_head(head)
         if revision is None:
             raise Conflict
-        self._head = replace(head, revision=revision, batch=None)
-        self._unplaced = batch
-        self._placing = self._background.submit(self._place, batch)
+        head = replace(head.emptied(), revision=revision)
+        self._head = head
+        self._outbox.add(documents)
         try:
             self._copy.add_commit(stored)
         except Unavailable:
             # CouchDB has the commit, so it stands. Reads fail until the copy can take it too.
             self._trusted_until = 0.0
 
-    def _finish_placing(self) -> None:
-        """Wait until the latest commit's documents are under their own ids, and try again if that has failed."""
-        if self._unplaced and self._placing and self._placing.exception():
-            self._place(self._unplaced)
-        self._unplaced = None
-
-    def _place_batch_of(self, head_revision: str | None) -> None:
-        if documents := read_batch(self._database, head_revision):
-            self._place(orjson.dumps(documents))
-
-    def _place(self, batch: bytes) -> None:
-        """Store committed documents under their own ids. Doing so twice changes nothing."""
-        body = {"docs": orjson.Fragment(batch), "new_edits": False}
-        try:
-            refused = self._database.write("POST", "_bulk_docs", body=body).body
-        except Unconfirmed as failure:
-            raise Unavailable(*failure.problems) from None
-        if refused != []:
-            raise Unavailable(Problem("", "store-failed", "CouchDB refused a part of a write; its log has more"))
+    def _send_documents_of(self, head: Head) -> None:
+        self._outbox.add([orjson.dumps(document) for document in head.carried_documents(self._database)])
+        self._outbox.flush()
 
     def _settle_entries(self) -> None:
         """Commit again each entry that has conflicting revisions, or that no head of this writer's has listed."""
         for key in self._copy.unsettled_keys(self._head.sequence):
+            self._outbox.flush()  # Otherwise CouchDB might lack this writer's own latest revision.
             entry = self._copy.read_whole(key)
             if entry is None:
                 continue
             self._commit([entry])
             if len(entry.leaves) > 1:
-                self._finish_placing()
+                self._outbox.flush()
                 self._drop_revisions(key, entry.leaves[1:])
                 _log.warning("merged %d revisions of %s", len(entry.leaves), key)
 
@@ -198,7 +178,7 @@ class Writer:
             raise Unconfirmed(_OUTCOME_UNKNOWN) from None
 
 
-def _as_batch(entries: Sequence[Entry], first_sequence: int) -> tuple[list[Entry], bytes]:
+def _numbered(entries: Sequence[Entry], first_sequence: int) -> tuple[list[Entry], list[bytes]]:
     """Return the entries as they will be stored, numbered and with their new revisions, and their documents as JSON."""
     stored = []
     documents = []
@@ -206,5 +186,5 @@ def _as_batch(entries: Sequence[Entry], first_sequence: int) -> tuple[list[Entry
         numbered = replace(entry, sequence=sequence, unsettled=False)
         document = to_document(numbered)
         stored.append(replace(numbered, leaves=leaves_of(document)))
-        documents.append(document)
-    return stored, orjson.dumps(documents)
+        documents.append(orjson.dumps(document))
+    return stored, documents
