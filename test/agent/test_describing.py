@@ -19,7 +19,9 @@ BOTH = ("T2_XX_Alpha", "T2_XX_Beta")
 def described(spec, events=1, locations=()):
     task_run = TaskRun(spec.tasks[0])
     task_run.files["a"] = InputFile("a", events, LumiSet.of({"1": [[1, 1]]}))
-    return describing.describe(spec, task_run, Job("1", Work(("a",), events=events, locations=locations)), ())
+    return describing.describe(
+        spec, task_run, Job("1", Work(("a",), events=events, locations=locations)), describing.Restrictions()
+    )
 
 
 @pytest.fixture

@@ -267,12 +267,14 @@ def test_when_its_site_is_taken_off_the_list_an_agent_finishes_what_runs_and_rel
     assert (status(client, name), site.stored_events()) == ("completed", events_of(range(1, 5)))
 
 
-def test_a_request_for_another_processor_is_released(make_site, client):
+def test_a_request_for_another_processor_is_released_and_can_then_be_aborted_with_no_agent(make_site, client):
     site = make_site()
     name = site.request(rereco(ScramArch=["el9_aarch64_gcc12"]))
     site.run()
     assert "needs the processor aarch64" in why_released(client, name)
     assert (status(client, name), site.starts()) == ("acquired", [])
+    client.set_status(name, "aborted")
+    site.wait_for(name, "aborted-completed")
 
 
 @pytest.mark.parametrize(

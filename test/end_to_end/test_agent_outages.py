@@ -6,8 +6,9 @@ import time
 import psutil
 import pytest
 
-from support.agents import Site, events_of, is_running, status, verdicts
+from support.agents import EVENTS_PER_LUMI, Site, change_hold, events_of, is_running, status, verdicts
 from support.couch import eventually
+from support.examples import rereco
 from support.server import Server
 
 EACH_JOB_ONCE = ["1.1", "2.1", "3.1", "4.1"]
@@ -122,3 +123,20 @@ def test_a_step_of_the_agents_clock_costs_neither_its_lease_nor_its_jobs(server,
         assert (started(site), verdicts(client, name)) == (EACH_JOB_ONCE, {"succeeded": 4})
         (attempt,) = client.job(name, "DataProcessing", 2)["attempts"]
         assert 0 < attempt["ended"] - attempt["started"] < 1000
+
+
+@pytest.mark.parametrize("kind", ["request", "campaign", "site"])
+def test_under_a_hold_running_jobs_finish_and_no_other_starts(server, client, tmp_path, kind):
+    with Site(server, tmp_path, HOLD_TWO, slots=1, site="T2_XX_Alpha") as site:
+        name = site.request(rereco(Campaign="Paused", EventsPerJob=EVENTS_PER_LUMI))
+        held = {"request": name, "campaign": "Paused", "site": "T2_XX_Alpha"}[kind]
+        site.start()
+        site.wait_for_starts(2)
+        change_hold(server, kind, held, "wrong conditions")
+        eventually(lambda: f"{name}: held" in site.log())
+        site.let_go()
+        eventually(lambda: "2 of 4 succeeded, 2 waiting" in site.log())
+        assert started(site) == ["1.1", "2.1"]
+        change_hold(server, kind, held)
+        site.wait_for(name, "completed")
+        assert (started(site), site.stored_events()) == (EACH_JOB_ONCE, events_of(range(1, 5)))

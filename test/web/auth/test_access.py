@@ -19,7 +19,7 @@ POSTS_THAT_READ = re.compile(r".*/(bynames|_all_docs|_changes|_view/[^/]+)")
 ADMINS_ONLY = re.compile(r"\w+ /reqmgr2/data/token.*|POST /reqmgr2/data/claim|DELETE /reqmgr2/data/request.*")
 FOR_AGENTS = re.compile(
     r"(POST /reqmgr2/data/(claim|attempts/.*)|PUT /reqmgr2/data/lease/.*)"
-    r"|GET /reqmgr2/data/(whoami|changes|request|(request|spec|work|jobs|family|schema)/\{name\})"
+    r"|GET /reqmgr2/data/(whoami|changes|request|(request|spec|work|jobs|family|schema|lease)/\{name\})"
     r"|GET /couchdb/reqmgr_config_cache/\{id\}.*"
 )
 PAGES_FOR = {"assign": Role.OPS} | dict.fromkeys(("create", "edit", "clone", "resubmit"), Role.PPD)

@@ -33,11 +33,12 @@ _LOST = "the agent no longer holds the request"
 _RECORDS_AT_ONCE = 200
 _CATALOGUE_RETRY_S = 30
 _QUICK_LOOKUP_S = 1
+_HOLDS_EVERY_S = 2  # A hold is no change to a request, so the change feed does not show it.
 
 _log = logging.getLogger(__name__)
 
 
-class HeldLease(Struct, frozen=True):
+class SavedLease(Struct, frozen=True):
     """The part of a granted lease that is kept on disk, so that an agent that restarts can take its request up."""
 
     request: str
@@ -46,18 +47,18 @@ class HeldLease(Struct, frozen=True):
     status: str
 
 
-def folder_for(held: HeldLease, work_dir: Path) -> Path:
+def folder_for(saved: SavedLease, work_dir: Path) -> Path:
     """Return a new claim's folder. What an earlier claim left may have been done again by another agent since."""
-    return work_dir / "requests" / f"{quote(held.request, safe='')}.{quote(held.lease[:6], safe='')}"
+    return work_dir / "requests" / f"{quote(saved.request, safe='')}.{quote(saved.lease[:6], safe='')}"
 
 
 class Claim:
     """It keeps the lease on one request, follows its spec, reports its attempts and moves it through its statuses."""
 
     def __init__(
-        self, client: Client, catalogue: Catalogue | None, context: AgentContext, held: HeldLease, folder: Path
+        self, client: Client, catalogue: Catalogue | None, context: AgentContext, saved: SavedLease, folder: Path
     ) -> None:
-        self.name = held.request
+        self.name = saved.request
         self.run: RequestRun | None = None  # It is made once the spec has been read.
         self.has_news = True  # Other threads set this when the request may have changed.
         self.outcome: str | None = None  # It is set when the agent is done with the request.
@@ -65,13 +66,14 @@ class Claim:
         self._catalogue = catalogue
         self._context = context
         self._folder = folder
-        self._status = held.status
+        self._status = saved.status
         self._is_lost = False
         self._note: str | None = None
         self._totals: InputTotals | None = None  # These have yet to be sent.
         self._lookup: Lookup | None = None
         self._next_lookup = 0.0
-        self.hold(held)
+        self._next_look_at_holds = 0.0
+        self.use_lease(saved)
 
     @property
     def is_about_to_have_jobs(self) -> bool:
@@ -80,12 +82,12 @@ class Claim:
             return True
         return self._lookup is not None and self._lookup.age_s < _QUICK_LOOKUP_S
 
-    def hold(self, held: HeldLease) -> None:
+    def use_lease(self, saved: SavedLease) -> None:
         """Go on under a lease that has just been granted."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        disk.save(self._folder / LEASE_FILE, held)
-        self._lease = held.lease
-        self._lease_s = held.lease_s
+        disk.save(self._folder / LEASE_FILE, saved)
+        self._lease = saved.lease
+        self._lease_s = saved.lease_s
         self._renewed = time.monotonic()
 
     def renew_if_due(self) -> None:
@@ -127,6 +129,8 @@ class Claim:
                 self._discard_unreported(run)
                 self._leave("another agent has it")
             return
+        if time.monotonic() >= self._next_look_at_holds:
+            self._follow_holds(run)
         if not (run.first.is_open or run.halt_reason):
             self._look_up_input(run)
         if self._totals:
@@ -155,7 +159,9 @@ class Claim:
             if self.run is None:
                 # The jobs of a later holder may have the same numbers as those in the folder.
                 reported = [] if self._is_lost else reported_jobs(self._client, self.name)
-                self.run = RequestRun(self._context, self._folder, spec, reported)
+                run = RequestRun(self._context, self._folder, spec, reported)
+                self._follow_holds(run)  # This comes before the loop can start any job of the run.
+                self.run = run
         except BaseException:
             self.has_news = True
             raise
@@ -174,6 +180,19 @@ class Claim:
             if task.splitting["algorithm"] not in ALGORITHMS:
                 raise Unrunnable(f"this agent does not know the splitting algorithm {task.splitting['algorithm']}")
         return spec
+
+    def _follow_holds(self, run: RequestRun) -> None:
+        lease = self._client.lease(self.name)
+        self._next_look_at_holds = time.monotonic() + _HOLDS_EVERY_S
+        if lease is None:
+            return
+        was_held = run.is_held
+        run.hold_reason = lease["hold"]
+        run.held_sites = tuple(lease["held_sites"])
+        if run.is_held and not was_held:
+            _log.info("%s: held: %s", self.name, run.hold_reason or "all its sites are held")
+        elif was_held and not run.is_held:
+            _log.info("%s: no longer held", self.name)
 
     def _look_up_input(self, run: RequestRun) -> None:
         """Start the search for the first task's input, or open the task if the search has ended."""

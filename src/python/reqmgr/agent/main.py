@@ -16,7 +16,7 @@ from reqmgr.agent import disk
 from reqmgr.agent.backends.interface import Backend
 from reqmgr.agent.backends.local import LocalBackend
 from reqmgr.agent.backoff import Backoff
-from reqmgr.agent.claim import LEASE_FILE, Claim, HeldLease, folder_for
+from reqmgr.agent.claim import LEASE_FILE, Claim, SavedLease, folder_for
 from reqmgr.agent.errors import GaveUp
 from reqmgr.agent.inputs.finding import open_catalogue
 from reqmgr.agent.jobs.nodes import Nodes
@@ -72,9 +72,9 @@ class Agent:
         batch_system = Backoff("the batch system")
         with self._sole_use_of_work_dir(), self._background_threads():
             for path in self._settings.work_dir.glob(f"requests/*/{LEASE_FILE}"):
-                if held := disk.load(path, HeldLease):
-                    self._add_claim(held, path.parent)
-                    _log.info("%s: taken up again", held.request)
+                if saved := disk.load(path, SavedLease):
+                    self._add_claim(saved, path.parent)
+                    _log.info("%s: taken up again", saved.request)
             while not (stop.is_set() or (until_idle and self._is_idle)):
                 cpu_before = time.thread_time()
                 server.attempt(self._talk_to_server)
@@ -98,7 +98,10 @@ class Agent:
 
     def _wants_more_work(self) -> bool:
         """Return whether there is room for another request. Work that would only wait is left to other agents."""
-        if self._all_nodes_are_resting or len(self._claims) >= self._settings.max_requests:
+        held_count = sum(run.is_held for run in self._runs())
+        if self._all_nodes_are_resting:
+            return False
+        if len(self._claims) - held_count >= self._settings.max_requests:
             return False
         if any(claim.is_about_to_have_jobs for claim in self._claims.values()):
             return False
@@ -116,12 +119,12 @@ class Agent:
             self._is_idle = not self._claims
             return
         self._next_claim = 0
-        held = msgspec.convert(granted, HeldLease)
-        if claim := self._claims.get(held.request):
-            claim.hold(held)  # The agent's own lease had expired.
+        saved = msgspec.convert(granted, SavedLease)
+        if claim := self._claims.get(saved.request):
+            claim.use_lease(saved)  # The agent's own lease had expired.
         else:
-            self._add_claim(held, folder_for(held, settings.work_dir))
-            _log.info("%s: claimed", held.request)
+            self._add_claim(saved, folder_for(saved, settings.work_dir))
+            _log.info("%s: claimed", saved.request)
 
     def _setup(self) -> str:
         """Return a text that changes with the settings and the file list, which decide what the agent can run."""
@@ -132,8 +135,8 @@ class Agent:
                     parts.append(str(path.stat().st_mtime_ns))
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
-    def _add_claim(self, held: HeldLease, folder: Path) -> None:
-        self._claims[held.request] = Claim(self._client, self._catalogue, self._context, held, folder)
+    def _add_claim(self, saved: SavedLease, folder: Path) -> None:
+        self._claims[saved.request] = Claim(self._client, self._catalogue, self._context, saved, folder)
 
     def _tend_jobs(self) -> None:
         for run in self._runs():
@@ -181,8 +184,7 @@ class Agent:
         return sum(len(run.active) for run in self._runs())
 
     def _room(self) -> Room:
-        running = [attempt.description.needs for run in self._runs() for attempt in run.active.values()]
-        return Room(self._settings, running)
+        return Room(self._settings, [needs for run in self._runs() for needs in run.needs_in_use()])
 
     @contextmanager
     def _sole_use_of_work_dir(self) -> Iterator[None]:

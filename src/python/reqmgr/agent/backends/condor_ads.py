@@ -75,10 +75,14 @@ def _text_list(items: Iterable[str]) -> str:
 
 
 def _requirements(description: Description) -> str:
+    if description.is_held:
+        return "false"
     clauses = []
     if description.needs.gpus:
         clauses.append("TARGET.GPUs >= MY.RequestGPUs")
         clauses.append("MY.RequireGPUs =?= undefined || countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) > 0")
+    for site in description.held_sites:
+        clauses.append(f"TARGET.GLIDEIN_CMSSite =!= {text(site)}")
     for node in description.resting_nodes:
         clauses.append(f"TARGET.Machine =!= {text(node)}")
     if description.needs.extra_requirements:

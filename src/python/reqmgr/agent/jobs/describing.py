@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,7 +18,15 @@ from reqmgr.model.published import PublishedSpec, PublishedTask, Sites, Step
 from reqmgr.model.sites import is_site_allowed
 
 
-def describe(spec: PublishedSpec, task_run: TaskRun, job: Job, resting_nodes: tuple[str, ...]) -> Description:
+class Restrictions(NamedTuple):
+    """These keep a request's jobs from starting for a while, everywhere or in some places. They fail no job."""
+
+    is_held: bool = False
+    held_sites: tuple[str, ...] = ()
+    resting_nodes: tuple[str, ...] = ()
+
+
+def describe(spec: PublishedSpec, task_run: TaskRun, job: Job, restrictions: Restrictions) -> Description:
     """Return the description of a job's next attempt."""
     task = task_run.task
     return Description(
@@ -33,15 +42,17 @@ def describe(spec: PublishedSpec, task_run: TaskRun, job: Job, resting_nodes: tu
         steps=task.steps,
         splitting=task.splitting,
         time_per_event_s=task.time_per_event_s,
-        resting_nodes=resting_nodes,
+        resting_nodes=restrictions.resting_nodes,
+        held_sites=restrictions.held_sites,
+        is_held=restrictions.is_held,
     )
 
 
 def describe_again(
-    before: Description, spec: PublishedSpec, task_run: TaskRun, job: Job, resting_nodes: tuple[str, ...]
+    before: Description, spec: PublishedSpec, task_run: TaskRun, job: Job, restrictions: Restrictions
 ) -> Description:
     """Return a queued attempt's description under a newer spec. Its inputs and outputs stay as they were."""
-    return replace(describe(spec, task_run, job, resting_nodes), inputs=before.inputs, outputs=before.outputs)
+    return replace(describe(spec, task_run, job, restrictions), inputs=before.inputs, outputs=before.outputs)
 
 
 def processors_in_common(steps: tuple[Step, ...]) -> set[str]:
@@ -63,6 +74,12 @@ def why_task_cannot_run(spec: PublishedSpec, task: PublishedTask, settings: Agen
             f"{task.name} needs the processor {' or '.join(sorted(processors))}, and the agent's `processors` are {own}"
         )
     return None
+
+
+def are_all_sites_held(spec: PublishedSpec, settings: AgentSettings, held_sites: tuple[str, ...]) -> bool:
+    """Return whether every site at which this agent could run the request's jobs is held."""
+    sites = _filter_sites(settings.reachable_sites or spec.sites.whitelist, spec.sites)
+    return bool(sites) and set(sites) <= set(held_sites)
 
 
 def why_input_is_out_of_reach(description: Description, settings: AgentSettings) -> str | None:

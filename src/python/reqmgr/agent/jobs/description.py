@@ -62,3 +62,5 @@ class Description(Struct, frozen=True, kw_only=True):
     splitting: Splitting
     time_per_event_s: float | None
     resting_nodes: tuple[str, ...]
+    held_sites: tuple[str, ...] = ()
+    is_held: bool = False  # An operator holds the request, so the job must stay in the queue.

@@ -17,6 +17,7 @@ from reqmgr.agent.errors import Outage, Unrunnable
 from reqmgr.agent.inputs.family import LastAttempt, ReportedJob
 from reqmgr.agent.inputs.finding import later_input
 from reqmgr.agent.jobs import describing
+from reqmgr.agent.jobs.describing import Restrictions
 from reqmgr.agent.jobs.description import Description, Needs
 from reqmgr.agent.jobs.nodes import Nodes
 from reqmgr.agent.jobs.results import cause_of, make_record
@@ -69,8 +70,10 @@ class RequestRun:
         self.active: dict[Path, ActiveAttempt] = {}
         self.unreported: list[Attempt] = []
         self.halt_reason: str | None = None  # Once this is set, all jobs are stopped and none is started.
+        self.hold_reason: str | None = None  # While this is set, running jobs go on and no other starts.
+        self.held_sites: tuple[str, ...] = ()
         self._amended_generation: int | None = None
-        self._amended_resting: tuple[str, ...] = ()
+        self._amended_restrictions = Restrictions()
         for job in reported:
             self._recall(job)
         self._adopt_folders()
@@ -88,6 +91,11 @@ class RequestRun:
         return bool(self.halt_reason) or all(task_run.is_done for task_run in self.task_runs.values())
 
     @property
+    def is_held(self) -> bool:
+        """Return whether a hold on the request, or on all its sites here, keeps its jobs from starting."""
+        return bool(self.hold_reason) or describing.are_all_sites_held(self.spec, self._settings, self.held_sites)
+
+    @property
     def has_jobs_waiting_for_room(self) -> bool:
         """Return whether a job could start if the backend had room."""
         return bool(self.startable())
@@ -95,7 +103,7 @@ class RequestRun:
     @property
     def is_idle(self) -> bool:
         """Return whether no job is running, none could start, and no task is about to get its input."""
-        return not (self.active or self.startable() or self._tasks_to_open())
+        return not (self.active or self.is_held or self.startable() or self._tasks_to_open())
 
     @property
     def obstacle(self) -> str | None:
@@ -127,8 +135,14 @@ class RequestRun:
 
     def startable(self) -> list[TaskRun]:
         """Return the tasks that may start jobs."""
+        if self.is_held:
+            return []
         with_jobs = [task_run for task_run in self.task_runs.values() if task_run.next_memory_limit_mb() is not None]
         return [task_run for task_run in with_jobs if not self._why_stopped(task_run)]
+
+    def needs_in_use(self) -> list[Needs]:
+        """Return the needs of the attempts that take up room. Those that a hold keeps in the queue do not."""
+        return [attempt.description.needs for attempt in self.active.values() if not attempt.description.is_held]
 
     def start_next(self, task_run: TaskRun) -> Needs | None:
         """Start a task's next job and return its needs, or return None if it turns out that it cannot be started."""
@@ -213,16 +227,21 @@ class RequestRun:
                 while job := task_run.take_job():
                     self._give_up(self._prepare(task_run, job), Ending(end="not-started", stopped=True, reason=reason))
 
+    def _restrictions(self) -> Restrictions:
+        return Restrictions(self.is_held, self.held_sites, self._nodes.resting())
+
     def _amend_queued(self) -> None:
-        resting = self._nodes.resting()
-        if self._amended_generation == self.spec.generation and self._amended_resting == resting:
+        restrictions = self._restrictions()
+        if self._amended_generation == self.spec.generation and self._amended_restrictions == restrictions:
             return
         for attempt in self.active.values():
-            after = describing.describe_again(attempt.description, self.spec, attempt.task_run, attempt.job, resting)
+            after = describing.describe_again(
+                attempt.description, self.spec, attempt.task_run, attempt.job, restrictions
+            )
             if after != attempt.description and self._backend.is_queued(attempt.folder):
                 self._amend(attempt, after)
         self._amended_generation = self.spec.generation
-        self._amended_resting = resting
+        self._amended_restrictions = restrictions
 
     def _amend(self, attempt: ActiveAttempt, after: Description) -> None:
         """Give a queued attempt its new description, or withdraw it if it can no longer run here."""
@@ -244,7 +263,7 @@ class RequestRun:
             attempt.description = after
 
     def _prepare(self, task_run: TaskRun, job: Job) -> ActiveAttempt:
-        description = describing.describe(self.spec, task_run, job, self._nodes.resting())
+        description = describing.describe(self.spec, task_run, job, self._restrictions())
         folder = self._folder / _folder_name(description.task) / _folder_name(f"{job.id}.{description.attempt}")
         return ActiveAttempt(folder, task_run, job, description)
 

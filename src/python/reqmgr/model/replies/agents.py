@@ -35,3 +35,5 @@ class LeaseRow(TypedDict):
     ended: bool
     note: str | None
     unrunnable: list[UnrunnableRow]
+    hold: str | None  # While the request is held, this gives the reason, and its agent starts no job of it.
+    held_sites: list[str]  # No job may start at these.

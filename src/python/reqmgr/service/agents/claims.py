@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,7 @@ from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.agents import GrantedLease
 from reqmgr.model.sites import is_site_allowed
+from reqmgr.model.spec import Spec
 from reqmgr.model.status import WITH_AGENT, route
 from reqmgr.model.totals import InputTotals, input_totals
 from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
@@ -25,7 +26,7 @@ from reqmgr.service.agents.sightings import note_sighting
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
-from reqmgr.service.core.holds import is_held
+from reqmgr.service.core.holds import held_sites, is_held, reason_held
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
@@ -39,8 +40,8 @@ class _SiteLists(Struct, rename={"whitelist": "SiteWhitelist", "blacklist": "Sit
     whitelist: tuple[str, ...] = ()
     blacklist: tuple[str, ...] = ()
 
-    def allow_any(self, sites: Sequence[str]) -> bool:
-        return not sites or any(is_site_allowed(site, self.whitelist, self.blacklist) for site in sites)
+    def allow_any(self, sites: Iterable[str]) -> bool:
+        return any(is_site_allowed(site, self.whitelist, self.blacklist) for site in sites)
 
 
 def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
@@ -155,14 +156,23 @@ def _found_unrunnable(body: ClaimBody, lease: Lease, generation: int, status: st
 def _is_claimable(service: Service, request: Request, lease: Lease | None, body: ClaimBody) -> bool:
     """Return whether a candidate can really be claimed, since another write may have come after the search."""
     spec = request.spec
-    site_lists = _SiteLists(spec.value("SiteWhitelist", ()), spec.value("SiteBlacklist", ()))
-    if spec.value("Team") != body.team or not site_lists.allow_any(body.sites):
+    if spec.value("Team") != body.team or reason_held(service, spec) or not _has_usable_site(service, spec, body):
         return False
     if spec.status not in WITH_AGENT:
         return spec.status in _ready_statuses(service) and holder_of(service, request.record) is not Holder.WORK_QUEUE
     if lease is None or not leases.has_expired(service, spec.name, lease):
         return False
     return not _found_unrunnable(body, lease, spec.generation, spec.status)
+
+
+def _has_usable_site(service: Service, spec: Spec, body: ClaimBody) -> bool:
+    """Return whether the agent could run the request at a site that is allowed and not held."""
+    site_lists = _SiteLists(spec.value("SiteWhitelist", ()), spec.value("SiteBlacklist", ()))
+    sites = body.sites or site_lists.whitelist
+    if not sites:
+        return True
+    open_sites = set(sites).difference(held_sites(service))
+    return site_lists.allow_any(open_sites)
 
 
 def _ready_statuses(service: Service) -> tuple[str, ...]:
@@ -214,7 +224,8 @@ def _new_lease(service: Service, request: Request, body: ClaimBody, earlier: Lea
 
 def _renewed_lease(service: Service, request: Request, body: RenewalBody, lease: Lease) -> Lease:
     now = time.time()
-    lease = replace(lease, note=body.unrunnable or body.note or lease.note)
+    if body.unrunnable or body.note or body.status:
+        lease = replace(lease, note=body.unrunnable or body.note)  # A request that moves on has outlived its note.
     if not (body.release or body.unrunnable):
         return replace(lease, expires=now + service.settings.lease_s, released=False)
     lease = replace(lease, expires=now, released=True)

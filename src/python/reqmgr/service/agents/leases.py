@@ -13,6 +13,7 @@ from msgspec import Struct
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.replies.agents import LeaseRow, UnrunnableRow
 from reqmgr.model.status import WITH_AGENT
+from reqmgr.service.core import holds
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, acquisition_of
@@ -135,6 +136,8 @@ def shown_lease(service: Service, request: Request) -> LeaseRow | None:
         ended=has_ended,
         note=lease.note,
         unrunnable=[UnrunnableRow(agent=each.agent, reason=each.reason, since=each.since) for each in standing],
+        hold=holds.reason_held(service, spec),
+        held_sites=holds.held_sites(service),
     )
 
 

@@ -1,13 +1,16 @@
-"""Finishes the abort of a request whose work nobody was given, since nobody else would ever report on it."""
+"""Finishes the abort of a request that nobody holds, since nobody else would ever report on it."""
 
 import time
 
 from reqmgr.model.status import ABORTED, ENDING
+from reqmgr.service.agents.leases import lease_of
 from reqmgr.service.controller.duty import Duty, move
 from reqmgr.service.core.holders import Holder, holder_of
 
 # Scripts and ReqMgr2's own task make this move themselves, and it would be refused if the controller came first.
 _TURN_OF_OTHERS_S = 2
+# A release does not change the request, so the controller would not hear of one that comes after the abort.
+_LOOK_FOR_RELEASE_S = 30
 
 
 class FinishAborts(Duty):
@@ -20,8 +23,11 @@ class FinishAborts(Duty):
         """Finish the request's abort if nobody holds it."""
         request = self.service.load(name)
         record = request.record
-        if record.status not in self.statuses or holder_of(self.service, record) is not Holder.NOBODY:
+        if record.status not in self.statuses or holder_of(self.service, record) is Holder.WORK_QUEUE:
             return None
+        lease = lease_of(self.service, request)
+        if lease and not lease.released:
+            return _LOOK_FOR_RELEASE_S
         age_s = time.time() - record.layers[-1].when
         if 0 <= age_s < _TURN_OF_OTHERS_S:
             return _TURN_OF_OTHERS_S - age_s

@@ -7,6 +7,7 @@ import orjson
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.replies.holds import HoldRow
+from reqmgr.model.spec import Spec
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
@@ -23,6 +24,24 @@ def put_hold(draft: Draft, write: Write, kind: str, name: str, reason: str, *, b
 def is_held(draft: Draft, kind: str, name: str) -> bool:
     """Return whether there is such a hold, and make the write depend on that."""
     return draft.document(_HOLD_KIND, _key(kind, name)) is not None
+
+
+def reason_held(service: Service, spec: Spec) -> str | None:
+    """Return the reason of a hold on a request, on its team or on one of its campaigns, or None if there is none."""
+    keys = [_key("request", spec.name), _key("team", spec.value("Team", ""))]
+    for settings in (spec.settings, *(link.settings for link in spec.links.values())):
+        if "Campaign" in settings:
+            keys.append(_key("campaign", settings["Campaign"].value))
+    for document in service.store.documents_with_keys(_HOLD_KIND, keys):
+        hold: HoldRow = orjson.loads(document.body)
+        return hold["reason"]
+    return None
+
+
+def held_sites(service: Service) -> list[str]:
+    """Return the sites at which no job may start."""
+    prefix = _key("site", "")
+    return [document.key.removeprefix(prefix) for document in service.store.documents(_HOLD_KIND, prefix)]
 
 
 def all_holds(service: Service) -> list[HoldRow]:
