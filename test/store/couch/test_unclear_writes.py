@@ -113,6 +113,7 @@ def test_several_rows_are_all_absent_if_the_first_step_is_lost(store, replica, l
 
 def test_many_commits_that_only_the_head_holds_reach_a_replica_and_a_successor(url, tmp_path, monkeypatch):
     monkeypatch.setattr(outbox, "_GATHER_S", 600)
+    monkeypatch.setattr(outbox, "_GATHER_BYTES", 2**20)
     with closing(as_writer(CouchStore(url, tmp_path, no_render))) as store:
         for number in range(70):
             store.commit([row(f"r{number}"), row("often", number + 1)])

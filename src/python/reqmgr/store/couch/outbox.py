@@ -7,8 +7,9 @@ import orjson
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
 
-# A call to CouchDB costs more than several documents do, so the documents of this long a time go in one.
-_GATHER_S = 0.05
+# A call to CouchDB costs more than several documents do, so they are gathered up to this time or size.
+_GATHER_S = 0.25
+_GATHER_BYTES = 2**16
 _RETRY_S = 1.0
 
 
@@ -60,11 +61,15 @@ class Outbox:
             self._closed.set()
             self._changed.notify()
 
+    def _is_full(self) -> bool:
+        return sum(map(len, self._documents)) > _GATHER_BYTES
+
     def _run(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._documents or self._closed.is_set())
-            if self._closed.wait(_GATHER_S):
+                self._changed.wait_for(lambda: self._is_full() or self._closed.is_set(), _GATHER_S)
+            if self._closed.is_set():
                 return
             try:
                 self.flush()
