@@ -186,6 +186,15 @@ def test_a_part_of_a_failed_merge_lists_only_the_files_that_are_left(service):
     assert family.missing_works() == [(AOD, job(2).work)]
 
 
+def test_a_merged_file_is_not_missing_because_its_job_had_another_whose_lumi_is_split(service):
+    both = ReportedJob(Work(("/store/data/1.root", "/store/data/2.root"), {"1": [(1, 2)]}))
+    other_half = job(2, file="/store/data/other.root")
+    attempts = merged(1, 2) | {TOP: ran([1, 2, other_half]), AOD: ran([other_half], [both])}
+    family = Family(service, examples.rereco(), attempts=attempts, input_lumis=2)
+    family.resubmit(AOD, [both], attempts={AOD: ran([1], [2])})
+    assert family.missing_works() == [(AOD, job(2).work)]
+
+
 def test_a_lumi_that_a_filter_has_emptied_needs_no_merge(service):
     def writes(*lumis):
         work = Work(("/unmerged/a",), {"1": [(lumi, lumi) for lumi in lumis]})

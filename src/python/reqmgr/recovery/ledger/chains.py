@@ -211,13 +211,19 @@ def _shared_lumis(first: TaskReports, parent: Account | None, resubmissions: Seq
         shared.append(first.succeeded.overlay.repeated - parent.reports.succeeded.overlay.repeated)
     elif not splits_lumis(first.task):
         shared.append(first.succeeded.overlay.repeated)
+    cut_by_files: list[LumiSet] = []
     for reports, given, _ in resubmissions:
         shared += (_repeated_in(reports), reports.succeeded.overlay.repeated, given.overlay.repeated)
         if splits_lumis(reports.task) or reports.succeeded.without_lumis or reports.failed.without_lumis:
             shared += (given.lumis, reports.overlay.lumis)
         elif not keeps_lumis_whole(reports.task):
-            shared.append((given.lumis | reports.overlay.lumis) & split_in_input)
-    return LumiSet.union(shared)
+            cut_by_files += (given.lumis, reports.overlay.lumis)
+    # A job does not say which of its files holds which lumi. So once one of them is compared by files, all must be.
+    in_files = LumiSet.union(cut_by_files)
+    in_several_jobs = LumiSet.union(shared)
+    if in_files & split_in_input or in_files & in_several_jobs:
+        return in_several_jobs | in_files
+    return in_several_jobs
 
 
 def _repeated_in(reports: TaskReports) -> LumiSet:
