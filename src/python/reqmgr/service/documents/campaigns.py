@@ -10,12 +10,13 @@ from reqmgr.compiler.site_lists import list_given_by_user
 from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
-from reqmgr.model.problems import Problem, refuse
+from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import Layer, LayerKind, Values
 from reqmgr.model.relative import ListEdit, has_increase
 from reqmgr.model.request_types import RERECO
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.fields import JsonSchema, ParameterField
+from reqmgr.schemas.policy import POLICY
 from reqmgr.schemas.request import Arguments, read_request
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Write
@@ -38,6 +39,7 @@ CAMPAIGN_SCHEMA: JsonSchema = {
             "properties": {name: field.json_schema() for name, field in _SUPPLIED.items()},
             "additionalProperties": False,
         },
+        "policy": POLICY.json_schema(),
     },
 }
 _VALIDATOR = Draft202012Validator(CAMPAIGN_SCHEMA)
@@ -47,6 +49,8 @@ def checked_campaign(document: Any) -> Any:
     """Return the campaign to store, with its `parameters` normalised as an assignment's are, or refuse it."""
     if isinstance(document, dict) and isinstance(document.get("parameters"), dict):
         document = {**document, "parameters": _read_parameters(document["parameters"])}
+    if isinstance(document, dict) and isinstance(document.get("policy"), dict):
+        document = {**document, "policy": _read_policy(document["policy"])}
     problems = []
     for error in _VALIDATOR.iter_errors(document):
         path = ".".join(map(str, error.absolute_path))
@@ -86,6 +90,14 @@ def _read_parameters(sent: Values) -> Values:
             problems.append(Problem(name, "invalid", "a campaign gives the whole list, not sites to add or remove"))
     refuse(problem.within("parameters") for problem in problems)
     return arguments.values
+
+
+def _read_policy(sent: Values) -> dict[str, bool]:
+    try:
+        switches = POLICY.read(sent)
+    except Invalid as refusal:
+        raise Invalid(*(problem.within("policy") for problem in refusal.problems)) from None
+    return {act: switches[act] for act in sent}
 
 
 def _not_applicable(spec: Spec) -> set[str]:
