@@ -92,6 +92,7 @@ def test_a_dry_run_says_so_first_and_claims_to_have_done_nothing(run, client, sa
         ("set", new, "--memory", 2300),
         ("status", new, "rejected", "--cascade"),
         ("cancel", new),
+        ("hold", "request", new, "--reason", "why"),
         ("clone", new, "--cancel"),
         ("resubmit", running, "DataProcessing"),
         ("recover", running),

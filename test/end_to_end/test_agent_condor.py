@@ -6,10 +6,10 @@ from importlib.util import find_spec
 import pytest
 
 from support import condor
-from support.agents import RUN, Site, change_hold, events_of, lone_task, status, verdicts, why_released
+from support.agents import RUN, Site, events_of, lone_task, status, verdicts, why_released
 from support.couch import eventually
 from support.examples import GPU, rereco
-from support.server import Server, missing
+from support.server import missing
 from support.steps import advance, assigned
 
 OTHER_ZONE = {"TZ": "XYZ-9"}  # The agent does not share the time zone of the schedd.
@@ -188,18 +188,18 @@ def test_a_job_that_is_held_for_memory_is_queued_again_at_the_next_retry_size(po
 
 
 @pytest.mark.parametrize("kind", ["request", "site"])
-def test_a_hold_keeps_a_queued_job_from_starting_until_it_is_released(pool, tmp_path, kind):
-    with Server(tmp_path, "--dev-user", "ops") as server, site_on(pool, server) as site:
+def test_a_hold_keeps_a_queued_job_from_starting_until_it_is_released(pool, server, client, kind):
+    with site_on(pool, server) as site:
         name = site.request(lone_task(), Memory=5000)
         held = name if kind == "request" else condor.SITE
         site.start()
         queued(pool, name, 1, ReqmgrRequirements=True)
-        change_hold(server, kind, held, "cooling")
+        client.hold(kind, held, "cooling")
         eventually(lambda: pool.queue(name)[0]["ReqmgrRequirements"] is not True)
-        server.client.update(name, {"Memory": 100})  # Now it would fit into the pool.
+        client.update(name, {"Memory": 100})  # Now it would fit into the pool.
         queued(pool, name, 1, RequestMemory=100)
         time.sleep(3)  # The pool negotiates every second.
         queued(pool, name, 1, JobStatus=1, NumJobStarts=0)
-        change_hold(server, kind, held)
+        client.release(kind, held)
         site.wait_for(name, "completed")
-        assert [each["succeeded"] for each in server.client.job(name, "Gen", 1)["attempts"]] == [True]
+        assert [each["succeeded"] for each in client.job(name, "Gen", 1)["attempts"]] == [True]

@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from support.agents import EVENTS_PER_LUMI, Site, change_hold, events_of, is_running, status, verdicts
+from support.agents import EVENTS_PER_LUMI, Site, events_of, is_running, status, verdicts
 from support.couch import eventually
 from support.examples import rereco
 from support.server import Server
@@ -132,11 +132,11 @@ def test_under_a_hold_running_jobs_finish_and_no_other_starts(server, client, tm
         held = {"request": name, "campaign": "Paused", "site": "T2_XX_Alpha"}[kind]
         site.start()
         site.wait_for_starts(2)
-        change_hold(server, kind, held, "wrong conditions")
+        client.hold(kind, held, "wrong conditions")
         eventually(lambda: f"{name}: held" in site.log())
         site.let_go()
         eventually(lambda: "2 of 4 succeeded, 2 waiting" in site.log())
         assert started(site) == ["1.1", "2.1"]
-        change_hold(server, kind, held)
+        client.release(kind, held)
         site.wait_for(name, "completed")
         assert (started(site), site.stored_events()) == (EACH_JOB_ONCE, events_of(range(1, 5)))

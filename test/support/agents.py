@@ -13,12 +13,9 @@ import psutil
 
 from reqmgr.agent import payload
 from reqmgr.formats.spec_json import publish
-from reqmgr.service.core import holds
-from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, transact
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco, task_chain
-from support.in_process import WRITE, advanced, created, running_service, updated
+from support.in_process import advanced, created, updated
 from support.server import REQMGR, clean_environment
 from support.steps import assigned
 
@@ -51,19 +48,6 @@ def verdicts(client, name, task="DataProcessing"):
 def why_released(client, name):
     """The reason, once an agent has released the request as unrunnable."""
     return eventually(lambda: (client.lease(name) or {}).get("unrunnable"))[-1]["reason"]
-
-
-def change_hold(server, kind, name, reason=None):
-    """Put a hold into the server's store, or without a reason remove it."""
-    server.stop()
-    with running_service(server.data_dir) as service:
-        if reason:
-            draft = Draft(service)
-            holds.put_hold(draft, WRITE, kind, name, reason)
-            transact(service, WRITE, lambda: Outcome([], draft=draft))
-        else:
-            holds.release(service, WRITE, kind, name)
-    server.start()
 
 
 def events_of(lumis):

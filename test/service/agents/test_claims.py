@@ -8,9 +8,7 @@ from reqmgr.client import Client
 from reqmgr.model.problems import Unavailable
 from reqmgr.schemas.leases import ClaimBody, RenewalBody
 from reqmgr.service.agents import claims, leases, sightings
-from reqmgr.service.core import holds, timers
-from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, transact
+from reqmgr.service.core import timers
 from reqmgr.service.requests import use_cases
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco
@@ -35,8 +33,8 @@ def attempt(agent, job="1"):
     return [{"agent": agent, "task": "DataProcessing", "job": job, "attempt": 1, "end": "lost"}]
 
 
-def stored(service, *statuses, **fields):
-    name = use_cases.create(service, WRITE, rereco(**fields))["result"][0]["request"]
+def stored(service, *statuses):
+    name = use_cases.create(service, WRITE, rereco())["result"][0]["request"]
     move(service, name, "assignment-approved", "assigned", *statuses)
     return name
 
@@ -255,22 +253,3 @@ def test_a_note_lasts_until_the_request_moves_on(client, team):
         client.renew(name, lease, **fields)
         notes.append(client.lease(name)["note"])
     assert notes == ["waiting for DBS", "waiting for DBS", None]
-
-
-@pytest.mark.parametrize(
-    ("kind", "held", "sites"),
-    [
-        ("team", [PLACEMENT["Team"]], ()),
-        ("campaign", ["Paused"], ()),
-        ("site", ["T2_XX_Alpha"], ("T2_XX_Alpha", "T2_XX_Gamma")),
-        ("site", PLACEMENT["SiteWhitelist"], ()),
-    ],
-)
-def test_held_work_is_not_claimed(service, kind, held, sites):
-    name, draft = stored(service, Campaign="Paused"), Draft(service)
-    for each in held:
-        holds.put_hold(draft, WRITE, kind, each, "a reason")
-    transact(service, WRITE, lambda: Outcome([], draft=draft))
-    assert claimed(service, sites=sites) == []
-    holds.release(service, WRITE, kind, held[0])
-    assert claimed(service, sites=sites) == [name]

@@ -27,6 +27,8 @@ COMMANDS = {
     "failures": "failures:failures",
     "family": "listing:family",
     "history": "explaining:history",
+    "hold": "holds:hold",
+    "holds": "holds:holds",
     "import": "importing:import_requests",
     "job": "failures:job",
     "leases": "agent:leases",

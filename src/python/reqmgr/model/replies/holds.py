@@ -1,14 +1,23 @@
 """The shapes of the replies about holds."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
+
+HoldKind = Literal["request", "campaign", "team", "site"]
 
 
 class HoldRow(TypedDict):
-    """A hold, with who put it and when."""
+    """A hold, with who put it and when. A campaign's `"go": false` has neither."""
 
-    kind: str
+    kind: HoldKind
     name: str
     reason: str
-    who: str
-    when: float
+    who: str | None
+    when: float | None
     by_import: bool  # An import put it on a request that was live in ReqMgr2.
+
+
+class PlacedHoldRow(HoldRow):
+    """A hold that has just been put, with the unfinished requests that it concerns."""
+
+    requests: int
+    unreached: list[str]  # WMCore's queue has these, and its agents know no holds.

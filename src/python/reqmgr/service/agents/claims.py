@@ -4,10 +4,8 @@ import dataclasses
 import heapq
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from reqmgr.formats.search import Summary
@@ -15,33 +13,22 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.agents import GrantedLease
-from reqmgr.model.sites import is_site_allowed
-from reqmgr.model.spec import Spec
+from reqmgr.model.sites import SiteLists
 from reqmgr.model.status import WITH_AGENT, route
 from reqmgr.model.totals import InputTotals, input_totals
 from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
 from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease, Unrunnable
 from reqmgr.service.agents.sightings import note_sighting
+from reqmgr.service.core import holds
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
-from reqmgr.service.core.holds import held_sites, is_held, reason_held
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
 
 _PAGE = 100
-
-
-class _SiteLists(Struct, rename={"whitelist": "SiteWhitelist", "blacklist": "SiteBlacklist"}):
-    """These fields of a flat document let a claim pass over other sites' requests without compiling them."""
-
-    whitelist: tuple[str, ...] = ()
-    blacklist: tuple[str, ...] = ()
-
-    def allow_any(self, sites: Iterable[str]) -> bool:
-        return any(is_site_allowed(site, self.whitelist, self.blacklist) for site in sites)
 
 
 def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
@@ -50,8 +37,6 @@ def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
     def decide() -> Outcome:
         for name in _candidates(service, body):
             draft = Draft(service)
-            if is_held(draft, "request", name):
-                continue
             request = service.find(name)
             if request is None:
                 continue
@@ -117,7 +102,7 @@ def _ready_requests(service: Service, body: ClaimBody) -> Iterator[Summary]:
         names = service.store.find(
             Query(keys, sort="priority", descending=True, ties="created", offset=offset, limit=limit)
         )
-        yield from sorted(service.store.summaries(_at_sites(service, names, body.sites)), key=_place_in_queue)
+        yield from sorted(service.store.summaries(_worth_a_look(service, names, body)), key=_place_in_queue)
         if len(names) < limit:
             return
         offset += limit
@@ -132,17 +117,27 @@ def _requests_with_expired_leases(service: Service, body: ClaimBody) -> Iterator
         lease = leases.parse_lease(document)
         if leases.has_expired(service, document.key, lease):
             expired[document.key] = lease
-    for summary in store.summaries(_at_sites(service, list(expired), body.sites)):
+    for summary in store.summaries(_worth_a_look(service, list(expired), body)):
         if not _found_unrunnable(body, expired[summary.name], summary.generation, summary.status):
             yield summary
 
 
-def _at_sites(service: Service, names: list[str], sites: Sequence[str]) -> list[str]:
-    """Return the requests whose site lists allow one of the sites."""
-    if not sites:
+def _worth_a_look(service: Service, names: list[str], body: ClaimBody) -> list[str]:
+    """Leave out the requests that are held or are for other sites, as far as that shows without compiling them."""
+    if not names:
+        return []
+    names = holds.without_held(service, names)
+    held_sites = holds.held_sites(service)
+    if not (body.sites or held_sites):
         return names
-    documents = service.store.request_documents(names)
-    return [name for name, document in documents if msgspec.json.decode(document, type=_SiteLists).allow_any(sites)]
+    return [name for name, lists in holds.site_lists(service, names) if _has_open_site(lists, body, held_sites)]
+
+
+def _has_open_site(lists: SiteLists, body: ClaimBody, held_sites: list[str]) -> bool:
+    """Return whether the agent could run a request at a site that its lists allow and that is not held."""
+    if body.sites:
+        return lists.allow_any(site for site in body.sites if site not in held_sites)
+    return not lists.allow_only(held_sites)
 
 
 def _found_unrunnable(body: ClaimBody, lease: Lease, generation: int, status: str) -> bool:
@@ -156,23 +151,16 @@ def _found_unrunnable(body: ClaimBody, lease: Lease, generation: int, status: st
 def _is_claimable(service: Service, request: Request, lease: Lease | None, body: ClaimBody) -> bool:
     """Return whether a candidate can really be claimed, since another write may have come after the search."""
     spec = request.spec
-    if spec.value("Team") != body.team or reason_held(service, spec) or not _has_usable_site(service, spec, body):
+    if spec.value("Team") != body.team or holds.hold_on(service, spec):
+        return False
+    lists = SiteLists(spec.value("SiteWhitelist", ()), spec.value("SiteBlacklist", ()))
+    if not _has_open_site(lists, body, holds.held_sites(service)):
         return False
     if spec.status not in WITH_AGENT:
         return spec.status in _ready_statuses(service) and holder_of(service, request.record) is not Holder.WORK_QUEUE
     if lease is None or not leases.has_expired(service, spec.name, lease):
         return False
     return not _found_unrunnable(body, lease, spec.generation, spec.status)
-
-
-def _has_usable_site(service: Service, spec: Spec, body: ClaimBody) -> bool:
-    """Return whether the agent could run the request at a site that is allowed and not held."""
-    site_lists = _SiteLists(spec.value("SiteWhitelist", ()), spec.value("SiteBlacklist", ()))
-    sites = body.sites or site_lists.whitelist
-    if not sites:
-        return True
-    open_sites = set(sites).difference(held_sites(service))
-    return site_lists.allow_any(open_sites)
 
 
 def _ready_statuses(service: Service) -> tuple[str, ...]:

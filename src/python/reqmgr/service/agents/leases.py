@@ -126,6 +126,7 @@ def shown_lease(service: Service, request: Request) -> LeaseRow | None:
     if abs(expires - lease.expires) < _CLOCK_STEP_S:
         expires = lease.expires
     standing = [each for each in lease.unrunnable if each.stands_at(spec.generation, spec.status)]
+    hold = holds.hold_on(service, spec)
     return LeaseRow(
         request=spec.name,
         agent=lease.agent,
@@ -136,7 +137,7 @@ def shown_lease(service: Service, request: Request) -> LeaseRow | None:
         ended=has_ended,
         note=lease.note,
         unrunnable=[UnrunnableRow(agent=each.agent, reason=each.reason, since=each.since) for each in standing],
-        hold=holds.reason_held(service, spec),
+        hold=hold["reason"] if hold else None,
         held_sites=holds.held_sites(service),
     )
 

@@ -4,6 +4,7 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.holds import remove_hold
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.store.interface import Query
 
@@ -23,6 +24,7 @@ def delete_request(service: Service, write: Write, name: str) -> WriteReply:
         _check_unused(service, request)
         draft.put(_DELETED, name, b"{}")
         draft.delete_request(request)
+        remove_hold(draft, "request", name)
         return Outcome([{name: "OK"}], draft=draft)
 
     return transact(service, write, decide)

@@ -1,10 +1,21 @@
-"""Listing and releasing holds."""
+"""These routes list holds, put them and release them."""
 
+from typing import Any, get_args
+
+from reqmgr.model import names
 from reqmgr.model.caller import Role
+from reqmgr.model.replies.holds import HoldKind
+from reqmgr.schemas.calls import Choice, Line, Name, Object
+from reqmgr.service.agents import holding
 from reqmgr.service.core import holds
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
+
+_PATH = f"{DATA}/hold/{{kind}}/{{name}}"
+_TARGET = Object({"kind": Choice(get_args(HoldKind)), "name": Line(longest=250)})
+_SITE = Object({"name": Name(names.SITE)}, open=True)
+_REASON = Object({"reason": Line("Why the work is held, for people to read.", longest=1000, required=True)})
 
 
 @routes.add("GET", f"{DATA}/hold")
@@ -13,7 +24,21 @@ def list_holds(call: Call) -> Reply:
     return result(*holds.all_holds(call.service))
 
 
-@routes.write("DELETE", f"{DATA}/hold/request/{{name}}", role=Role.OPS)
+@routes.write("PUT", _PATH, role=Role.OPS, body=_REASON)
+def hold(call: Call) -> Reply:
+    """Hold a request, a campaign, a team or a site. Its work is not claimed, and starts no new job."""
+    return holding.hold(call.service, call.write, reason=call.body["reason"], **_target(call))
+
+
+@routes.write("DELETE", _PATH, role=Role.OPS, body=None)
 def release(call: Call) -> Reply:
-    """Release a request, so that agents can claim it."""
-    return holds.release(call.service, call.write, "request", call.path["name"])
+    """Release a hold, so that the work goes on."""
+    return holding.release(call.service, call.write, **_target(call))
+
+
+def _target(call: Call) -> dict[str, Any]:
+    """Return the kind and the name that the path gives."""
+    target: dict[str, Any] = _TARGET.read(dict(call.path))
+    if target["kind"] == "site":
+        target = _SITE.read(target)
+    return target

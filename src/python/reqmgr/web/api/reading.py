@@ -17,6 +17,7 @@ from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
 from reqmgr.recovery.ledger.progress import State
 from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
+from reqmgr.service.core import holds
 from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
@@ -38,6 +39,8 @@ _PAGING: dict[str, Value] = {
 }
 _BY_STATE: dict[str, Value] = {"state": ListOf(Choice(State), "Only requests whose family is in one of these states.")}
 _IGNORED = {name: Text("ReqMgr2's clients send this, and it is ignored.") for name in ("_nostale", "initialpriority")}
+# WMCore's work queue takes whatever this query gives, and knows no holds. So held requests are left out of it.
+_POLL_OF_WORK_QUEUE = {"status": ["staged"]}
 _SPEC = Rendering("application/json", lambda _, request: msgspec.json.encode({"result": [publish(request.spec)]}))
 
 
@@ -60,6 +63,9 @@ def find(call: Call) -> Reply:
         return _documents_reply(call, filters["name"])
     query = queries.query_of(filters, **paging)
     names = queries.find_names(call.service, query) if filters else []
+    if filters == _POLL_OF_WORK_QUEUE and not paging:
+        held = holds.held_requests(call.service, filters["status"])
+        names = [name for name in names if name not in held]
     return _documents_reply(call, names) if call.query["detail"] else result(*names)
 
 
