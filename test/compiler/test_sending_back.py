@@ -165,7 +165,10 @@ def shown_values(spec, name, target):
     if target:
         is_run = target in spec.tasks or any(step.link == target for step in spec.top.steps)
         return {value_of(settings_of(spec, target), held_as)} if is_run else set()
-    tasks = [task for task in spec.tasks.values() if task.type in kinds] or [spec.top]
+    tasks = [task for task in spec.tasks.values() if task.type in kinds]
+    if name == "TimePerEvent" and not tasks:
+        tasks += [task for task in spec.tasks.values() if task.type is TaskType.HARVESTING]
+    tasks = tasks or [spec.top]
     if name == "GlobalTag":
         return {value_of(settings_of(spec, step.link), name) for task in tasks for step in task.steps}
     return {value_of(task.settings, held_as) for task in tasks}

@@ -64,3 +64,8 @@ def test_a_top_level_configuration_does_not_replace_a_chains_first(client):
     written = client.clone(assigned(client, task_chain()), {"ConfigCacheID": "skim"})
     assert tasks(client, written.name)["Gen"]["steps"][0]["config_id"] == "gen"
     assert warned(written) == {"ConfigCacheID": "no-effect"}
+
+
+def test_a_lumi_size_in_a_step_that_has_no_job_size_is_copied(client):
+    source = client.create(step_chain(Step2={"EventsPerLumi": 50})).name
+    assert client.document(client.clone(source).name)["Step2"]["EventsPerLumi"] == 50

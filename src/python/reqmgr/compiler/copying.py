@@ -12,7 +12,7 @@ from reqmgr.model.links import link_kind, link_number
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, stages_of
 from reqmgr.model.record import Layer, Record, Values
-from reqmgr.model.setting import FieldPath, Settings
+from reqmgr.model.setting import FieldPath, Settings, value_of
 from reqmgr.model.spec import Spec, TaskType
 
 # A job size is copied only if someone chose it, and parentage is a fact about the source's own outputs.
@@ -66,10 +66,10 @@ def _link_values(spec: Spec, top_level: Values) -> dict[str, Values]:
 
 
 def _is_derived_again(field: str, settings: Settings) -> bool:
-    # A lumi that is smaller than its job was kept through a change of job size, and could not be derived again.
-    if field == "EventsPerLumi" and settings[field].value != settings["EventsPerJob"].value:
+    if not settings[field].is_derived:
         return False
-    return settings[field].is_derived
+    # A lumi that is smaller than its job was kept through a change of job size, and could not be derived again.
+    return field != "EventsPerLumi" or bool(settings[field].value == value_of(settings, "EventsPerJob"))
 
 
 def _values_outside_the_document(source: Spec, plain_clone: Spec) -> dict[str, Values]:
