@@ -22,7 +22,7 @@ def service(tmp_path):
 
 
 def test_only_the_first_of_many_uses_is_stored(service):
-    secret = create_token(service, ADMIN, "pat", "ops")["token"]
+    secret = create_token(service, ADMIN, "pat", "ops")["result"][0]["token"]
     token_for(service, secret)
     after_the_first = list(service.store.documents("token-use"))
     assert all(token_for(service, secret) for _ in range(20))
@@ -31,7 +31,7 @@ def test_only_the_first_of_many_uses_is_stored(service):
 
 @pytest.mark.parametrize("step_s", [10**7, -(10**7)])
 def test_a_step_of_the_wall_clock_neither_ends_nor_prolongs_a_token(service, monkeypatch, step_s):
-    secret = create_token(service, ADMIN, "pat", "ops", expires_in_s=3600)["token"]
+    secret = create_token(service, ADMIN, "pat", "ops", expires_in_s=3600)["result"][0]["token"]
     stepped = time.time() + step_s
     monkeypatch.setattr(time, "time", lambda: stepped)
     assert token_for(service, secret)

@@ -40,11 +40,11 @@ def contents(service):
 def test_every_kind_of_write_has_a_dry_run_and_is_stored_once_under_a_key(service):
     doomed = new_request(service)
     calls = [
-        lambda write: create_token(service, write, "bot", "reader")["name"],
-        lambda write: revoke_token(service, write, "bot"),
+        lambda write: create_token(service, write, "bot", "reader")["result"][0]["name"],
+        lambda write: revoke_token(service, write, "bot")["result"],
         lambda write: save_configs(service, write, [{"_id": "a"}, {"_id": "a"}, {"_id": "b"}]),
         lambda write: acdc.save(service, write, [acdc_document(doomed, [1])]),
-        lambda write: delete_request(service, write, doomed),
+        lambda write: delete_request(service, write, doomed)["result"],
     ]
     for number, call in enumerate(calls):
         before = contents(service)
@@ -59,8 +59,8 @@ def test_every_kind_of_write_has_a_dry_run_and_is_stored_once_under_a_key(servic
 
 def test_a_receipt_never_holds_a_tokens_secret(service):
     keyed = replace(WRITE, idempotency_key="once")
-    secret = create_token(service, keyed, "bot", "reader")["token"]
-    assert create_token(service, keyed, "bot", "reader")["token"] is None
+    secret = create_token(service, keyed, "bot", "reader")["result"][0]["token"]
+    assert create_token(service, keyed, "bot", "reader")["result"][0]["token"] is None
     assert secret not in repr(contents(service))
 
 

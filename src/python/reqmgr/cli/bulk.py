@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import IO, Any
 
 import click
@@ -9,6 +10,7 @@ from rich.progress import track
 
 from reqmgr.cli.changing import status_argument
 from reqmgr.cli.common import REFUSED, Command, dry_run_option, talks_to_server
+from reqmgr.cli.confirming import confirm_and_write, should_ask, yes_option
 from reqmgr.cli.filters import Filters, takes_filters
 from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.terminal import console
@@ -27,6 +29,7 @@ def bulk() -> None:
     """Change many requests: those named, or all that the filters find, highest priority first.
 
     Each request has its own result. If any is refused, the rest are still changed and the exit code is 1.
+    At a terminal you see the plan and are asked first, unless you give --yes.
     """
 
 
@@ -40,6 +43,7 @@ def _chooses_requests(command: Command) -> Command:
         help="A file of names, or - for standard input.",
     )
     @takes_filters(team_option="of-team")
+    @yes_option
     @dry_run_option
     @talks_to_server
     @functools.wraps(command)
@@ -61,48 +65,61 @@ def _chooses_requests(command: Command) -> Command:
 @bulk.command()
 @takes_fields
 @_chooses_requests
-def assign(client: Client, names: list[str], fields: dict[str, Any], dry_run: bool, as_json: bool) -> None:
+def assign(client: Client, names: list[str], fields: dict[str, Any], **options: bool) -> None:
     """Assign them. Each one's campaign supplies what you leave out."""
-    _update_all(client, names, {**fields, "RequestStatus": "assigned"}, dry_run=dry_run, as_json=as_json)
+    _update_all(client, names, {**fields, "RequestStatus": "assigned"}, **options)
 
 
 @bulk.command("status")
 @status_argument
 @_chooses_requests
-def set_status(client: Client, names: list[str], status: str, dry_run: bool, as_json: bool) -> None:
+def set_status(client: Client, names: list[str], status: str, **options: bool) -> None:
     """Move them to STATUS."""
-    _update_all(client, names, {"RequestStatus": status}, dry_run=dry_run, as_json=as_json)
+    _update_all(client, names, {"RequestStatus": status}, **options)
 
 
 @bulk.command("set")
 @takes_fields
 @_chooses_requests
-def set_values(client: Client, names: list[str], fields: dict[str, Any], dry_run: bool, as_json: bool) -> None:
+def set_values(client: Client, names: list[str], fields: dict[str, Any], **options: bool) -> None:
     """Override their priority, or any other value."""
-    _update_all(client, names, fields, dry_run=dry_run, as_json=as_json)
+    _update_all(client, names, fields, **options)
 
 
-def _update_all(client: Client, names: list[str], fields: dict[str, Any], *, dry_run: bool, as_json: bool) -> None:
-    # A dry run goes as one call, so that it sees two of its own requests wanting one dataset.
-    batch_size = max(len(names), 1) if dry_run else _AT_ONCE
-    starts = range(0, len(names), batch_size)
+def _update_all(
+    client: Client, names: list[str], fields: dict[str, Any], *, dry_run: bool, yes: bool, as_json: bool
+) -> None:
+    def show(written: BulkWritten, dry_run: bool) -> None:
+        _print_results(written, len(names), dry_run=dry_run, as_json=as_json)
+
+    if names and (dry_run or should_ask(dry_run=dry_run, yes=yes, as_json=as_json)):
+        # A preview goes as one call, so that it sees two of its own requests wanting one dataset.
+        send = functools.partial(client.bulk, fields, names=names)
+        written = confirm_and_write(send, show, dry_run=dry_run, yes=yes, as_json=as_json)
+    else:
+        written = _update_in_batches(client, names, fields, lambda written: show(written, dry_run))
+    if not all(row["ok"] for row in written.result):
+        sys.exit(REFUSED)
+
+
+def _update_in_batches(
+    client: Client, names: list[str], fields: dict[str, Any], show: Callable[[BulkWritten], None]
+) -> BulkWritten:
+    starts = range(0, len(names), _AT_ONCE)
     progress = console(stderr=True)
-    doing = "Checking" if dry_run else "Changing"
-
     reply = WriteReply(result=[], warnings=[], changes=[])
     written = BulkWritten(reply)
     try:
-        for start in track(starts, doing, console=progress, disable=not progress.is_terminal):
-            batch = client.bulk(fields, names=names[start : start + batch_size], dry_run=dry_run)
+        for start in track(starts, "Changing", console=progress, disable=not progress.is_terminal):
+            batch = client.bulk(fields, names=names[start : start + _AT_ONCE])
             reply["result"] += batch.result
             reply["warnings"] += batch.reply["warnings"]
             reply["changes"] += batch.changes
     finally:
         # Even if a later batch fails, the user must learn what the earlier ones changed.
         if written.result or not names:
-            _print_results(written, len(names), dry_run=dry_run, as_json=as_json)
-    if not all(row["ok"] for row in written.result):
-        sys.exit(REFUSED)
+            show(written)
+    return written
 
 
 def _print_results(written: BulkWritten, chosen: int, *, dry_run: bool, as_json: bool) -> None:

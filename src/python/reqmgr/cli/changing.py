@@ -1,13 +1,15 @@
 """The commands that change one request."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from reqmgr.cli.common import dry_run_option, talks_to_server
+from reqmgr.cli.confirming import confirm_and_write, yes_option
 from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.writing import print_written
-from reqmgr.client import Client
+from reqmgr.client import Client, Written
 from reqmgr.model.status import STATUSES
 
 status_argument = click.argument("status", type=click.Choice(STATUSES, case_sensitive=False), metavar="STATUS")
@@ -64,23 +66,32 @@ def set_values(
 @click.argument("name")
 @status_argument
 @click.option("--cascade", is_flag=True, help="Move its resubmissions too, where they can.")
+@yes_option
 @dry_run_option
 @talks_to_server
-def set_status(client: Client, name: str, status: str, cascade: bool, dry_run: bool, as_json: bool) -> None:
+def set_status(client: Client, name: str, status: str, cascade: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
     """Move a request to another status."""
-    written = client.set_status(name, status, cascade=cascade, dry_run=dry_run)
-    print_written(written, f"{name} is {status}", as_json=as_json, dry_run=dry_run)
+
+    def show(written: Written, dry_run: bool) -> None:
+        print_written(written, f"{name} is {status}", as_json=as_json, dry_run=dry_run)
+
+    send = partial(client.set_status, name, status, cascade=cascade)
+    confirm_and_write(send, show, dry_run=dry_run, yes=yes or not cascade, as_json=as_json)
 
 
 @click.command()
 @click.argument("name")
+@yes_option
 @dry_run_option
 @talks_to_server
-def cancel(client: Client, name: str, dry_run: bool, as_json: bool) -> None:
+def cancel(client: Client, name: str, yes: bool, dry_run: bool, as_json: bool) -> None:
     """Reject or abort a request and its resubmissions, whichever each one's status allows."""
-    written = client.cancel(name, dry_run=dry_run)
-    moved = len(written.reply["moved"])
-    skipped = len(written.reply["skipped"])
-    done = f"{moved} ended, {skipped} skipped"
-    would = f"This would end {moved} and skip {skipped}."
-    print_written(written, done, would=would, as_json=as_json, dry_run=dry_run)
+
+    def show(written: Written, dry_run: bool) -> None:
+        moved = len(written.reply["moved"])
+        skipped = len(written.reply["skipped"])
+        done = f"{moved} ended, {skipped} skipped"
+        would = f"This would end {moved} and skip {skipped}."
+        print_written(written, done, would=would, as_json=as_json, dry_run=dry_run)
+
+    confirm_and_write(partial(client.cancel, name), show, dry_run=dry_run, yes=yes, as_json=as_json)

@@ -43,6 +43,7 @@ class WriteOptions(TypedDict, total=False):
     """The keyword arguments that every write takes."""
 
     dry_run: bool
+    plan: str | None  # The `plan` of a dry run. The write does just what that showed, or is refused with 412.
     if_match: int | None  # The revision that you read.
     idempotency_key: str | None
     exact: bool  # Count every value as typed. The calls that take overrides do so unless you pass False.
@@ -63,6 +64,11 @@ class Written:
     def name(self) -> str:
         """Return the name of the request that the write created."""
         return str(self.result[0]["request"])
+
+    @property
+    def plan(self) -> str:
+        """Return a dry run's plan, which binds the real write to what the dry run showed."""
+        return self.reply["plan"]
 
     @property
     def warnings(self) -> list[Problem]:
@@ -165,6 +171,8 @@ class Transport:
         headers = {}
         if options.get("dry_run"):
             query["dry_run"] = "true"
+        if (plan := options.get("plan")) is not None:
+            query["plan"] = plan
         if options.get("exact"):
             query["exact"] = "true"
         if revision := options.get("if_match"):

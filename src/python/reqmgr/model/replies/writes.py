@@ -45,6 +45,7 @@ class WriteReply(TypedDict):
     jobs: NotRequired[list[JobNeedsRow]]
     moved: NotRequired[list[Move]]
     skipped: NotRequired[list[Skipped]]
+    plan: NotRequired[str]  # Only a dry run has it.
 
 
 class BulkRow(TypedDict):

@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Unavailable, quoted, suggestion
-from reqmgr.model.replies.tokens import NewToken, TokenRow
+from reqmgr.model.replies.tokens import TokenRow
 from reqmgr.service.core.admin_token import ADMIN, NAME_FORM, digest_of, name_in, new_secret
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.store.interface import Conflict, Document
 
 ROLES = {role.name.lower(): role for role in Role}
@@ -71,7 +71,7 @@ def token_in_force(service: Service, name: str, digest: str) -> Token | None:
     return token
 
 
-def create_token(service: Service, write: Write, name: str, role: str, expires_in_s: int | None = None) -> NewToken:
+def create_token(service: Service, write: Write, name: str, role: str, expires_in_s: int | None = None) -> WriteReply:
     """Create a token, and return it with its secret. A dry run or a repeated call has None for the secret."""
     write.caller.require(Role.ADMIN, "creating a token")
     if name.lower() == ADMIN:
@@ -90,8 +90,7 @@ def create_token(service: Service, write: Write, name: str, role: str, expires_i
         shown = {**row, "token": None if write.dry_run else secret}
         return Outcome([shown], draft=draft, result_if_repeated=[{**row, "token": None}])
 
-    created: NewToken = transact(service, write, decide)["result"][0]
-    return created
+    return transact(service, write, decide)
 
 
 def list_tokens(service: Service, caller: Caller) -> list[TokenRow]:
@@ -101,7 +100,7 @@ def list_tokens(service: Service, caller: Caller) -> list[TokenRow]:
     return [_row(service, token) for token in tokens]
 
 
-def revoke_token(service: Service, write: Write, name: str) -> None:
+def revoke_token(service: Service, write: Write, name: str) -> WriteReply:
     """Delete a named token, which also ends the browser sessions that it opened."""
     write.caller.require(Role.ADMIN, "revoking a token")
     if name == ADMIN:
@@ -116,7 +115,7 @@ def revoke_token(service: Service, write: Write, name: str) -> None:
         draft.delete(_KIND, name)
         return Outcome([{name: "OK"}], draft=draft)
 
-    transact(service, write, decide)
+    return transact(service, write, decide)
 
 
 def _admin_token(service: Service) -> Token:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import orjson
@@ -20,6 +20,7 @@ from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unav
 from reqmgr.model.record import Layer, LayerKind
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow
 from reqmgr.model.replies.writes import WriteReply as WriteReply
+from reqmgr.service.core import previews
 from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
@@ -41,6 +42,8 @@ class Write:
     fingerprint: str = ""  # This stands for the call, to notice a key that is used for two different calls.
     exact: bool = False  # Every value counts as typed, even one that looks like a copy from a document.
     reason: str | None = None  # The controller says here why it acts.
+    plan: str | None = None  # The write must do just what the dry run with this plan showed.
+    call: str = ""  # This stands for the method, path and body, which a write shares with its dry run.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
         """Return a new layer of a request's record, signed by the caller and stamped with the time."""
@@ -103,6 +106,7 @@ class Outcome:
     warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.
     result_if_repeated: list[Any] | None = None  # A receipt keeps this in place of a result that holds a secret.
     is_import: bool = False  # An import records what has happened already, so it runs no hook and no ownership check.
+    binds: Sequence[Any] = ()  # A preview binds these facts too, beside its changes, warnings and documents.
 
 
 # A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
@@ -125,6 +129,19 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
             with suppress(Conflict):
                 return _attempt(service, write, decide)
     raise Clash(Problem("", "busy", "the request kept changing while this write was being checked; try again"))
+
+
+def bind_to_result(write: Write, carry_out: Callable[[Write], list[Any]]) -> WriteReply:
+    """Carry out a write that does not go through one `transact`, with a plan that stands for its result rows."""
+    if not write.dry_run and write.plan is None:
+        return WriteReply(result=carry_out(write), warnings=[], changes=[])
+    with previews.refusals_as_stale(write.plan):
+        rehearsed = carry_out(replace(write, dry_run=True, plan=None))
+    plan = previews.plan_of(write.call, rehearsed)
+    previews.check_plan(write.plan, plan)
+    if write.dry_run:
+        return WriteReply(result=rehearsed, warnings=[], changes=[], plan=plan)
+    return bind_to_result(replace(write, plan=None), carry_out)
 
 
 @contextmanager
@@ -151,12 +168,12 @@ def row_of(request: Request, replaces: int | None) -> Row:
 
 def _attempt(service: Service, write: Write, decide: Callable[[], Outcome]) -> WriteReply:
     if not write.idempotency_key or write.dry_run:
-        return _carry_out(service, write, decide(), None)
+        return _decide_and_carry_out(service, write, decide, None)
     key = hashlib.sha256(f"{write.caller.dn}\n{write.idempotency_key}".encode()).hexdigest()
     receipt = service.store.receipt(key)
     if receipt is None:
         try:
-            return _carry_out(service, write, decide(), key)
+            return _decide_and_carry_out(service, write, decide, key)
         except (Invalid, Clash, Stale, NotFound):
             # What stands in the way may be this very call, sent twice and stored first.
             with service.write_lock:
@@ -168,16 +185,29 @@ def _attempt(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
     return cast(WriteReply, orjson.loads(receipt.reply))
 
 
+def _decide_and_carry_out(
+    service: Service, write: Write, decide: Callable[[], Outcome], receipt_key: str | None
+) -> WriteReply:
+    with previews.refusals_as_stale(write.plan):
+        return _carry_out(service, write, decide(), receipt_key)
+
+
 def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: str | None) -> WriteReply:
     plans = [plan for plan in outcome.plans if plan.after is not plan.stored]
     draft = outcome.draft or Draft(service)
     _depend_on_requests_read(draft, outcome.plans)
+    plan_text = ""
+    if write.dry_run or write.plan is not None:
+        # This comes before the hooks, whose documents follow from the rest and are never shown.
+        plan_text = _plan_of(write, outcome, draft)
+        previews.check_plan(write.plan, plan_text)
     if plans and not outcome.is_import:
         for hook in service.commit_hooks:
             hook(draft, plans)
     reply = _reply(outcome)
     if write.dry_run:
         _check_ownership(service, outcome, plans)
+        reply["plan"] = plan_text
         return reply
     receipts = [_receipt(receipt_key, write, outcome, reply)] if receipt_key else []
     if not (plans or receipts or draft.edits or draft.deletions):
@@ -196,6 +226,17 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     with service.written:
         service.written.notify_all()
     return reply
+
+
+def _plan_of(write: Write, outcome: Outcome, draft: Draft) -> str:
+    """Return the text that stands for what an outcome does. A warning counts by its code, not by its wording."""
+    effects = [*outcome.binds, *previews.effects_on_documents(draft)]
+    effects += [[warning.field, warning.code] for warning in outcome.warnings]
+    for plan in outcome.plans:
+        effects.append(previews.effect_on_request(plan.stored, plan.after))
+        effects += [[plan.name, warning.field, warning.code] for warning in plan.warnings]
+    new_names = [plan.name for plan in outcome.plans if plan.stored is None]
+    return previews.plan_of(write.call, effects, new_names)
 
 
 def _check_ownership(service: Service, outcome: Outcome, plans: Sequence[Plan]) -> None:

@@ -73,14 +73,15 @@ class _Recovery:
         diagnoses = self._diagnose()
         self._learn_sizes(diagnoses)
         # Later tasks go first, since a resubmission of an earlier one runs them too and needs their new sizes.
-        for diagnosis in reversed(diagnoses):
-            if self._options.tasks is None or diagnosis.task.name in self._options.tasks:
-                self._recover(diagnosis)
+        chosen = [each for each in diagnoses if self._options.tasks is None or each.task.name in self._options.tasks]
+        for diagnosis in reversed(chosen):
+            self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
         beside = {"declined": self._declined[::-1]}
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
-        return Outcome(rows, self._plans[::-1], beside, draft=self._draft, warnings=warnings)
+        work = [[each.task.name, piece.work] for each in chosen for piece in each.pieces]
+        return Outcome(rows, self._plans[::-1], beside, draft=self._draft, warnings=warnings, binds=work)
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())

@@ -41,7 +41,8 @@ def decide_cascade(service: Service, write: Write, head: Plan, body_for: Callabl
         for plan in plans
         if plan.stored and plan.after is not plan.stored
     ]
-    return Outcome([{head.name: "OK"}], plans, {"moved": moved, "skipped": skipped}, draft=draft)
+    skipped_names = [row["request"] for row in skipped]
+    return Outcome([{head.name: "OK"}], plans, {"moved": moved, "skipped": skipped}, draft=draft, binds=skipped_names)
 
 
 def decide_cancellation(service: Service, write: Write, request: Request) -> Outcome:

@@ -5,6 +5,7 @@ from reqmgr.schemas.attempts import batch_schema
 from reqmgr.schemas.calls import Text
 from reqmgr.schemas.leases import CLAIM, RENEWAL, ClaimBody, RenewalBody
 from reqmgr.service.agents import attempts, claims, leases
+from reqmgr.service.core.writes import Write, bind_to_result
 from reqmgr.web.core.routes import BULK_BODY_LIMIT, DATA, Call, RawBody, Reply, Routes, result
 
 routes = Routes()
@@ -50,5 +51,8 @@ def report(call: Call) -> Reply:
     lease_id = call.query["lease"] or None
     if lease_id is None:
         call.caller.require(Role.OPS, "reporting without a lease")
-    counts = attempts.report(call.service, call.path["name"], call.raw_body, lease_id, call.write.dry_run)
-    return result(counts, warnings=[], changes=[])
+
+    def store(write: Write) -> list[dict[str, int]]:
+        return [attempts.report(call.service, call.path["name"], call.raw_body, lease_id, write.dry_run)]
+
+    return bind_to_result(call.write, store)

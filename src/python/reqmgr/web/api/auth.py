@@ -39,11 +39,10 @@ def list_tokens(call: Call) -> Reply:
 def create_token(call: Call) -> Reply:
     """Make a named token. Only this reply holds its secret."""
     cherrypy.response.headers["Cache-Control"] = "no-store"
-    return result(tokens.create_token(call.service, call.write, **call.body))
+    return tokens.create_token(call.service, call.write, **call.body)
 
 
 @routes.write("DELETE", f"{DATA}/token/{{name}}", role=Role.ADMIN)
 def revoke_token(call: Call) -> Reply:
     """Revoke a token, and with it the browser sessions that it opened."""
-    tokens.revoke_token(call.service, call.write, call.path["name"])
-    return result({call.path["name"]: "OK"})
+    return tokens.revoke_token(call.service, call.write, call.path["name"])

@@ -3,16 +3,19 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import cherrypy
+import orjson
 
 from reqmgr.model.caller import Caller
-from reqmgr.schemas.calls import Flag, Value
+from reqmgr.schemas.calls import Flag, Line, Value
 from reqmgr.service.core.writes import Write
 
 WRITE_QUERY: dict[str, Value] = {
     "dry_run": Flag("Give the same reply, and store nothing."),
+    "plan": Line("The `plan` of a dry run. The reply is 412 unless the write would do just what that showed."),
     "exact": Flag("Count every value as typed, even one that only repeats what a resubmission inherits."),
 }
 WRITE_HEADERS = {
@@ -32,6 +35,10 @@ def read_write_options(caller: Caller, query: Mapping[str, Any], body: bytes) ->
     fingerprint = ""
     if key:
         fingerprint = hashlib.sha256(f"{request.method} {request.target} ".encode() + body).hexdigest()
+    plan = query.get("plan")
+    call = ""
+    if plan or query["dry_run"]:
+        call = hashlib.sha256(f"{request.method} {request.path_info} ".encode() + _normalised(body)).hexdigest()
     return Write(
         caller,
         dry_run=query["dry_run"],
@@ -39,7 +46,16 @@ def read_write_options(caller: Caller, query: Mapping[str, Any], body: bytes) ->
         if_match=_revision_in(request.headers.get("If-Match", "*")),
         idempotency_key=key,
         fingerprint=fingerprint,
+        plan=plan,
+        call=call,
     )
+
+
+def _normalised(body: bytes) -> bytes:
+    """Return a body in one spelling, so that a plan does not depend on its spaces or on the order of its keys."""
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return orjson.dumps(orjson.loads(body or b"{}"), option=orjson.OPT_SORT_KEYS)
+    return body
 
 
 def _revision_in(if_match: str) -> int | None:
