@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.examples import HARVESTED, PLACEMENT, rereco, task_chain
-from support.steps import approved, assigned, refusal, tasks, warned
+from support.steps import advance, approved, assigned, refusal, tasks, warned
 
 WORKERS = ("Gen", "Digi", "Reco")
 LINKS = ("Task1", "Task2", "Task3")
@@ -76,6 +76,12 @@ def test_a_typed_value_that_cannot_change_is_refused_unless_every_task_has_it(cl
     assert client.update(name, {"GlobalTag": "tag_v1"}, exact=False).changes == []
     assert refusal(client.update, name, {"GlobalTag": "tag_v1"}) == (400, {"GlobalTag": "immutable"})
     assert client.update(name, {"CMSSWVersion": "CMSSW_14_0_1"}).changes == []
+
+
+def test_a_typed_value_that_cannot_change_and_reaches_no_task_is_named(client):
+    name = assigned(client, rereco())
+    advance(client, name, "completed")
+    assert warned(client.update(name, {"HarvestingMemory": 3072, "Memory": 2300})) == {"HarvestingMemory": "no-effect"}
 
 
 def test_a_typed_name_that_a_task_of_a_resubmission_does_not_have_is_refused(client):

@@ -72,6 +72,9 @@ def drop_unchangeable(arguments: Arguments, spec: Spec, stage: Stage, *, exact: 
         if not is_restated:
             why = next(why for last_stage, why in _TOO_LATE.items() if last_stage in stages)
             arguments.problems.append(Problem(entry.path, "immutable", why))
+        elif exact and not _reaches_a_job(spec, entry.name, link_names[entry.key] if entry.key else None):
+            message = "it reaches no task of this request, and can no longer change"
+            arguments.warnings.append(Problem(entry.path, "no-effect", message))
     arguments.links = {key: fields for key, fields in arguments.links.items() if fields}
 
 
@@ -120,6 +123,16 @@ def copies_not_applied(copies: Copies, spec: Spec) -> Iterator[Problem]:
             message = f"it equals the parent's, so it counts as not given, and {differing[0]} has another value"
             remedy = f"to force it, add ?exact=true{_other_way_to_force(spec, name, value, differing)}"
             yield Problem(name, "inherited", f"{message}; {remedy}")
+
+
+def _reaches_a_job(spec: Spec, name: str, link: str | None) -> bool:
+    """Return whether any job depends on a field of this link, or of the top level."""
+    if link:
+        return is_used(spec, link, name)
+    if not PARAMETERS[name].goes_to_tasks or isinstance(spec.value(name), dict):
+        return True
+    reached = Targets.of_spec(spec).reached_by(name, at_creation=False)
+    return any(is_used(spec, target, parameter_set_by(name)) for target in reached)
 
 
 def _restated(arguments: Arguments, top_level: Values) -> list[str]:
