@@ -195,6 +195,17 @@ def test_a_merged_file_is_not_missing_because_its_job_had_another_whose_lumi_is_
     assert family.missing_works() == [(AOD, job(2).work)]
 
 
+def test_a_file_with_a_whole_lumi_and_half_of_another_is_handed_to_its_merge_once(service):
+    def written(file, *lumis):
+        work = Work((f"/unmerged/{file}",), LumiSet.of({"1": [(lumi, lumi) for lumi in lumis]}).mask())
+        return job(*lumis, file=file, outputs=[OutputFile("cmsRun1", each, work) for each in ("AODout", "DQMout")])
+
+    merge = ran([job(1, file="/unmerged/a")])
+    attempts = {TOP: ran([written("a", 1), written("b", 1, 2)]), AOD: merge, DQM: merge}
+    family = Family(service, examples.rereco(SplittingAlgo="FileBased"), Phase.CUT_SHORT, attempts=attempts)
+    assert family.missing_works() == [(task, Work(("/unmerged/b",), {"1": [(1, 2)]})) for task in (AOD, DQM)]
+
+
 def test_a_lumi_that_a_filter_has_emptied_needs_no_merge(service):
     def writes(*lumis):
         work = Work(("/unmerged/a",), {"1": [(lumi, lumi) for lumi in lumis]})

@@ -178,7 +178,9 @@ def input_from_parent(account: Account, parent: Account) -> WorkSet:
     if files is None:
         return WorkSet(lumis)
     account.filtered |= lumis - lumis_of(files)
-    return WorkSet(lumis - account.filtered - half_done, tuple(cut_pieces(files, half_done)))
+    # A file stays in one piece, or a merge would read it once for each of its parts.
+    pieces = tuple(file for file in files if file.lumis & half_done)
+    return WorkSet(lumis - account.filtered - lumis_of(pieces), pieces)
 
 
 def lumis_possibly_half_done(reports: TaskReports, parent: Account) -> LumiSet:

@@ -62,6 +62,8 @@ def fraction_to_pass(service: Service, original: Request, dataset: str) -> float
 
 def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool) -> Clearance:
     root = moved.record.root
+    if service.store.revision(root) is None:
+        return Clearance()  # It is planned and not yet stored, so nothing can have been reported of it.
     digest = digest_of(service, root)
     original = service.load(root)
     refusals = []
