@@ -12,9 +12,11 @@ from reqmgr.model.problems import Refusal
 
 # Each command's name, and where it is defined in this package.
 COMMANDS = {
+    "acts": "campaigns:acts",
     "agent": "agent:agent",
     "approve": "changing:approve",
     "assign": "changing:assign",
+    "attention": "campaigns:attention",
     "backup": "backup:backup",
     "bulk": "bulk:bulk",
     "campaign": "documents:campaign",
@@ -34,8 +36,10 @@ COMMANDS = {
     "leases": "agent:leases",
     "list": "listing:list_requests",
     "orphans": "listing:orphans",
+    "policy": "campaigns:policy",
     "recover": "recover:recover",
     "release": "holds:release",
+    "report": "campaigns:report",
     "restore": "backup:restore",
     "resubmit": "making:resubmit",
     "serve": "serve:serve",

@@ -1,6 +1,7 @@
 """A typed client of the service. Replies are plain dicts, whose shapes are declared in `reqmgr.model.replies`."""
 
 from reqmgr.client.agents import AgentCalls
+from reqmgr.client.campaigns import CampaignCalls
 from reqmgr.client.documents import DocumentCalls
 from reqmgr.client.holds import HoldCalls
 from reqmgr.client.reading import ReadingCalls
@@ -12,5 +13,7 @@ from reqmgr.client.transport import ClientError, Refused, Unreachable, Written
 __all__ = ["Client", "ClientError", "Refused", "Unreachable", "Written"]
 
 
-class Client(RequestCalls, ReadingCalls, RecoveryCalls, AgentCalls, DocumentCalls, HoldCalls, TokenCalls):
+class Client(
+    RequestCalls, ReadingCalls, RecoveryCalls, AgentCalls, DocumentCalls, CampaignCalls, HoldCalls, TokenCalls
+):
     """`Client()` finds a server on this machine. For another, give its address and a token."""

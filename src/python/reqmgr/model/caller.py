@@ -32,3 +32,6 @@ class Caller:
         if self.role < role:
             message = f"{action} needs the role {role.name.lower()}; {self.login} has {self.role.name.lower()}"
             raise Forbidden(Problem("", "forbidden", message))
+
+
+CONTROLLER = Caller("controller", "/CN=controller", Role.ADMIN)

@@ -80,6 +80,7 @@ REJECTED = _having(Trait.REJECTED)
 CANCELLED = ABORTED | REJECTED
 ARCHIVED = _having(Trait.ARCHIVED)
 ACTIVE = tuple(name for name in STATUSES if name not in ARCHIVED)
+UNDER_WAY = LIVE | ENDING  # These requests are assigned, and have not ended.
 ACCEPTS_OUTPUT = CLOSED - ARCHIVED  # A move to one of these has to pass the close-out gate.
 NOT_YET_STAGED = frozenset({"assigned", "staging"})
 # The input of these requests must stay on disk: they may yet run, or be recovered.

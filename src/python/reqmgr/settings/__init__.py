@@ -237,6 +237,11 @@ class Settings:
     controller_s: float = _jobs(
         kinds.number(0.01, 10**7), "The longest time between two passes of the controller.", default=5
     )
+    stalled_s: float = _jobs(
+        kinds.number(0.01, 10**9),
+        "A request that shows no progress for this long needs [attention](campaigns.md).",
+        default=172800,
+    )
     job_target_s: int = _jobs(
         kinds.whole_number(1, 10**7),
         "The length that a derived job size aims at. A request keeps the value in force when it was made.",

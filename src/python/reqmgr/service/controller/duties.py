@@ -4,6 +4,7 @@ from reqmgr.service.controller.aborts import FinishAborts
 from reqmgr.service.controller.digests import KeepDigests
 from reqmgr.service.controller.duty import Duty
 from reqmgr.service.controller.loop import DutyLoop
+from reqmgr.service.controller.policies import FollowPolicies, TuneRequests
 from reqmgr.service.controller.transferor import TellTransferor
 from reqmgr.service.controller.work_queue import FollowWorkQueue
 from reqmgr.service.core.context import Service
@@ -15,7 +16,7 @@ _LONGEST_STOP_S = 1
 def duties_of(service: Service) -> list[Duty]:
     """Return the duties that the settings call for."""
     settings = service.settings
-    duties: list[Duty] = [FinishAborts(service), KeepDigests(service)]
+    duties: list[Duty] = [FinishAborts(service), KeepDigests(service), FollowPolicies(service), TuneRequests(service)]
     if settings.workqueue_url:
         duties.append(FollowWorkQueue(service, settings.workqueue_url))
     if settings.ms_transferor_url:

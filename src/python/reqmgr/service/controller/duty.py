@@ -3,14 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 
-from reqmgr.model.caller import Caller, Role
+from reqmgr.model.caller import CONTROLLER
 from reqmgr.model.status import route
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Plan, Write, transact
 from reqmgr.service.requests.updates import plan_update
-
-CONTROLLER = Caller("controller", "/CN=controller", Role.ADMIN)
 
 
 class Duty(ABC):

@@ -24,6 +24,7 @@ class Digest:
     active: frozenset[str]  # These members are assigned and have not ended.
     progress: Progress
     took_s: float = 0  # Reading the ledger took this long.
+    last_report_at: float | None = None  # The latest attempt of any member arrived then.
 
 
 @dataclass

@@ -43,7 +43,9 @@ def digest_of(service: Service, root: str) -> Digest:
     started = time.thread_time()
     family = load_family(service, root)
     progress = progress_of(family.ledger)
-    digest = Digest(family.stamps, family.active, progress, took_s=max(time.thread_time() - started, 1e-6))
+    report_times = [member.last_report_at for member in family.ledger.members.values() if member.last_report_at]
+    took_s = max(time.thread_time() - started, 1e-6)
+    digest = Digest(family.stamps, family.active, progress, took_s, last_report_at=max(report_times, default=None))
     with digests.lock:
         now = current_stamps(service, root)
         if differ_only_in_active_reports(digest.stamps, now, digest.active):
@@ -80,7 +82,12 @@ def show_progress(service: Service, name: str) -> ProgressRow:
 
 
 def progress_of_many(service: Service, roots: Collection[str]) -> dict[str, Progress]:
-    """Return the progress of each of these original requests' families, or of those that still exist.
+    """Return the progress from each of the digests that `digests_of_many` gives."""
+    return {root: digest.progress for root, digest in digests_of_many(service, roots).items()}
+
+
+def digests_of_many(service: Service, roots: Collection[str]) -> dict[str, Digest]:
+    """Return the digest of each of these original requests' families, or of those that still exist.
 
     Every state is exact. The counts of a running family may lag by some seconds if many have had new reports. A family
     that nothing has been reported on comes without its datasets.
@@ -94,7 +101,7 @@ def progress_of_many(service: Service, roots: Collection[str]) -> dict[str, Prog
     for root in digests.lagging.keys() & found.keys():
         if time.monotonic() < deadline and found[root].took_s < _CATCH_UP_S:
             found[root] = digest_of(service, root)
-    return {root: digest.progress for root, digest in found.items()}
+    return found
 
 
 def roots_to_read(service: Service, roots: Collection[str]) -> list[str]:

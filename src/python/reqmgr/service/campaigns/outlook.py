@@ -1,0 +1,157 @@
+"""Works out by dry runs what a family needs next, and whether its campaign's policy may see to that.
+
+The controller acts on this outlook and `attention` explains it, so the two cannot disagree.
+"""
+
+from dataclasses import replace
+from typing import cast
+
+from reqmgr.model.policy import Act
+from reqmgr.model.record import LayerKind
+from reqmgr.model.replies.jobs import RecoverReply, RecoveryRow
+from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, FORCED
+from reqmgr.recovery.ledger.progress import Progress, State
+from reqmgr.service.campaigns.campaign import Campaign
+from reqmgr.service.campaigns.families import FamilySummary
+from reqmgr.service.campaigns.steps import rehearse, warnings_in
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.outlooks import KeptOutlook, Outlook, Step
+
+_DOUBTS_ABOUT_OUTPUT = ("incomplete", "unknown", "duplicated")
+
+
+def kept_outlook(service: Service, family: FamilySummary, campaign: Campaign) -> Outlook | None:
+    """Return the family's outlook if that needs no dry run, and otherwise None."""
+    if not needs_dry_runs(family, campaign):
+        return Outlook()
+    kept = service.outlooks.get(family.name)
+    if kept and kept.stamps == family.digest.stamps and kept.campaign_document == campaign.document:
+        return kept.outlook
+    return None
+
+
+def keep_outlook(service: Service, family: FamilySummary, campaign: Campaign, outlook: Outlook) -> None:
+    """Keep an outlook for later calls."""
+    service.outlooks[family.name] = KeptOutlook(family.digest.stamps, campaign.document, outlook)
+
+
+def outlooks_to_follow_up(service: Service) -> list[str]:
+    """Return the families whose kept outlook is out of date, or has a step that waits to be carried out."""
+    roots = []
+    for root, kept in service.outlooks.copy().items():
+        digest = service.digests.by_root.get(root)
+        step = kept.outlook.step
+        if digest is None or digest.stamps != kept.stamps or (step and not step.obstacle):
+            roots.append(root)
+    return roots
+
+
+def needs_dry_runs(family: FamilySummary, campaign: Campaign) -> bool:
+    """Return whether the family's outlook can be anything but empty."""
+    if _next_to_assign(family, campaign):
+        return True
+    if not has_come_to_rest(family):
+        return False
+    return family.digest.progress.state is not State.COMPLETE or Act.CLOSE_OUT in campaign.policy
+
+
+def has_come_to_rest(family: FamilySummary) -> bool:
+    """Return whether all of a family has ended, and it waits to be recovered or closed out."""
+    return family.original.status == "completed" and family.digest.progress.state is not State.RUNNING
+
+
+def find_outlook(service: Service, family: FamilySummary, campaign: Campaign) -> Outlook:
+    """Return the family's outlook as it is now. Holds are not looked at here."""
+    if name := _next_to_assign(family, campaign):
+        reason = f"it is approved, and the policy of {campaign.name} assigns"
+        step, _ = rehearse(service, Step(Act.ASSIGN, name, reason, {"RequestStatus": "assigned"}))
+        return Outlook(step)
+    if not needs_dry_runs(family, campaign):
+        return Outlook()
+
+    outlook = Outlook()
+    if family.digest.progress.state is not State.COMPLETE:
+        outlook = _rehearse_recovery(service, family, campaign)
+    if outlook.step:
+        return outlook
+    close_out = _rehearse_close_out(service, family, campaign)
+    outlook = replace(outlook, passes_as_it_is=not close_out.obstacle)
+    return replace(outlook, step=close_out) if Act.CLOSE_OUT in campaign.policy else outlook
+
+
+def _next_to_assign(family: FamilySummary, campaign: Campaign) -> str | None:
+    if Act.ASSIGN not in campaign.policy or family.is_settled:
+        return None
+    return next((member.name for member in family.members if member.status == "assignment-approved"), None)
+
+
+def _rehearse_recovery(service: Service, family: FamilySummary, campaign: Campaign) -> Outlook:
+    reason = f"work is missing, and the policy of {campaign.name} recovers"
+    step, written = rehearse(service, Step(Act.RECOVER, family.name, reason, {"RequestStatus": "assigned"}))
+    is_allowed = Act.RECOVER in campaign.policy
+    if written is None:
+        return Outlook(step if is_allowed else None, is_recoverable=True)
+    reply = cast(RecoverReply, written)
+    outlook = Outlook(is_recoverable=bool(reply["result"]), declines=tuple(reply["declined"]))
+    if not (is_allowed and outlook.is_recoverable):
+        return outlook
+
+    step = replace(step, reason=". ".join([reason, *map(_describe_recovery, reply["result"])]))
+    for warning in warnings_in(written):
+        if warning.code == "causes-unread":  # The same sizes would only fail in the same way.
+            step = replace(step, obstacle=warning.message, obstacle_may_pass=True)
+    if intervention := _intervention_in(service, family):
+        step = replace(step, obstacle=intervention, obstacle_may_pass=False)
+    return replace(outlook, step=step)
+
+
+def _describe_recovery(row: RecoveryRow) -> str:
+    parts = [f"{row['task']}: {row['failed_jobs']} failed"]
+    for reason in row["reasons"]:
+        if reason["field"]:
+            parts.append(f"{reason['field']} {reason['before']} -> {reason['after']} ({reason['message']})")
+        else:
+            parts.append(reason["message"])
+    return "; ".join(parts)
+
+
+def _intervention_in(service: Service, family: FamilySummary) -> str | None:
+    """Return what a person has done that a recovery would overrule, if anything.
+
+    Whoever stops a member means its work not to run, until a later resubmission shows otherwise.
+    """
+    latest_creation = family.members[-1].created
+    for member in family.members:
+        if member.status in AWAITING_ASSIGNMENT:
+            return f"the resubmission {member.name} is {member.status}, and is left to whoever made it"
+        for layer in service.load(member.name).record.layers:
+            if layer.when < latest_creation:
+                continue
+            if layer.status in CANCELLED or layer.status in FORCED:
+                return f"{layer.who} moved {member.name} to {layer.status}"
+            if layer.kind is LayerKind.OUTPUTS_REMOVED:
+                return f"{layer.who} removed the outputs of {member.name}"
+    return None
+
+
+def _rehearse_close_out(service: Service, family: FamilySummary, campaign: Campaign) -> Step:
+    """Return the step that closes the family out. What is a warning to a person is an obstacle to a policy."""
+    progress = family.digest.progress
+    reason = f"{_describe_output(progress)}, and the policy of {campaign.name} closes out"
+    body = {"RequestStatus": "closed-out", "cascade": True}
+    step, reply = rehearse(service, Step(Act.CLOSE_OUT, family.name, reason, body))
+    if reply is None:
+        return replace(step, obstacle_may_pass=False)  # The gate looks only at the family and its campaign.
+    if doubts := [warning.message for warning in warnings_in(reply) if warning.code in _DOUBTS_ABOUT_OUTPUT]:
+        return replace(step, obstacle="; ".join(doubts))
+    if progress.state is State.UNKNOWN:
+        return replace(step, obstacle="the records do not show what became of some of the work")
+    if progress.state is State.INCOMPLETE and not any(dataset.missing for dataset in progress.datasets):
+        return replace(step, obstacle="work is missing that writes no dataset, such as a harvest")
+    return step
+
+
+def _describe_output(progress: Progress) -> str:
+    if progress.state is State.COMPLETE:
+        return "nothing is missing" if progress.measured else "nothing is missing, as far as can be inferred"
+    return "no more is missing than the campaign's fractionpass accepts"

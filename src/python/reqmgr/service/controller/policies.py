@@ -1,0 +1,166 @@
+"""The duties that carry out the policies of campaigns."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from prometheus_client import Counter
+
+from reqmgr.model.auxiliary import CAMPAIGNS
+from reqmgr.model.policy import Act
+from reqmgr.model.problems import Clash, Invalid, Stale
+from reqmgr.model.status import ARCHIVED, CANCELLED
+from reqmgr.recovery.suggestions import FEWEST_JOBS
+from reqmgr.service.campaigns.campaign import Campaigns, policy_in
+from reqmgr.service.campaigns.families import FamilySummary, family_summary, hold_on_family
+from reqmgr.service.campaigns.outlook import find_outlook, has_come_to_rest, keep_outlook, outlooks_to_follow_up
+from reqmgr.service.campaigns.steps import carry_out, refused
+from reqmgr.service.campaigns.tuning import TUNABLE, earliest_next_tuning, tuning_step
+from reqmgr.service.controller.duty import Duty
+from reqmgr.service.core.context import Service
+from reqmgr.service.core.holds import all_holds
+from reqmgr.service.core.outlooks import Step
+from reqmgr.store.interface import Query
+
+_log = logging.getLogger("reqmgr")
+
+_LOOK_AROUND_EVERY_S = 1
+_TRY_AGAIN_S = 600
+_GROWTH_WORTH_A_LOOK = 1.05
+
+_ACTS = Counter("reqmgr_policy_acts", "Acts that campaigns' policies have carried out.", ("act",))
+
+
+class _PolicyDuty(Duty):
+    """A duty that looks at a request again when its campaign changes, or when a hold that stopped it is released."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._last_looked_around = 0.0
+        self._documents: dict[str, bytes] = {}
+        self._waiting_by_hold: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+
+    def changed_elsewhere(self) -> Iterable[str]:
+        """Return the requests for which a campaign, a hold or the reports have changed."""
+        now = time.monotonic()
+        if now - self._last_looked_around < min(_LOOK_AROUND_EVERY_S, self.service.settings.controller_s):
+            return []
+        self._last_looked_around = now
+        return self._look_around()
+
+    def _look_around(self) -> Iterator[str]:
+        documents = {document.key: document.body for document in self.service.store.documents(CAMPAIGNS)}
+        if changed := {name for name, _ in documents.items() ^ self._documents.items()}:
+            yield from self.service.store.find(Query({"campaign": sorted(changed), "status": sorted(self.statuses)}))
+        self._documents = documents
+        if self._waiting_by_hold:
+            standing = {(hold["kind"], hold["name"]) for hold in all_holds(self.service)}
+            for released in self._waiting_by_hold.keys() - standing:
+                yield from self._waiting_by_hold.pop(released)
+
+    def _waits_for_a_release(self, name: str, family: FamilySummary) -> bool:
+        """Return whether the family is held. If so, the request comes up again when that hold is released."""
+        hold = hold_on_family(self.service, family)
+        if hold:
+            self._waiting_by_hold[hold["kind"], hold["name"]].add(name)
+        return hold is not None
+
+    def _act(self, step: Step, revision: int) -> Step:
+        """Carry out a step that was decided at this revision. Return it, with an obstacle if it was refused."""
+        try:
+            carry_out(self.service, step, if_match=revision)
+        except Stale:
+            return step  # The write that came first brings another look.
+        except (Invalid, Clash) as refusal:
+            _log.warning("the policy's act %s on %s was refused: %s", step.act, step.request, refusal)
+            return refused(step, refusal)
+        _ACTS.labels(step.act).inc()
+        return step
+
+
+class FollowPolicies(_PolicyDuty):
+    """Assigns, recovers and closes out where a policy says so, and keeps the outlooks that `attention` reads."""
+
+    name = "policies"
+    # A family can come to need one of those acts only when a member arrives in one of these.
+    statuses = (CANCELLED - ARCHIVED) | {"assignment-approved", "completed"}
+
+    def _look_around(self) -> Iterator[str]:
+        yield from super()._look_around()
+        yield from outlooks_to_follow_up(self.service)
+
+    def select(self, names: Sequence[str]) -> Sequence[str]:
+        """Return one request for each family in the batch that may have come to rest or be due for assignment."""
+        store = self.service.store
+        campaigns = Campaigns(self.service)
+        by_root = {summary.root: summary.name for summary in store.summaries(names)}
+        selected = {}
+        for original in store.summaries(list(by_root)):
+            if original.status == "completed" or Act.ASSIGN in campaigns[original.campaign].policy:
+                selected[original.name] = by_root[original.name]
+        for root in {*names, *by_root} - selected.keys():
+            self.service.outlooks.pop(root, None)
+        return list(selected.values())
+
+    def attend(self, name: str) -> float | None:
+        """Take the next step for this request's family, if its policy has one and nothing stands in the way."""
+        family = family_summary(self.service, name)
+        if family is None:
+            return None
+        self.service.outlooks.pop(family.name, None)
+        if self._waits_for_a_release(name, family):
+            return None
+        campaign = Campaigns(self.service)[family.original.campaign]
+        outlook = find_outlook(self.service, family, campaign)
+        step = outlook.step
+        if step and not step.obstacle:
+            revision = next(member.revision for member in family.members if member.name == step.request)
+            step = self._act(step, revision)
+        if step or has_come_to_rest(family):
+            keep_outlook(self.service, family, campaign, replace(outlook, step=step))
+        return _TRY_AGAIN_S if step and step.obstacle_may_pass else None
+
+
+class TuneRequests(_PolicyDuty):
+    """Applies the sizes that a running request's jobs suggest, where a policy says so."""
+
+    name = "tuning"
+    statuses = TUNABLE
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._attempts_seen: dict[str, int] = {}
+
+    def _look_around(self) -> Iterator[str]:
+        yield from super()._look_around()
+        if not any(Act.TUNE in policy_in(document) for document in self._documents.values()):
+            return
+        for name, attempts in self.service.digests.attempt_counts.items() - self._attempts_seen.items():
+            if attempts >= _GROWTH_WORTH_A_LOOK * self._attempts_seen.get(name, 0):
+                self._attempts_seen[name] = attempts
+                yield name
+
+    def select(self, names: Sequence[str]) -> Sequence[str]:
+        """Return the running requests that have some evidence, and whose family's campaign tunes."""
+        store = self.service.store
+        campaigns = Campaigns(self.service)
+        reported = [name for name in names if self.service.digests.attempt_counts.get(name, 0) >= FEWEST_JOBS]
+        running = [summary for summary in store.summaries(reported) if summary.status in self.statuses]
+        originals = store.summaries([summary.root for summary in running])
+        tuned = {original.name for original in originals if Act.TUNE in campaigns[original.campaign].policy}
+        return [summary.name for summary in running if summary.root in tuned]
+
+    def attend(self, name: str) -> float | None:
+        """Tune the request, unless it is held or was tuned only lately."""
+        request = self.service.load(name)
+        pause_s = earliest_next_tuning(request.record) - time.time()
+        if pause_s > 0:
+            return pause_s
+        (original,) = self.service.store.summaries([request.record.root])
+        step = tuning_step(self.service, request, original.campaign)
+        family = family_summary(self.service, name) if step else None
+        if step and family and not self._waits_for_a_release(name, family):
+            self._act(step, request.record.revision)
+        return None
