@@ -12,6 +12,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--lives", type=int, default=40, help="How many families the ledger's property test goes through.")
+    parser.addoption("--first-life", type=int, default=0, help="The seed of the first of them.")
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Shared by many tests, so each looks only at the requests that it made."""

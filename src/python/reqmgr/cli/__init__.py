@@ -36,7 +36,9 @@ COMMANDS = {
     "leases": "agent:leases",
     "list": "listing:list_requests",
     "orphans": "listing:orphans",
+    "outputs": "progress:outputs",
     "policy": "campaigns:policy",
+    "progress": "progress:progress",
     "recover": "recover:recover",
     "release": "holds:release",
     "report": "campaigns:report",
@@ -50,6 +52,7 @@ COMMANDS = {
     "token": "tokens:token",
     "tune": "recover:tune",
     "validate": "submitting:validate",
+    "wait": "progress:wait",
     "whoami": "tokens:whoami",
 }
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 import click
 from rich.progress import track
 
-from reqmgr.cli.changing import status_argument
+from reqmgr.cli.changing import accept_incomplete_option, status_argument
 from reqmgr.cli.common import REFUSED, Command, dry_run_option, talks_to_server
 from reqmgr.cli.confirming import confirm_and_write, should_ask, yes_option
 from reqmgr.cli.filters import Filters, takes_filters
@@ -16,7 +16,7 @@ from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.terminal import console
 from reqmgr.cli.writing import print_problem_rows, print_written
 from reqmgr.client import Client
-from reqmgr.client.requests import BulkWritten
+from reqmgr.client.requests import BulkWritten, status_fields
 from reqmgr.model.replies.writes import WriteReply
 
 _AT_ONCE = 100
@@ -72,10 +72,11 @@ def assign(client: Client, names: list[str], fields: dict[str, Any], **options: 
 
 @bulk.command("status")
 @status_argument
+@accept_incomplete_option
 @_chooses_requests
-def set_status(client: Client, names: list[str], status: str, **options: bool) -> None:
+def set_status(client: Client, names: list[str], status: str, accept_incomplete: str | None, **options: bool) -> None:
     """Move them to STATUS."""
-    _update_all(client, names, {"RequestStatus": status}, **options)
+    _update_all(client, names, status_fields(status, accept_incomplete), **options)
 
 
 @bulk.command("set")

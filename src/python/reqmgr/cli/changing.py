@@ -13,6 +13,9 @@ from reqmgr.client import Client, Written
 from reqmgr.model.status import STATUSES
 
 status_argument = click.argument("status", type=click.Choice(STATUSES, case_sensitive=False), metavar="STATUS")
+accept_incomplete_option = click.option(
+    "--accept-incomplete", metavar="REASON", help="Close out or announce an incomplete family, for this reason."
+)
 _revision_option = click.option(
     "--if-revision", type=click.IntRange(1), help="Only if the request is still at this revision."
 )
@@ -66,16 +69,26 @@ def set_values(
 @click.argument("name")
 @status_argument
 @click.option("--cascade", is_flag=True, help="Move its resubmissions too, where they can.")
+@accept_incomplete_option
 @yes_option
 @dry_run_option
 @talks_to_server
-def set_status(client: Client, name: str, status: str, cascade: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+def set_status(
+    client: Client,
+    name: str,
+    status: str,
+    cascade: bool,
+    accept_incomplete: str | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
     """Move a request to another status."""
 
     def show(written: Written, dry_run: bool) -> None:
         print_written(written, f"{name} is {status}", as_json=as_json, dry_run=dry_run)
 
-    send = partial(client.set_status, name, status, cascade=cascade)
+    send = partial(client.set_status, name, status, cascade=cascade, accept_incomplete=accept_incomplete)
     confirm_and_write(send, show, dry_run=dry_run, yes=yes or not cascade, as_json=as_json)
 
 

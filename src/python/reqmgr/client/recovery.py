@@ -5,6 +5,7 @@ from typing import Unpack
 
 from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, for_overrides, segment
 from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures, WorkRow
+from reqmgr.model.replies.progress import OutputRow, ProgressRow
 
 
 class Recovered(Written):
@@ -38,6 +39,19 @@ class RecoveryCalls(Transport):
     def failures(self, name: str) -> list[TaskFailures]:
         """Return the summary of each task that has attempts or failed work."""
         return self.read(f"failures/{segment(name)}")
+
+    def progress(self, name: str) -> ProgressRow:
+        """Return how much of each output dataset the request's family has done, is running and is missing."""
+        progress: ProgressRow = self.read(f"progress/{segment(name)}")[0]
+        return progress
+
+    def outputs(self, name: str) -> list[OutputRow]:
+        """Return the files that the request's family has merged, each with the request that wrote it."""
+        return self.read(f"outputs/{segment(name)}")
+
+    def mark_outputs_removed(self, name: str, *, cascade: bool = False, **options: Unpack[WriteOptions]) -> Written:
+        """Record that a request's files were invalidated. With `cascade`, those of its resubmissions were too."""
+        return self.write("PUT", f"request/{segment(name)}", {"OutputsRemoved": True, "cascade": cascade}, **options)
 
     def missing_work(self, name: str) -> list[WorkRow]:
         """Return what the first task of a resubmission has to run, in pieces that do not overlap."""

@@ -27,6 +27,14 @@ def resubmission_fields(parent: str, task: str, overrides: Fields | None = None)
     }
 
 
+def status_fields(status: str, accept_incomplete: str | None = None) -> dict[str, Any]:
+    """Return the body of a move to a status, with the reason for accepting incomplete output if there is one."""
+    fields = {"RequestStatus": status}
+    if accept_incomplete is not None:
+        fields["AcceptIncomplete"] = accept_incomplete
+    return fields
+
+
 class RequestCalls(Transport):
     """The calls that create and change requests."""
 
@@ -50,9 +58,20 @@ class RequestCalls(Transport):
         """Change a request's values, its status, or both."""
         return self.write("PUT", f"request/{segment(name)}", fields, **for_overrides(fields, options))
 
-    def set_status(self, name: str, status: str, *, cascade: bool = False, **options: Unpack[WriteOptions]) -> Written:
-        """Move a request to another status. With `cascade`, move its resubmissions too."""
-        fields: dict[str, Any] = {"RequestStatus": status}
+    def set_status(
+        self,
+        name: str,
+        status: str,
+        *,
+        cascade: bool = False,
+        accept_incomplete: str | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> Written:
+        """Move a request to another status. With `cascade`, move its resubmissions too.
+
+        `accept_incomplete` is your reason for closing out or announcing a family that is incomplete.
+        """
+        fields = status_fields(status, accept_incomplete)
         if cascade:
             fields["cascade"] = True
         return self.update(name, fields, **options)
