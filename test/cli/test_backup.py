@@ -2,6 +2,7 @@
 
 import gzip
 import stat
+from copy import deepcopy
 
 import orjson
 import pytest
@@ -50,7 +51,9 @@ def restored(both_stores, tmp_path_factory):
 
 def test_format_1_compiles_as_it_did_and_can_be_worked_on(restored):
     client = restored.client
-    for frozen in SPECS:
+    for frozen in deepcopy(SPECS):
+        if frozen["recovery"]:
+            frozen["recovery"]["server"] = f"{restored.url}/couchdb"  # Our own address follows the server.
         assert as_far_as(frozen, client.spec(frozen["name"])) == frozen
     waiting, running = (client.names(text=f"ops_{word}_")[0] for word in ("waiting", "running"))
     client.approve(waiting)

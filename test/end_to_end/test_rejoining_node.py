@@ -1,10 +1,16 @@
 """A node of a real cluster of three is down during many writes, and then answers before it has caught up."""
 
 import gzip
+from contextlib import closing, suppress
 
 import requests
 
 from reqmgr.client import Refused
+from reqmgr.model.problems import Unavailable
+from reqmgr.service.core.conflicts import render_stored
+from reqmgr.store.attempts.couch import CouchAttempts
+from reqmgr.store.couch.store import CouchStore
+from reqmgr.store.interface import Query
 from support.attempts import failed, summary_of
 from support.couch import cluster, eventually
 from support.examples import rereco
@@ -13,6 +19,7 @@ from support.steps import assigned
 
 FAILURES = 2000
 REQUESTS = 100
+NEW_PROCESSES = 6
 
 
 def restart(nodes, jobs_that_catch_up):
@@ -67,6 +74,15 @@ def test_no_summary_or_backup_rests_on_what_a_rejoined_node_lists(tmp_path):
         restart(nodes, jobs_that_catch_up=0)
         eventually(lambda: lists_too_little(rejoined, "reqmgr", REQUESTS))
         eventually(lambda: lists_too_little(rejoined, "reqmgr_attempts", FAILURES))
+
+        # Whichever node is quickest answers a listing, so many new processes are needed to meet a short one.
+        for number in range(NEW_PROCESSES):
+            with closing(CouchAttempts(rejoined.url)) as attempts, suppress(Unavailable):
+                assert attempts.count(name) == FAILURES
+            folder = tmp_path / f"copy{number}"
+            folder.mkdir()
+            with suppress(Unavailable), closing(CouchStore(rejoined.url, folder, render_stored)) as store:
+                assert len(store.find(Query())) == REQUESTS
 
         with Server(tmp_path / "server", "--dev-user", "ops", "--couch-url", rejoined.url, configs=None) as server:
             assert failures_seen(server, name) in (None, FAILURES)

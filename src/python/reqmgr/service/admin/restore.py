@@ -41,7 +41,7 @@ def check_restorable(service: Service, items: Iterable[Item]) -> Counter[str]:
             except (KeyError, TypeError, ValueError, AttributeError):
                 raise Invalid(Problem("", "invalid", f"line {line} of the backup is not of its format")) from None
             counts[item.kind] += 1
-            if isinstance(read, Record) and read.name in unmatched and service.load(read.name).record == read:
+            if isinstance(read, Record) and read.name in unmatched and _is_stored(service, read):
                 unmatched.remove(read.name)
     if unmatched:
         message = f"the store has requests that the backup lacks or has otherwise, such as {min(unmatched)}"
@@ -72,6 +72,11 @@ def _marked_if_empty(service: Service) -> Iterator[None]:
     except Refusal:
         _unmark(service)
         raise
+
+
+def _is_stored(service: Service, record: Record) -> bool:
+    stored = service.store.record(record.name)
+    return stored is not None and load_record(stored) == record
 
 
 def _is_marked(service: Service) -> bool:
