@@ -61,7 +61,7 @@ def test_the_demo_has_something_for_every_page(browser, demo, failing):
             page.goto(path)
             check(page)
 
-        page.goto("")
+        page.goto("requests")
         field(page, "Select all on this page").check()
         press(page, "Assign")
         check(page)
@@ -177,6 +177,8 @@ def test_the_page_names_the_agent_and_repeats_its_note(server, client):
         ("?stauts=new", 400, "did you mean status?"),
         ("fetch", 400, "fetch?rid=NAME"),
         ("requests/nobody/failures", 404, "no request named"),
+        ("reqests", 404, "is served at"),
+        ("requests/nobody/failurs", 404, "is served at"),
     ],
 )
 def test_a_wrong_address_gets_a_page_that_says_why(server, path, status, says):

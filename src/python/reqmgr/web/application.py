@@ -12,6 +12,7 @@ from reqmgr.web.auth.identity import Identities
 from reqmgr.web.auth.origin import Guard
 from reqmgr.web.core.errors import reply_to_failure
 from reqmgr.web.core.routes import Route
+from reqmgr.web.pages.rendering import explain_wrong_address
 from reqmgr.web.tools import access, input, monitoring
 from reqmgr.web.tools.relay import Relay, relay_writes
 
@@ -91,7 +92,7 @@ def _configuration(service: Service) -> dict[str, Any]:
     use("on_start_resource", input.begin_call, service=service)
     use("on_start_resource", monitoring.assign_request_id)
     use("on_start_resource", access.check_origin, guard=Guard(service.settings))
-    use("on_start_resource", access.require_route, mapper=dispatcher.mapper)
+    use("on_start_resource", access.require_route, mapper=dispatcher.mapper, explain=explain_wrong_address)
     use("on_start_resource", access.identify_caller, identities=identities)
     use("before_handler", input.read_body)
     if service.settings.couch_url or not service.settings.is_writer:

@@ -1,4 +1,4 @@
-"""Where the pages are."""
+"""This module says where the pages are."""
 
 from urllib.parse import quote, urlencode
 
@@ -6,14 +6,22 @@ HOME = "/reqmgr2"
 
 
 def request_url(name: str, *below: str) -> str:
-    return "/".join([HOME, "requests", *(quote(part, safe="") for part in (name, *below))])
+    """Return the address of a request's page, or of a page below it."""
+    segments = [quote(part, safe="") for part in (name, *below)]
+    return "/".join([HOME, "requests", *segments])
+
+
+def campaign_url(name: str) -> str:
+    """Return the address of a campaign's page."""
+    return f"{HOME}/campaigns/{quote(name, safe='')}"
 
 
 def with_query(path: str, **query: object) -> str:
-    """Empty values are left out, and a list repeats its key."""
-    said = urlencode({key: value for key, value in query.items() if value}, doseq=True)
-    return f"{path}?{said}" if said else path
+    """Return the path with a query. Empty values are left out, and a list repeats its key."""
+    encoded = urlencode({key: value for key, value in query.items() if value}, doseq=True)
+    return f"{path}?{encoded}" if encoded else path
 
 
 def list_url(**query: object) -> str:
-    return with_query(f"{HOME}/", **query)
+    """Return the address of the list of requests, with these filters."""
+    return with_query(f"{HOME}/requests", **query)

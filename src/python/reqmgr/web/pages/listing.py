@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from reqmgr.model.parameters import PARAMETERS
-from reqmgr.model.problems import NotFound, Problem, quoted
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
 from reqmgr.schemas.calls import Text, Whole
@@ -21,6 +20,7 @@ routes = Pages()
 
 PAGE_SIZE = 50
 _NEWEST_FIRST = "-created"
+LIST_QUERY = {**FILTER_QUERY, "sort": Text(default=_NEWEST_FIRST), "page": Whole(default=1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,7 @@ class View:
         return self.filters.get(key, [""])[0]
 
 
-@routes.add("GET", "/", role=None)
-def front_door(call: Call) -> Reply:
-    """Leads to the list."""
-    return redirect(list_url())
-
-
-@routes.page(HOME, query={**FILTER_QUERY, "sort": Text(default=_NEWEST_FIRST), "page": Whole(default=1)})
+@routes.page(f"{HOME}/requests", query=LIST_QUERY)
 def request_list(call: Call) -> Reply:
     """The requests that match, a page at a time, with how many are in each status."""
     given = {key: [value for value in call.query.get(key, ()) if value] for key in FILTER_QUERY}
@@ -73,9 +67,3 @@ def request_list(call: Call) -> Reply:
         moves={status: move_to(call.caller, status) for status in ("assignment-approved", "assigned", "rejected")},
         fields={name: filled(PARAMETERS[name], None) for name in ("Team", "SiteWhitelist", "RequestPriority")},
     )
-
-
-@routes.page(f"{HOME}/{{page}}")
-def no_such_page(call: Call) -> Reply:
-    """Says that there is no such page."""
-    raise NotFound(Problem("", "not-found", f"there is no page {quoted(call.path['page'])}"))

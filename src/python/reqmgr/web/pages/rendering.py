@@ -35,6 +35,7 @@ _TEMPLATES.globals.update(
     STATIC=assets.STATIC,
     Role=Role,
     request_url=addresses.request_url,
+    campaign_url=addresses.campaign_url,
     list_url=addresses.list_url,
     with_query=addresses.with_query,
 )
@@ -74,6 +75,16 @@ class Pages(Routes):
     ) -> Callable[[Handler], Handler]:
         """Declare a route for people. Without credentials it gives the sign-in form, and a refusal is a page too."""
         return self.add("GET", *paths, role=role, query=query, explain_refusal=_refusal_page)
+
+
+def explain_wrong_address(call: Call, refusal: Refusal) -> bytes | None:
+    """Return a page for an address that nothing is served at, or None if it looks as if a program had asked."""
+    request = cherrypy.request
+    if request.method != "GET" or f"{request.path_info}/".startswith((f"{DATA}/", "/couchdb/")):
+        return None
+    if request.path_info.startswith(f"{addresses.HOME}/") or "text/html" in request.headers.get("Accept", ""):
+        return _refusal_page(call, refusal)
+    return None
 
 
 def _refusal_page(call: Call, refusal: Refusal) -> bytes:

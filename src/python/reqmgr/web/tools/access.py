@@ -1,5 +1,7 @@
 """The tools that decide whether a call may go on."""
 
+from collections.abc import Callable
+
 import cherrypy
 from routes import Mapper
 
@@ -8,7 +10,7 @@ from reqmgr.model.problems import NotFound, Problem, Refusal, quoted
 from reqmgr.web.auth.identity import Identities
 from reqmgr.web.auth.origin import Guard
 from reqmgr.web.core.errors import Refused, WrongMethod
-from reqmgr.web.core.routes import current_call
+from reqmgr.web.core.routes import Call, current_call
 
 _METHODS = ("DELETE", "GET", "POST", "PUT")
 
@@ -22,7 +24,7 @@ def check_origin(guard: Guard) -> None:
         raise Refused(refusal) from None
 
 
-def require_route(mapper: Mapper) -> None:
+def require_route(mapper: Mapper, explain: Callable[[Call, Refusal], bytes | None]) -> None:
     """Refuse a call that matched no route. CherryPy's dispatcher would answer 404 for a wrong method too."""
     if current_call().route:
         return
@@ -30,7 +32,8 @@ def require_route(mapper: Mapper) -> None:
     allowed = [method for method in _METHODS if mapper.match(request.path_info, {"REQUEST_METHOD": method})]
     if not allowed:
         path = request.target.partition("?")[0]
-        raise Refused(NotFound(Problem("", "not-found", f"nothing is served at {quoted(path)}")))
+        refusal = NotFound(Problem("", "not-found", f"nothing is served at {quoted(path)}"))
+        raise Refused(refusal, lambda: explain(current_call(), refusal))
     cherrypy.serving.response.headers["Allow"] = ", ".join(allowed)
     raise Refused(WrongMethod(Problem("", "method", f"{quoted(request.method)} is not served at this address")))
 
