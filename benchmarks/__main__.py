@@ -9,12 +9,24 @@ from pathlib import Path
 import click
 
 import reqmgr
-from benchmarks import at_size, attempts, floors, growth, idle, many_jobs, plot, side_by_side, writers
+from benchmarks import (
+    at_size,
+    attempts,
+    campaign,
+    floors,
+    growth,
+    idle,
+    many_jobs,
+    overview,
+    plot,
+    side_by_side,
+    writers,
+)
 from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
-PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs", "idle", "writers")
+PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs", "idle", "writers", "overview", "campaign")
 
 
 @click.command()
@@ -58,6 +70,10 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             idle.report(idle.measure(folder, couch))
         if "writers" in parts:
             writers.report(writers.measure(folder, couch))
+        if "overview" in parts:
+            overview.report(overview.measure(folder))
+        if "campaign" in parts:
+            campaign.report(campaign.measure(folder))
 
 
 if __name__ == "__main__":

@@ -51,6 +51,9 @@ def test_the_recipes_do_what_they_say(tmp_path):
         assert [client.spec(name)["status"] for name in (wider, again, rereco, finer)] == [
             *("rejected", "assignment-approved", "closed-out", "closed-out")
         ]
+        assert f"{steps}: no-agent since" in printed
+        assert f"{again}: would assign" in printed
+        assert client.report_by_campaign(campaign="Example2030")[0]["policy"] == ["tune", "recover", "close_out"]
         assert client.document(again)["ProcessingVersion"] == 2
 
 

@@ -10,7 +10,9 @@ from reqmgr.client.specs import UnreadableSpec, read_spec
 from reqmgr.model.replies.jobs import RecoverReply, RecoveryRow
 from reqmgr.model.replies.writes import BulkRow, WriteReply
 from support.attempts import failed, succeeded
+from support.campaigns import complete, new_campaign, reaches, waiting
 from support.examples import config, rereco, task_chain
+from support.families import claimed, merged
 from support.steps import assigned
 
 
@@ -49,11 +51,26 @@ def test_every_reply_fits_its_declared_type(client):
     call(client.page, name=name)
     call(client.changes)
     call(client.whoami)
+    for method in (client.report, client.report_by_campaign, client.activity):
+        call(method, name=name)
     call(client.upload_configs, [config(team)])
 
     assert_fits(client.bulk({"RequestPriority": 5}, names=[recovered.name, "nobody"]).result, list[BulkRow])
     assert_fits(client.cancel(name).reply, WriteReply)
     assert_fits(client.create(rereco(MaxRSS=1)).reply, WriteReply)
+
+
+def test_the_replies_on_a_policy_fit_their_declared_types(client):
+    campaign = new_campaign(client, policy={"close_out": True})
+    reaches(client, complete(client, campaign), "closed-out")
+    name = waiting(client, campaign)
+    lease = claimed(client, name, lumis=1)
+    client.hold("campaign", campaign, "to see its row")
+    client.report_attempts(name, merged(1), lease)
+    client.renew(name, lease, status="completed")
+    assert call(client.policy, campaign)["acts"]
+    call(client.acts, campaign=campaign)
+    call(client.attention, campaign=campaign)
 
 
 def test_a_spec_is_checked_against_its_schema_and_decoded(client):

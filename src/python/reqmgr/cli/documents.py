@@ -86,3 +86,13 @@ def save(client: Client, name: str, file: IO[bytes], dry_run: bool, as_json: boo
 def show(client: Client, name: str, as_json: bool) -> None:
     """Print a campaign's document."""
     print_json(client.campaign(name))
+
+
+@campaign.command()
+@click.argument("name")
+@dry_run_option
+@talks_to_server
+def go(client: Client, name: str, dry_run: bool, as_json: bool) -> None:
+    """Set "go": true in a campaign's document, which lifts the hold that "go": false makes."""
+    written = client.save_campaign(name, {**client.campaign(name), "go": True}, dry_run=dry_run)
+    print_written(written, f"{name} may go", would=f"This would let {name} go.", as_json=as_json, dry_run=dry_run)

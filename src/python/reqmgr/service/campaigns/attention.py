@@ -119,7 +119,8 @@ def _describe_hold(member: Summary, hold: HoldRow) -> Finding:
     if kind == "site":
         message += "; it may run at no site that is not held"
     end_of_options = ["--"] if name.startswith("-") else []
-    release = command("release", kind, *end_of_options, name)
+    verb = ["release", kind] if hold["who"] else ["campaign", "go"]  # Nobody has put the hold that `go` makes.
+    release = command(*verb, *end_of_options, name)
     return Finding(member.name, Code.HELD, message, hold["when"] or member.status_since, release)
 
 
