@@ -224,7 +224,36 @@ def test_removed_outputs_are_missing_again_at_the_first_task(lost_two):
     lost_two.resubmit(DQM, [6], parent=1, attempts={DQM: ran([6])})
     ledger = Ledger(lost_two.members)
     assert lost_two.counts(1)[1] == [6, 5, 0, 1, 0]
-    assert ledger.kept_despite_removal(ledger.chains[TOP][0]) == [lost_two.members[2].name]
+    assert ledger.chains[TOP][0].already_merged_by == [lost_two.members[2].name]
+
+
+def test_a_resubmission_that_may_have_merged_a_removed_requests_files_keeps_them_from_being_made_again(lost_two):
+    lost_two.resubmit(TOP, [5, 6], attempts=merged(5, 6) | {DQM: ran([5], [6])}, outputs_removed=True)
+    lost_two.resubmit(DQM, [6], Phase.CUT_SHORT, parent=1)
+    assert Ledger(lost_two.members).chains[TOP][0].already_merged_by == [lost_two.members[2].name]
+
+
+def test_a_lumi_is_not_done_once_a_part_of_it_is_removed_and_is_no_duplicate_when_that_is_run_again(service):
+    one, other = job(1, file="/store/data/a.root"), job(1, file="/store/data/b.root")
+    attempts = merged(1) | {TOP: ran([one], [other])}
+    family = Family(service, examples.rereco(SplittingAlgo="FileBased"), attempts=attempts, input_lumis=1)
+    family.resubmit(TOP, [other], attempts=merged(1) | {TOP: ran([other])}, outputs_removed=True)
+    assert family.counts() == ("incomplete", [1, 0, 0, 1, 0])
+    family.resubmit(TOP, [other], attempts=merged(1) | {TOP: ran([other])})
+    assert family.counts() == ("complete", [1, 1, 0, 0, 0])
+
+
+def test_recovering_a_failed_part_of_a_lumi_says_nothing_of_the_parts_that_an_abort_has_killed(service):
+    body = examples.rereco(SplittingAlgo="EventBased")
+    family = Family(service, body, Phase.CUT_SHORT, documents=documents(TOP, 1), input_lumis=1)
+    family.resubmit(TOP, [ReportedJob(work) for _, work in family.missing_works()])
+    assert family.counts() == ("unknown", [1, 0, 0, 1, 0])
+
+
+def test_the_silence_of_an_agent_that_never_reports_merges_does_not_show_that_a_merge_never_ran(service):
+    recorded = {"attempts": {TOP: ran([1])}, "documents": documents(AOD, 1), "input_lumis": 1, "agent": "a1"}
+    family = Family(service, examples.rereco(), **recorded).resubmit(AOD, [1], Phase.CUT_SHORT, agent="a1")
+    assert (family.counts()[0], family.missing()) == ("unknown", [])
 
 
 def test_a_generator_counts_events_through_an_unmerged_task_and_names_what_never_ran(service):

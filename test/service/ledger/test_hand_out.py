@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from reqmgr.client import Client
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, summary_of, upload_acdc
-from support.families import TOP, call, claimed, merged, progress, ran_in_part, run
+from support.families import TOP, call, claimed, merged, progress, ran_in_part, run, with_own_team
 from support.steps import advance, approved, assigned, declines, refusal, tasks, with_attempts
 
 VIEW = "/couchdb/acdcserver/_design/ACDC/_view/coll_fileset_docs?include_docs=true&reduce=false"
@@ -135,3 +135,15 @@ def test_a_collection_from_outside_the_family_gives_its_own_documents(client):
     child = client.resubmit(name, TOP, {"CollectionName": collection}).name
     advance(client, child, "assigned")
     assert [work["lumis"] for work in client.missing_work(child)] == [{"1": [[7, 7]]}]
+
+
+def test_recover_passes_over_a_waiting_resubmission_that_could_not_be_assigned(client):
+    name = with_own_team(client)
+    lease = claimed(client, name, lumis=2)
+    client.report_attempts(name, [failed(1, 50660)], lease)
+    client.recover(name, status="assigned")
+    by_hand = client.resubmit(name, "DataProcessing").name
+    client.report_attempts(name, [failed(2, 50660)], lease)
+    second = client.recover(name, status="assigned").name
+    assert second != by_hand
+    assert [work["lumis"] for work in client.missing_work(second)] == [{"1": [[2, 2]]}]

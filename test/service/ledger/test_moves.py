@@ -120,6 +120,9 @@ def test_removed_outputs_are_listed_as_such_and_are_recovered_once_nothing_else_
         (grandchild, None, False),
     ]
     assert declines(client.recover(name)) == ["already-merged"]
+    by_hand = client.resubmit(child, "DataProcessing").name
+    client.approve(by_hand)
+    assert refusal(client.assign, by_hand) == (409, {"DataProcessing": "already-merged"})
     client.update(child, {"OutputsRemoved": True, "cascade": True})
     run(client, client.recover(name, status="assigned").name, merged(5, 6))
     assert progress(client, name) == ("complete", [6, 6, 0, 0, 0])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from reqmgr.model.acdc_collections import parent_of_collection
+from reqmgr.model.acdc_collections import collections_held
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED
@@ -50,9 +50,7 @@ def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
         return {}
     if spec.recovery is None:
         return {"owns": spec.output_datasets}
-    collections = [spec.recovery.collection]
-    if parent_of_collection(spec.recovery.collection) == spec.recovery.parent:
-        collections.append(spec.recovery.parent)  # Its collection is a part of its parent's.
+    collections = collections_held(spec.recovery.collection, spec.recovery.parent)
     return {"owns": spec.output_datasets, "recovers": [f"{name} {spec.top.name}" for name in collections]}
 
 

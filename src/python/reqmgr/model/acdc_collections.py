@@ -21,3 +21,10 @@ def parent_of_collection(collection: str) -> str | None:
     """Return the request after which a collection is named, or None if it is not one that the service made."""
     match = _OWN_COLLECTION.fullmatch(collection)
     return match[1] if match else None
+
+
+def collections_held(collection: str, parent: str) -> list[str]:
+    """Return the collection that a resubmission reads, and then its parent's if it is a part of that."""
+    if parent_of_collection(collection) == parent:
+        return [collection, parent]
+    return [collection]

@@ -47,6 +47,7 @@ class Account:
     untraceable: WorkSet = field(default_factory=WorkSet)
     filtered: LumiSet = field(default_factory=LumiSet)  # A lumi mask or a filter left nothing of these to run.
     stopped: LumiSet = field(default_factory=LumiSet)  # These failed here or above, so no later task can have had them.
+    partly_unknown: LumiSet = field(default_factory=LumiSet)  # A part of each failed, and nothing shows the others.
     is_measured: bool = True  # It is false where something was inferred, or nothing is known.
     input_pieces: Callable[[], list[Piece]] = list  # The files that hold its input, as far as they are known.
 
@@ -63,6 +64,11 @@ class Account:
         if self.reports.task.type is TaskType.PRODUCTION:
             return LumiSet()
         return LumiSet.everything()
+
+    @property
+    def possibly_delivered(self) -> LumiSet:
+        """The lumis of which the task has delivered some part, or may have, or may still."""
+        return LumiSet.union(each.lumis for each in (self.delivered, self.running, self.unknown, self.untraceable))
 
     def name_pieces(self, lumis: LumiSet) -> Iterator[Piece]:
         """Yield whole lumis of this task's input as pieces that an agent can run, with their files where known."""

@@ -6,7 +6,7 @@ or dropped, whatever the order of events and whatever became of each request.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from reqmgr.recovery.ledger.accounts import (
 )
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
-from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, overlap_of, splits_lumis
+from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, lumis_of, overlap_of, splits_lumis
 
 CircumstancesOf = Callable[[TaskReports], Circumstances]
 
@@ -47,6 +47,8 @@ class AcdcChain:
     delivered: WorkSet
     unknown: WorkSet
     untraceable: WorkSet
+    # A request's outputs were removed, but these resubmissions of its later tasks had read them and still stand.
+    readers_of_removed: list[Account] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -106,10 +108,22 @@ class AcdcChain:
         delivered = [account.delivered for account in self.accounts]
         return Overlay.of(each.whole_lumis for each in delivered).repeated | overlap_of(delivered)
 
+    @property
+    def already_merged_by(self) -> list[str]:
+        """The requests whose outputs hold some of the missing work, so that it must not be run again."""
+        readers = [each for each in self.readers_of_removed if each.possibly_delivered & self.missing.lumis]
+        return list(dict.fromkeys(each.member.name for each in readers))
+
     @cached_property
-    def removed(self) -> LumiSet:
-        """The lumis that had to start again here, because an operator removed the outputs of a request."""
-        return LumiSet.union(account.lost.lumis for account in self.accounts if account.member.outputs_removed)
+    def survived_removal(self) -> LumiSet:
+        """The whole lumis that a later resubmission has carried on from outputs that were removed."""
+        if not self.readers_of_removed:
+            return LumiSet()
+        carried_on = LumiSet.union(reader.delivered.lumis for reader in self.readers_of_removed)
+        if keeps_lumis_whole(self.task):
+            return carried_on
+        removed = [account for account in self.accounts if account.member.outputs_removed]
+        return carried_on - LumiSet.union(each.split_lumis | lumis_of(each.lost.pieces) for each in removed)
 
     @property
     def rerunnable_unknown(self) -> WorkSet:
@@ -184,6 +198,7 @@ def _settle_first(
         doubt(account, lumis_possibly_half_done(reports, parent))
     if not parent and splits_lumis(reports.task) and reports.member.phase is Phase.CUT_SHORT:
         doubt(account, reports.succeeded.lumis)
+        account.partly_unknown = reports.overlay.lumis
     return account
 
 

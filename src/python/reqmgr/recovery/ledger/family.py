@@ -1,12 +1,12 @@
 """The ledger of one family: its chains, followed down the tree of tasks."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from reqmgr.model.lumis import LumiSet, Overlay
-from reqmgr.model.spec import HOUSEKEEPING, Spec, Task, TaskType
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 from reqmgr.recovery.ledger.accounts import Account, Circumstances
 from reqmgr.recovery.ledger.chains import AcdcChain, Resubmission
 from reqmgr.recovery.ledger.members import Member, Phase, ReportedJobs
@@ -22,9 +22,9 @@ class Passage:
 
     missing: LumiSet = field(default_factory=LumiSet)
     running: LumiSet = field(default_factory=LumiSet)
-    unknown: LumiSet = field(default_factory=LumiSet)
+    unfinished: LumiSet = field(default_factory=LumiSet)  # Some part of each is missing, running or unknown.
     filtered: LumiSet = field(default_factory=LumiSet)
-    removed: LumiSet = field(default_factory=LumiSet)
+    run_again_after_removal: LumiSet = field(default_factory=LumiSet)
     run_twice: LumiSet = field(default_factory=LumiSet)
     run_twice_by_one_request: LumiSet = field(default_factory=LumiSet)
     is_measured: bool = True
@@ -32,14 +32,14 @@ class Passage:
     def through(self, chains: Sequence[AcdcChain]) -> "Passage":
         """Return the passage after one more task, given all its chains."""
         accounts = [account for chain in chains for account in chain.accounts]
-        unknown = (chain.unknown.lumis | chain.untraceable.lumis for chain in chains)
+        run_again = (chain.survived_removal & chain.delivered.lumis for chain in chains)
         twice_by_one = (chain.run_twice_by_one_request for chain in chains)
         return Passage(
             missing=LumiSet.union([self.missing, *(chain.missing.lumis for chain in chains)]),
             running=LumiSet.union([self.running, *(chain.running.lumis for chain in chains)]),
-            unknown=LumiSet.union([self.unknown, *unknown]),
+            unfinished=LumiSet.union([self.unfinished, *map(_unfinished_in, chains)]),
             filtered=LumiSet.union([self.filtered, *(account.filtered for account in accounts)]),
-            removed=LumiSet.union([self.removed, *(chain.removed for chain in chains)]),
+            run_again_after_removal=LumiSet.union([self.run_again_after_removal, *run_again]),
             run_twice=LumiSet.union([self.run_twice, *(chain.run_twice for chain in chains)]),
             run_twice_by_one_request=LumiSet.union([self.run_twice_by_one_request, *twice_by_one]),
             is_measured=self.is_measured and all(account.is_measured for account in accounts),
@@ -71,19 +71,24 @@ class Ledger:
         self._accounts: dict[tuple[str, str], Account] = {}
         self._chain_of: dict[tuple[str, str], AcdcChain] = {}
         self._later_lumis: dict[tuple[str, str], LumiSet] = {}
-        self._reported_tasks = {(member.agent, task) for member in members for task in member.attempts}
+        self._reporters: defaultdict[str, set[str | None]] = defaultdict(set)  # The agents with attempts of each task.
         self._passages: dict[str | None, Passage] = {None: Passage()}
         by_task: defaultdict[str, list[TaskReports]] = defaultdict(list)
         for member in members:
+            for name in member.attempts:
+                self._reporters[name].add(member.agent)
             for task in member.spec.tasks.values():
                 if task.type not in HOUSEKEEPING:
                     reports = self._reports[member.name, task.name] = TaskReports(member, task, self.numbering)
                     by_task[task.name].append(reports)
         for name, all_reports in by_task.items():
-            above = self._passages[all_reports[0].task.parent]
             self.chains[name] = [self._settle_chain(group) for group in self._group_by_input(all_reports)]
-            _drop_spare_copies(self.chains[name], above.run_twice)
-            self._passages[name] = above.through(self.chains[name])
+        for name, chains in self.chains.items():
+            for chain in chains:
+                chain.readers_of_removed = list(self._find_readers_of_removed(chain))
+            above = self._passages[chains[0].task.parent]
+            _drop_spare_copies(chains, above.run_twice)
+            self._passages[name] = above.through(chains)
 
     def all_chains(self) -> list[AcdcChain]:
         """Return every chain, in the order of the tasks."""
@@ -121,19 +126,18 @@ class Ledger:
                 written.append(task.outputs[0].dataset)
         return written
 
-    def kept_despite_removal(self, chain: AcdcChain) -> list[str]:
-        """Return the requests that went on with work which the chain has to run again since outputs were removed."""
-        lumis = chain.removed & chain.missing.lumis
-        names: dict[str, None] = {}
-        waiting = list(chain.task.children) if lumis else []
+    def _find_readers_of_removed(self, chain: AcdcChain) -> Iterator[Account]:
+        """Yield what still stands of the resubmissions that descend from a removed request's later tasks."""
+        waiting = [each.member for each in chain.accounts if each.member.outputs_removed and each.parent is None]
         while waiting:
-            for later in self.chains.get(waiting.pop(), ()):
-                for account in later.accounts:
-                    if lumis & (account.delivered.lumis | account.running.lumis):
-                        names[account.member.name] = None
-                if later.accounts[0].member is self.original:
-                    waiting += later.task.children
-        return list(names)
+            member = waiting.pop()
+            for task in member.spec.tasks.values():
+                if task.parent is None or task.type in HOUSEKEEPING:
+                    continue
+                for reader in self._chain_of[member.name, task.name].accounts[1:]:
+                    waiting.append(reader.member)
+                    if not reader.member.outputs_removed:
+                        yield reader
 
     def _group_by_input(self, all_reports: list[TaskReports]) -> list[list[TaskReports]]:
         """A resubmission's first task reads what its source read. Its later tasks read files of its own making."""
@@ -168,13 +172,18 @@ class Ledger:
         return chain
 
     def _circumstances_of(self, reports: TaskReports) -> Circumstances:
+        return Circumstances(self._would_be_reported(reports), partial(self._lumis_in_later_tasks, reports))
+
+    def _would_be_reported(self, reports: TaskReports) -> bool:
         member = reports.member
-        would_be_reported = False
-        if member.agent is not None:
-            # A lease obliges an agent to report. It may leave some tasks out, but not all of them.
-            has_reported_task = (member.agent, reports.task.name) in self._reported_tasks
-            would_be_reported = member.reports_every_task or has_reported_task or not member.attempts
-        return Circumstances(would_be_reported, partial(self._lumis_in_later_tasks, reports))
+        reporters = self._reporters[reports.task.name]
+        if member.agent is None:
+            return False
+        if member.reports_every_task or member.agent in reporters:
+            return True
+        # A lease obliges an agent to report something. But one that leaves merges out has nothing to say of a merge.
+        is_silent = not (member.attempts or member.documents)
+        return is_silent and (reports.task.type in WORKERS or bool(reporters))
 
     def _lumis_in_later_tasks(self, reports: TaskReports) -> LumiSet:
         key = (reports.member.name, reports.task.name)
@@ -191,10 +200,9 @@ class Ledger:
         accounts = [account for chain in self.chains[merge.name] for account in chain.accounts]
         merged = Overlay.of(account.delivered.lumis for account in accounts)
         # A lumi is not done while any part of it is still on its way.
-        unfinished = (passage.missing | passage.running | passage.unknown) - passage.removed
-        done = (merged.lumis | passage.filtered) - unfinished
+        done = (merged.lumis | passage.filtered) - passage.unfinished
         merged_twice = LumiSet.union([merged.repeated, *(each.reports.succeeded.overlay.repeated for each in accounts)])
-        duplicated = merged_twice & (passage.run_twice | passage.removed)
+        duplicated = merged_twice & (passage.run_twice | passage.run_again_after_removal)
         duplicated |= merged.lumis & passage.run_twice_by_one_request
         return DatasetLumis(
             dataset=merge.outputs[0].dataset,
@@ -204,6 +212,12 @@ class Ledger:
             duplicated=duplicated,
             is_measured=passage.is_measured,
         )
+
+
+def _unfinished_in(chain: AcdcChain) -> LumiSet:
+    to_be_run = (chain.missing.lumis | chain.running.lumis) - chain.survived_removal
+    partly_unknown = (account.partly_unknown for account in chain.accounts)
+    return LumiSet.union([to_be_run, chain.unknown.lumis, chain.untraceable.lumis, *partly_unknown])
 
 
 def _drop_spare_copies(chains: list[AcdcChain], run_twice: LumiSet) -> None:

@@ -18,7 +18,9 @@ def work_out_given(reports: TaskReports, source: str, earlier: AcdcChain) -> Res
     member = reports.member
     account = next((each for each in earlier.accounts if each.member.name == source), None)
     if member.cut_at is None or account is None:
-        return _resubmission(reports, earlier.list_pieces(earlier.missing), LumiSet())
+        # Work whose outputs were removed is only ever given in a write, which checks that no copy of it is left.
+        removed = WorkSet.union(each.lost for each in earlier.accounts if each.member.outputs_removed)
+        return _resubmission(reports, earlier.list_pieces(earlier.missing - removed), LumiSet())
     # What a rejected resubmission had delivered was handed out again.
     others = [each for each in earlier.accounts if each is not account and each.member.spec.status not in REJECTED]
     work = account.lost - WorkSet(earlier.unnamed) - WorkSet.union(each.delivered for each in others)

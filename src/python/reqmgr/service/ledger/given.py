@@ -11,7 +11,7 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 
 KIND = "given-work"
-# An empty document of this kind says that an operator has asked for work of unknown fate to be given out as well.
+# An empty document of this kind says that an operator has asked for work that may be in a dataset already.
 FORCED_KIND = "given-unknown-work"
 
 

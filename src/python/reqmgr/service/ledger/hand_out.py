@@ -6,7 +6,7 @@ from functools import partial
 from reqmgr.model.acdc_collections import parent_of_collection
 from reqmgr.model.attempt import Work
 from reqmgr.model.cut import since_assignment, work_was_cut
-from reqmgr.model.problems import Invalid, Problem
+from reqmgr.model.problems import Clash, Invalid, Problem
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED, NOT_YET_STAGED
 from reqmgr.recovery.acdc import work_in
@@ -33,9 +33,11 @@ def hand_out_work(draft: Draft, plans: Sequence[Plan]) -> None:
             depend_on_family(draft, families[root])
         spec = plan.after.spec
         chain = chain_for(families[root], spec)
-        includes_unknown = draft.document(given.FORCED_KIND, spec.name) is not None
-        pieces = _work_for(draft.service, families[root], spec, includes_unknown)
+        force = draft.document(given.FORCED_KIND, spec.name) is not None
+        pieces = _work_for(draft.service, families[root], spec, force)
         if not (plan.stored and plan.stored.record.was_assigned):
+            if chain.already_merged_by and not force:
+                raise Clash(already_merged(chain))
             if id(chain) in emptied:
                 pieces = []
             emptied.add(id(chain))
@@ -54,15 +56,26 @@ def work_of(service: Service, family: Family, spec: Spec) -> list[Piece]:
     """Return the input of a resubmission's first task. Until it is assigned, that is what it would be given now."""
     if spec.recovery is None:
         raise Invalid(Problem("RequestName", "invalid", f"{spec.name} is not a resubmission"))
-    includes_unknown = service.store.document(given.FORCED_KIND, spec.name) is not None
-    return _work_for(service, family, spec, includes_unknown)
+    force = service.store.document(given.FORCED_KIND, spec.name) is not None
+    return _work_for(service, family, spec, force)
 
 
-def missing_pieces(chain: AcdcChain, includes_unknown: bool) -> list[Piece]:
-    """Return the work that the chain's next resubmission gets."""
-    if includes_unknown:
+def missing_pieces(chain: AcdcChain, force: bool) -> list[Piece]:
+    """Return the work that the chain's next resubmission gets. Only with `force` can any be in a dataset already."""
+    if force:
         return chain.list_pieces(chain.missing | chain.rerunnable_unknown)
+    if chain.already_merged_by:
+        return []
     return chain.list_pieces(chain.missing)
+
+
+def already_merged(chain: AcdcChain) -> Problem:
+    """Return the reason why the work that a removal has left missing cannot be run again yet."""
+    message = (
+        f"the outputs of {', '.join(chain.already_merged_by[:3])} hold some of this work too, "
+        "and it would be in a dataset twice unless those are removed first"
+    )
+    return Problem(chain.task.name, "already-merged", message)
 
 
 def chain_for(family: Family, resubmission: Spec) -> AcdcChain:
@@ -98,7 +111,7 @@ def _needs_its_work(draft: Draft, plan: Plan) -> bool:
     return draft.document(given.KIND, spec.name) is None
 
 
-def _work_for(service: Service, family: Family, spec: Spec, includes_unknown: bool) -> list[Piece]:
+def _work_for(service: Service, family: Family, spec: Spec, force: bool) -> list[Piece]:
     member = family.ledger.members.get(spec.name)
     is_recorded = member is not None and member.given is not None
     if not is_recorded and (foreign := _foreign_collection(family, spec)):
@@ -106,7 +119,7 @@ def _work_for(service: Service, family: Family, spec: Spec, includes_unknown: bo
     chain = chain_for(family, spec)
     if member and member.assigned_at is not None:
         return chain.given[spec.name].pieces
-    return missing_pieces(chain, includes_unknown)
+    return missing_pieces(chain, force)
 
 
 def _foreign_collection(family: Family, spec: Spec) -> str | None:

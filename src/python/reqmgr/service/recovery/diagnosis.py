@@ -66,7 +66,7 @@ def diagnose(
         memory_cap_mb=memory_cap_mb(service, task),
     )
     proposal = propose(evidence)
-    proposal.obstacles[:0] = _obstacles_in_the_family(ledger, chain, proposal.failed_jobs)
+    proposal.obstacles[:0] = _obstacles_in_the_family(ledger, proposal.failed_jobs)
     attempts = []
     for _, report in sample_reports(service, names, task.name, blame):
         if report["verdict"] in verdicts:
@@ -99,13 +99,7 @@ def _sites_holding_input(pieces: list[Piece]) -> set[frozenset[str]]:
     return {frozenset(filter(None, map(site_of, locations))) for locations in all_locations} - {frozenset()}
 
 
-def _obstacles_in_the_family(ledger: Ledger, chain: AcdcChain, failed_jobs: int) -> Iterator[Obstacle]:
+def _obstacles_in_the_family(ledger: Ledger, failed_jobs: int) -> Iterator[Obstacle]:
     original = ledger.original.spec
     if original.status in CANCELLED:
         yield Obstacle("cancelled", f"{original.name} is {original.status}", failed_jobs)
-    if names := ledger.kept_despite_removal(chain):
-        message = (
-            f"the outputs of {', '.join(names[:3])} hold some of this work too, "
-            "and it would be in a dataset twice unless those are removed first"
-        )
-        yield Obstacle("already-merged", message, failed_jobs)

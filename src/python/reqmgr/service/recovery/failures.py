@@ -80,7 +80,7 @@ def _summarise_task(
         SampleJob(request=request, job=report["job"], verdict=report["verdict"], cause=report["cause"])
         for request, report in sample_reports(service, list(reversed(tallies)), task_name, blame)
     ]
-    missing = [piece for chain in chains for piece in missing_pieces(chain, includes_unknown=True)]
+    missing = [piece for chain in chains for piece in missing_pieces(chain, force=True)]
     resubmissions = [member for chain in chains for member in chain.resubmissions]
     record = service.load(name).record
     under_lease = record.status in LIVE and holder_of(service, record) is Holder.AGENT

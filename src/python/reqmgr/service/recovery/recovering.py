@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, cast
 
-from reqmgr.model.acdc_collections import name_collection
+from reqmgr.model.acdc_collections import collections_held, name_collection
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Problem
 from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
@@ -192,7 +192,8 @@ class _Recovery:
         # The parent's collection will do only if it lists just this work, and always will.
         some_was_handed_out = any(member.assigned_at is not None for member in diagnosis.chain.resubmissions)
         is_all_that_parent_lost = not some_was_handed_out or _is_sole_loser(diagnosis.chain, parent)
-        if parent.phase.is_active or diagnosis.chain.unknown or not is_all_that_parent_lost:
+        is_taken = parent.name in _collections_taken_in(diagnosis.chain)
+        if is_taken or parent.phase.is_active or diagnosis.chain.unknown or not is_all_that_parent_lost:
             fields["CollectionName"] = name_collection(parent.name, self._collections)
             self._collections.add(fields["CollectionName"])
         return fields
@@ -229,10 +230,12 @@ class _Recovery:
     def _hand_out(self, plan: Plan, diagnosis: Diagnosis) -> Plan:
         if plan.after.record.was_assigned:
             given.record_given(self._draft, plan.name, diagnosis.pieces)
-        if self._options.force and diagnosis.chain.rerunnable_unknown:
-            self._draft.put(given.FORCED_KIND, plan.name, b"{}")
-            message = "resubmitted, although some of this work may be in a dataset already"
-            self._warnings.append(Problem(diagnosis.task.name, "unknown", message))
+        risks = {"unknown": diagnosis.chain.rerunnable_unknown, "already-merged": diagnosis.chain.already_merged_by}
+        for code, is_at_risk in risks.items():
+            if self._options.force and is_at_risk:
+                self._draft.put(given.FORCED_KIND, plan.name, b"{}")
+                message = "resubmitted, although some of this work may be in a dataset already"
+                self._warnings.append(Problem(diagnosis.task.name, code, message))
         return plan
 
     def _add(self, plan: Plan, row: ProposalRow, created: bool) -> None:
@@ -246,17 +249,26 @@ def _active_in(chain: AcdcChain) -> list[Member]:
 
 def _waiting_in(chain: AcdcChain) -> Member | None:
     """Return a resubmission that would get the chain's missing work if it were assigned."""
-    standing = [member for member in chain.resubmissions if member.spec.status not in CANCELLED]
-    taken = {_collection_of(member) for member in standing if member.phase is not Phase.UNASSIGNED}
-    for member in standing:
-        if member.phase is Phase.UNASSIGNED and _collection_of(member) not in taken:
+    taken = _collections_taken_in(chain)
+    for member in chain.resubmissions:
+        if member.phase is Phase.UNASSIGNED and _collections_of(member)[0] not in taken:
             return member
     return None
 
 
-def _collection_of(resubmission: Member) -> str:
-    assert resubmission.spec.recovery is not None
-    return resubmission.spec.recovery.collection
+def _collections_taken_in(chain: AcdcChain) -> set[str]:
+    """Return the collections on which no further resubmission can be assigned."""
+    taken = set()
+    for member in chain.resubmissions:
+        if member.phase is not Phase.UNASSIGNED and member.spec.status not in CANCELLED:
+            taken.update(_collections_of(member))
+    return taken
+
+
+def _collections_of(resubmission: Member) -> list[str]:
+    recovery = resubmission.spec.recovery
+    assert recovery is not None
+    return collections_held(recovery.collection, recovery.parent)
 
 
 def _is_sole_loser(chain: AcdcChain, member: Member) -> bool:

@@ -7,6 +7,7 @@ from reqmgr.model.status import ABORTED
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.progress import count_unnamed
+from reqmgr.service.ledger.hand_out import already_merged
 
 
 def unrecoverable_work(ledger: Ledger, chain: AcdcChain, force: bool) -> Iterator[Problem]:
@@ -19,6 +20,8 @@ def unrecoverable_work(ledger: Ledger, chain: AcdcChain, force: bool) -> Iterato
                 "recover again once it is aborted-completed"
             )
             yield Problem(task, "still-held", message)
+    if chain.already_merged_by and not force:
+        yield already_merged(chain)
     if chain.unknown and not (force and chain.rerunnable_unknown):
         names = ", ".join([account.member.name for account in chain.accounts if account.unknown][:3])
         message = f"nothing shows how much of its work {names} delivered, so running it again could put events in twice"
