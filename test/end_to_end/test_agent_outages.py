@@ -1,5 +1,6 @@
 """No result is lost and no finished job runs again, whatever goes down."""
 
+import json
 import signal
 import time
 
@@ -140,3 +141,35 @@ def test_under_a_hold_running_jobs_finish_and_no_other_starts(server, client, tm
         client.release(kind, held)
         site.wait_for(name, "completed")
         assert (started(site), site.stored_events()) == (EACH_JOB_ONCE, events_of(range(1, 5)))
+
+
+def test_a_work_folder_of_the_first_release_is_taken_up(server, client, tmp_path):
+    with Site(server, tmp_path) as site:
+        name, grant = site.request(), client.claim(site.team, "one")
+        task = client.spec(name)["tasks"][0]
+        folder = tmp_path / "one" / "requests" / f"{name}.{grant['lease'][:6]}"
+        limits = {"memory_limit_mb": 2300, "soft_timeout_s": 600, "hard_timeout_s": 900, "wall_time_minutes": 60}
+        needs = {"memory_mb": 2300, "cores": 1, "gpus": 0, "priority": 1, "disk_kb": 1_000_000, **limits}
+        needs |= {"sites": None, "banned_sites": [], "extra_requirements": ""}
+        ending = {"node": "wn", "started": 1.0, "ended": 9.0, "end": "signalled", "signal": 9, "peak_rss_mb": None}
+        files = {"lease.json": grant}
+        for job in (1, 2):
+            work = {"files": ["/store/in/1.root"], "lumis": {"7": [[job, job]]}, "events": 10, "locations": []}
+            key = {"task": task["name"], "job": str(job), "attempt": 1, "work": work}
+            description = {"request": name, "type": "Processing", "inputs": [], "outputs": [], "needs": needs, **key}
+            description |= {field: task[field] for field in ("steps", "splitting", "time_per_event_s")}
+            files[f"DataProcessing/{job}.1/job.json"] = description | {"resting_nodes": []}
+            files[f"DataProcessing/{job}.1/.ending"] = ending
+        files["DataProcessing/2.1/.record"] = key | {
+            "agent": "one",
+            "end": "lost",
+            "memory_limit_mb": 2300,
+            "final": False,
+        }
+        for path, content in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(json.dumps(content))
+        site.run()
+        ends = [[each["end"] for each in client.job(name, "DataProcessing", job)["attempts"]] for job in (1, 2)]
+        assert ends == [["signalled", "exited"], ["lost", "exited"]]
+        assert site.stored_events() == events_of(range(1, 5))
