@@ -1,5 +1,8 @@
 """Compiles a record into its spec. This is the only way from what callers sent to what the jobs get."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.outputs import link_outputs, merged_lfn_base
 from reqmgr.compiler.resolve import Resolver
@@ -11,7 +14,14 @@ from reqmgr.model.setting import Setting, value_of
 from reqmgr.model.spec import Link, Spec
 
 # A layer of one of these kinds raises the spec's generation if it sets a value.
-_CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING)
+_CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING, LayerKind.UNDO)
+
+
+class Snapshots(NamedTuple):
+    """The values in force just before a layer was applied, and just after."""
+
+    before: Resolver
+    after: Resolver
 
 
 def compile_record(record: Record) -> Spec:
@@ -30,11 +40,35 @@ def fold(record: Record, earlier: Resolver | None = None) -> Resolver:
 
     `earlier` is one to which the first of those layers have been applied. It saves applying them again.
     """
-    resolver = earlier.copy() if earlier else new_resolver(record)
     layers = (*record.inherited, *record.layers)
-    for layer in layers[resolver.layers_applied :]:
+    pending = layers[earlier.layers_applied :] if earlier else layers
+    if any(layer.undoes for layer in pending):
+        resolver, _ = fold_with_snapshots(record)
+        return resolver
+    resolver = earlier.copy() if earlier else new_resolver(record)
+    for layer in pending:
         resolver.apply(layer)
     return resolver
+
+
+def fold_with_snapshots(record: Record, layer_ids: Collection[str] = ()) -> tuple[Resolver, dict[str, Snapshots]]:
+    """Apply all the record's layers from the start, and return the result with snapshots by the id of a layer.
+
+    Snapshots are taken around the layers in `layer_ids`, and around those that an undo needs to look back at.
+    """
+    layers = (*record.inherited, *record.layers)
+    watched = set(layer_ids).union(*(layer.undoes for layer in layers))
+    resolver = new_resolver(record)
+    snapshots: dict[str, Snapshots] = {}
+    for layer in layers:
+        before = resolver.copy() if layer.id in watched else None
+        if layer.undoes:
+            resolver.undo(layer, snapshots[layer.undoes[0]].before, snapshots[layer.undoes[-1]].after)
+        else:
+            resolver.apply(layer)
+        if before:
+            snapshots[layer.id] = Snapshots(before, resolver.copy())
+    return resolver, snapshots
 
 
 def spec_of(record: Record, resolver: Resolver) -> Spec:

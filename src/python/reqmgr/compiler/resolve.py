@@ -75,6 +75,27 @@ class Resolver:
         if cuts_work(layer):
             self._fix_sizes_of_generators()
 
+    def undo(self, layer: Layer, before: "Resolver", after: "Resolver") -> None:
+        """Lay an undo on top. `before` and `after` are snapshots from either side of the write that it undoes."""
+        self.layers_applied += 1
+        for task, fields in {None: layer.values, **layer.tasks}.items():
+            values = self.values_of(task)
+            earlier = before.values_of(task)
+            for field in fields:
+                if field in earlier:
+                    values[field] = earlier[field]
+                else:
+                    values.pop(field, None)
+        # Site edits are kept for a campaign's lists, so they come and go with the lists that they edited.
+        made = [edit for edit in after._site_edits if edit not in before._site_edits]
+        removed = [edit for edit in before._site_edits if edit not in after._site_edits]
+        kept = [edit for edit in self._site_edits if edit not in made or edit.sent_as not in layer.values]
+        self._site_edits = (*kept, *(edit for edit in removed if edit.sent_as in layer.values))
+
+    def values_of(self, task: str | None) -> TaskValues:
+        """Return the values of a task or link, or for None those of the request as a whole."""
+        return self.request if task is None else self.task_values[task]
+
     def report_on(self, layer: Layer) -> LayerReport:
         """Return what each field of a layer did."""
         return self.reports.get(layer.id) or LayerReport(layer)

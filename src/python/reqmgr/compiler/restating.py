@@ -70,12 +70,16 @@ def drop_unchangeable(arguments: Arguments, spec: Spec, stage: Stage, *, exact: 
             if is_restated and exact:
                 is_restated = not _tasks_with_another_value(spec, entry.name, value)
         if not is_restated:
-            why = next(why for last_stage, why in _TOO_LATE.items() if last_stage in stages)
-            arguments.problems.append(Problem(entry.path, "immutable", why))
+            arguments.problems.append(Problem(entry.path, "immutable", why_too_late(stages)))
         elif exact and not _reaches_a_job(spec, entry.name, link_names[entry.key] if entry.key else None):
             message = "it reaches no task of this request, and can no longer change"
             arguments.warnings.append(Problem(entry.path, "no-effect", message))
     arguments.links = {key: fields for key, fields in arguments.links.items() if fields}
+
+
+def why_too_late(stages: Collection[Stage]) -> str:
+    """Return why a field can no longer change, given the stages at which it could."""
+    return next(why for last_stage, why in _TOO_LATE.items() if last_stage in stages)
 
 
 def drop_copies_of_parent(arguments: Arguments, parent: Spec) -> Copies:

@@ -10,7 +10,8 @@ from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
 from reqmgr.model.relative import with_relative_values
 
 # These are stored only when they are set, so a layer that has none of them reads the same in every release.
-_OPTIONAL = ("reason", "replaces_totals", "exact")
+_OPTIONAL = ("reason", "replaces_totals", "exact", "undoes")
+_KINDS_SINCE_FORMAT_2 = (LayerKind.OUTPUTS_REMOVED, LayerKind.UNDO)
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 
@@ -18,7 +19,7 @@ def dump_record(record: Record) -> bytes:
     """Return a record as the JSON that is stored."""
     return orjson.dumps(
         {
-            "format": FORMAT,
+            "format": _format_of(record),
             "name": record.name,
             "request_type": record.request_type,
             "cloned_from": record.cloned_from,
@@ -47,6 +48,14 @@ def load_record(stored: bytes) -> Record:
     )
 
 
+def _format_of(record: Record) -> int:
+    """Return the oldest format that can hold the record, so that an earlier release refuses only what it must."""
+    for layer in (*record.inherited, *record.layers):
+        if layer.kind in _KINDS_SINCE_FORMAT_2 or any(getattr(layer, name) for name in _OPTIONAL):
+            return 2
+    return 1
+
+
 def _dump_layer(layer: Layer) -> dict[str, Any]:
     members = {name: getattr(layer, name) for name in _ALWAYS}
     for name in _OPTIONAL:
@@ -60,5 +69,6 @@ def _load_layer(data: dict[str, Any]) -> Layer:
         "kind": LayerKind(data["kind"]),
         "values": with_relative_values(data["values"]),
         "links": {key: with_relative_values(values) for key, values in data["links"].items()},
+        "undoes": tuple(data.get("undoes", ())),
     }
     return Layer(**(data | typed))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reqmgr.model.acdc_collections import collections_held
-from reqmgr.model.record import Record
+from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED
 
@@ -65,6 +65,7 @@ def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:
         "parent": [record.parent],
         "family": [record.root],
         "cloned_from": [record.cloned_from],
+        "write": [layer.write_id for layer in record.layers if layer.kind is not LayerKind.STATISTICS],
     }
     levels = [spec.settings, *(link.settings for link in spec.links.values())]
     for key, parameter in _INDEXED.items():

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from reqmgr.model.request_types import TYPES, RequestType
 
-FORMAT = 1
+FORMAT = 2  # This is the newest format of a stored record. `formats.record_json` says which records need it.
+WRITE_ID_LENGTH = 16
 
 Values = Mapping[str, Any]
 
@@ -27,6 +28,7 @@ class LayerKind(StrEnum):
     STATUS = "status"
     STATISTICS = "statistics"
     OUTPUTS_REMOVED = "outputs-removed"  # An operator's word that the request's files were invalidated.
+    UNDO = "undo"  # It gives back the values and origins from before an earlier write.
 
 
 # These decide which tasks there are. Later layers only change values.
@@ -39,7 +41,7 @@ _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKin
 class Layer:
     """What one write set. `sent` is the body as it came, and `values`, `links` and `tasks` are what it means."""
 
-    id: str
+    id: str  # It starts with the id of the write that made the layer.
     kind: LayerKind
     request: str
     who: str
@@ -53,6 +55,14 @@ class Layer:
     reason: str | None = None  # The controller says here why it acted.
     replaces_totals: bool = False  # Its statistics stand in place of earlier ones, and are not added to them.
     exact: bool = False  # The caller typed every value, so none was taken for a copy.
+    # An undo has the ids of the layers that it undoes. Its `values` and `tasks` list what it gives back, with None for
+    # a value that goes away.
+    undoes: tuple[str, ...] = ()
+
+    @property
+    def write_id(self) -> str:
+        """Return the id that all the layers of one write share, in every request that it changed."""
+        return self.id[:WRITE_ID_LENGTH]
 
     @property
     def sets_values(self) -> bool:

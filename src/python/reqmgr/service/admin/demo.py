@@ -15,7 +15,7 @@ from reqmgr.service.requests import use_cases
 from reqmgr.service.requests.submission import submit
 from reqmgr.store.interface import Query
 
-_WRITE = Write(Caller("demo", "/CN=demo", Role.ADMIN))
+_CALLER = Caller("demo", "/CN=demo", Role.ADMIN)
 _EXAMPLES = files("reqmgr.etc")
 
 
@@ -32,7 +32,7 @@ def example_configs() -> list[dict[str, Any]]:
 
 def load_demo(service: Service) -> list[str]:
     """Load the examples, unless they are there already, and return lines that say what to try."""
-    recoveries = Query({"requestor": [_WRITE.caller.login], "request_type": ["Resubmission"]})
+    recoveries = Query({"requestor": [_CALLER.login], "request_type": ["Resubmission"]})
     if not service.store.find(recoveries):
         _load(service)
     recovery = service.store.find(recoveries)[0]
@@ -45,7 +45,7 @@ def load_demo(service: Service) -> list[str]:
 
 
 def _load(service: Service) -> None:
-    save_configs(service, _WRITE, example_configs())
+    save_configs(service, Write(_CALLER), example_configs())
     names = {example: _submit(service, body) for example, body in example_requests().items()}
     _advance(service, names["rereco"], "completed")
     _advance(service, names["stepchain"], "assignment-approved")
@@ -65,14 +65,14 @@ def _load(service: Service) -> None:
         "Memory": 12000,
         "TimePerEvent": 6,
     }
-    use_cases.create(service, _WRITE, acdc)
+    use_cases.create(service, Write(_CALLER), acdc)
 
 
 def _submit(service: Service, body: dict[str, Any]) -> str:
-    name: str = submit(service, _WRITE, body)["result"][0]["request"]
+    name: str = submit(service, Write(_CALLER), body)["result"][0]["request"]
     return name
 
 
 def _advance(service: Service, name: str, status: str) -> None:
     for step in route(service.load(name).spec.status, status):
-        use_cases.update(service, _WRITE, name, {"RequestStatus": step})
+        use_cases.update(service, Write(_CALLER), name, {"RequestStatus": step})

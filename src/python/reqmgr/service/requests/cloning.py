@@ -77,10 +77,24 @@ def _clone_resubmission(
     drop_unchangeable(arguments, spec, Stage.RESUBMISSION, exact=write.exact)
     if arguments.is_document and not write.exact:
         drop_copies_of_document(arguments, spec)
-    copies = [_copy_of_layer(write, name, layer) for layer in source.record.layers if _holds_overrides(layer)]
+    copies = _copies_of_layers(write, name, source.record)
     own = first_layer(write, LayerKind.EDIT, name, arguments, sent=body)
     record = replace(source.record, name=name, layers=(*copies, own), cloned_from=source.record.name)
     return check_new_layer(service, record, arguments, spec, new_resolver(record))
+
+
+def _copies_of_layers(write: Write, name: str, source: Record) -> list[Layer]:
+    """Return the layers that hold a resubmission's overrides, as its clone has them."""
+    copies: dict[str, Layer] = {}
+    for layer in filter(_holds_overrides, source.layers):
+        copy = _copy_of_layer(write, name, layer)
+        if layer.kind is LayerKind.UNDO:
+            undone = tuple(copies[layer_id].id for layer_id in layer.undoes if layer_id in copies)
+            if not undone:
+                continue
+            copy = replace(copy, kind=LayerKind.UNDO, undoes=undone)
+        copies[layer.id] = copy
+    return list(copies.values())
 
 
 def _holds_overrides(layer: Layer) -> bool:
