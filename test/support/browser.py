@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.server import missing
 
 WIDTHS = (1280, 400)
-_PATIENCE_MS = 60_000
+_TIMEOUT_MS = 60_000
 _FLAGS = (
     "--disable-gpu",
     "--disable-quic",
@@ -27,7 +27,7 @@ def chromium():
     found = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not found:
         missing("chromium on PATH, or its path in CHROMIUM")
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=found, args=_FLAGS)
         yield browser
@@ -40,7 +40,7 @@ class Window:
     def __init__(self, browser, server, **options):
         size = {"width": WIDTHS[0], "height": 800}
         self.context = browser.new_context(base_url=f"{server.url}/reqmgr2/", viewport=size, **options)
-        self.context.set_default_timeout(_PATIENCE_MS)
+        self.context.set_default_timeout(_TIMEOUT_MS)
         self._faults = faults = []
         self.context.on("weberror", lambda error: faults.append(error.error))
         self.context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -96,8 +96,16 @@ def problems(page):
     return page.locator("[data-problems]").filter(visible=True)
 
 
+def outcome(page):
+    return page.locator("[data-outcome]").filter(visible=True)
+
+
 def preview(page):
-    return page.get_by_role("group", name="Preview")
+    return page.get_by_role("group", name="Preview", exact=True)
+
+
+def send_button(page):
+    return page.locator("[data-send]").filter(visible=True).last
 
 
 def row(within, task):

@@ -52,7 +52,6 @@ def refuse_an_assignment(page, demo):
     page.goto(f"requests/{demo.client.names(status='assignment-approved')[0]}/assign")
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     field(page, "RequestPriority").fill("high")
-    press(page, "Assign")
 
 
 def test_the_demo_has_something_for_every_page(browser, demo, failing):

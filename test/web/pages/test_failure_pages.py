@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, press, preview, problems, row, submit
+from support.browser import field, follow, notice, outcome, press, preview, row, send_button, submit
 from support.examples import task_chain
 from support.steps import advance, approved, tasks
 
@@ -52,11 +52,11 @@ def test_from_failures_to_an_assigned_recovery(page, client):
     ]
 
     follow(page, "All failures")
-    expect(field(page, "Memory of Reco")).to_have_value("2600")
+    expect(field(page, "Memory of Reco")).to_have_attribute("placeholder", "2600")
     expect(row(preview(page), "Reco").locator("ins")).to_have_text("2,600 MB")
     assert recoveries(client, name) == {}
     submit(page, "Recover and assign")
-    expect(notice(page)).to_have_text("Recovered 1 task.")
+    expect(notice(page)).to_contain_text("Recovered 1 task.")
     recovery = recoveries(client, name)["Reco"]
     assert (recovery["status"], tasks(client, recovery["request"])["Reco"]["memory_mb"]) == ("assigned", 2600)
 
@@ -70,14 +70,14 @@ def test_the_proposal_can_be_edited_and_a_task_left_out(page, client):
     page.goto(f"requests/{name}/failures")
     for task in ("Digi", "Reco"):
         page.get_by_role("checkbox", name=task).uncheck()
-    press(page, "Recover and assign")
-    expect(problems(page)).to_contain_text("no task is chosen")
+    expect(preview(page)).to_have_text("No task is chosen.")
+    expect(send_button(page)).to_be_disabled()
 
     page.get_by_role("checkbox", name="Digi").check()
     field(page, "Memory of Digi").fill("3500")
     expect(preview(page).locator("td ins")).to_have_text("3,500 MB")
     submit(page, "Recover and assign")
-    expect(notice(page)).to_have_text("Recovered 1 task.")
+    expect(notice(page)).to_contain_text("Recovered 1 task.")
     (recovery,) = recoveries(client, name).values()
     made = tasks(client, recovery["request"])
     assert (made["Digi"]["memory_mb"], made["Reco"]["memory_mb"]) == (3500, 2000)
@@ -109,9 +109,10 @@ def test_a_proposal_that_has_changed_since_its_preview_is_shown_before_it_is_mad
     expect(row(preview(page), "Reco").locator("ins")).to_have_text("2,600 MB")
     client.report_attempts(name, [attempt("Reco", 2, KILLED, peak_rss_mb=9000)])
     press(page, "Recover and assign")
-    expect(problems(page)).to_contain_text("the proposal has changed")
+    expect(outcome(page)).to_contain_text("Nothing was saved")
+    expect(field(page, "Memory of Reco")).to_have_attribute("placeholder", "9900")
     expect(row(preview(page), "Reco").locator("ins")).to_have_text("9,900 MB")
     assert recoveries(client, name) == {}
     submit(page, "Recover and assign")
-    expect(notice(page)).to_have_text("Recovered 1 task.")
+    expect(notice(page)).to_contain_text("Recovered 1 task.")
     assert tasks(client, recoveries(client, name)["Reco"]["request"])["Reco"]["memory_mb"] == 9900

@@ -25,7 +25,6 @@ def test_pasted_json_is_previewed_and_a_refusal_leaves_it_in_place(page, client)
     page.goto("create")
     faulty = json.dumps(task_chain(Memroy=4000))
     field(page, JSON).fill(faulty)
-    submit(page, "Create")
     expect(problems(page)).to_contain_text("did you mean Memory?")
     expect(field(page, JSON)).to_have_value(faulty)
 
@@ -92,5 +91,6 @@ def test_aborting_shows_the_whole_family_first(page, client):
     expect(preview(page).locator("ins")).to_have_text(["aborted", "rejected"])
     assert client.spec(parent)["status"] == "assigned"
     submit(page, "Abort")
-    expect(notice(page)).to_have_text("Aborted.")
-    assert (client.spec(parent)["status"], client.spec(child)["status"]) == ("aborted", "rejected")
+    expect(notice(page)).to_contain_text("Aborted. This moved 2 requests.")
+    assert "aborted" in [layer["status"] for layer in client.history(parent)]
+    assert client.spec(child)["status"] == "rejected"

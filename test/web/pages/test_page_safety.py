@@ -64,7 +64,7 @@ def test_a_caller_whom_the_front_end_vouches_for_needs_no_sign_in(browser, serve
 def test_a_role_is_offered_only_what_it_may_do(page, client, role, on_request, on_list, assignment_form):
     name = approved(client, task_chain())
     sign_in(page, client, role, f"a-{role}")
-    assert page.locator("[data-selection] button").all_text_contents() == on_list
+    assert page.locator("[data-selection] [data-opens]").all_text_contents() == on_list
     page.goto(f"requests/{name}")
     assert page.locator(".heading .buttons > *").all_text_contents() == on_request
     assert page.get_by_role("link", name="Resubmit Gen", exact=True).count() == (role != "reader")
@@ -79,8 +79,9 @@ def test_a_form_outlives_its_session(page, client):
     field(page, "RequestPriority").fill("7")
     expect(problems(page)).to_contain_text("You are signed out")
     sign_in(page.context.new_page(), client, "ops", "returner")
+    press(page, "Try again")
     submit(page, "Save changes")
-    expect(notice(page)).to_have_text("Saved.")
+    expect(notice(page)).to_contain_text("Saved.")
     assert client.spec(name)["priority"] == 7
 
 

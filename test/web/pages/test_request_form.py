@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, press, preview, problems, row, settle, submit
+from support.browser import field, follow, notice, outcome, preview, problems, row, send_button, settle, submit
 from support.examples import HARVESTED, PLACEMENT, step_chain, task_chain, with_skim
 from support.steps import advance, approved, assigned, tasks
 
@@ -37,7 +37,7 @@ def test_one_task_gets_the_memory_and_time_that_the_preview_showed_and_no_other_
     assert sent.post_data_json == {
         "RequestStatus": "assigned",
         "Team": "blue",
-        "SiteWhitelist": "T2_XX_Alpha, T2_XX_Beta",
+        "SiteWhitelist": {"add": ["T2_XX_Alpha", "T2_XX_Beta"]},
         "Memory": {"Reco": 6000},
         "TimePerEvent": {"Reco": 30},
     }
@@ -50,7 +50,7 @@ def test_one_task_gets_the_memory_and_time_that_the_preview_showed_and_no_other_
     assert client.spec(name)["sites"]["whitelist"] == PLACEMENT["SiteWhitelist"]
 
 
-def test_editing_the_priority_changes_it_alone_and_an_older_tab_gets_a_conflict(page, client):
+def test_editing_the_priority_changes_it_alone_and_is_no_conflict_for_an_older_tab(page, client):
     name = approved(client, task_chain(Task1={"Memory": 3000}, Task2={"Memory": 9000}))
     other_tab = page.context.new_page()
     for tab in (page, other_tab):
@@ -59,19 +59,14 @@ def test_editing_the_priority_changes_it_alone_and_an_older_tab_gets_a_conflict(
     field(page, "RequestPriority").fill("120000")
 
     assert submit(page, "Save changes").post_data_json == {"RequestPriority": 120000}
-    expect(notice(page)).to_have_text("Saved.")
+    expect(notice(page)).to_contain_text("Saved.")
     assert [change["field"] for change in client.diff(f"{name}@3", name)] == ["RequestPriority"]
     assert client.spec(name)["status"] == "assignment-approved"
 
-    assert submit(other_tab, "Save changes").response().status == 412
-    expect(problems(other_tab)).to_contain_text("Conflict")
     assert memories(client, name) == {"Gen": 3000, "Digi": 9000, "Reco": 2300}
-
-    press(other_tab, "Load the new revision and keep my edits")
-    expect(field(other_tab, "RequestPriority")).to_have_value("120000")
     expect(row(preview(other_tab), "Reco").locator("ins")).to_have_text("5,000 MB")
     assert submit(other_tab, "Save changes").post_data_json == {"Memory": {"Reco": 5000}}
-    expect(notice(other_tab)).to_have_text("Saved.")
+    expect(notice(other_tab)).to_contain_text("Saved.")
 
 
 def test_a_refused_form_keeps_all_that_was_typed_and_shows_each_error_beside_its_field(page, client):
@@ -82,26 +77,27 @@ def test_a_refused_form_keeps_all_that_was_typed_and_shows_each_error_beside_its
     for label, text in typed.items():
         field(page, label).fill(text)
 
-    assert submit(page, "Assign").response().status == 400
-    expect(problems(page)).to_contain_text("Nothing has changed")
+    expect(page.locator("[aria-invalid]")).to_have_count(3)
+    expect(send_button(page)).to_be_disabled()
+    expect(problems(page)).to_contain_text("Still needed")
+    page.keyboard.press("Enter")
     for label, text in typed.items():
         expect(field(page, label)).to_have_value(text)
     expect(field(page, "Memory of Digi")).to_have_accessible_description(re.compile("expected a number"))
     expect(field(page, "EventsPerJob of Reco")).to_have_accessible_description(re.compile("without commas"))
-    expect(field(page, "SiteWhitelist")).to_be_focused()
-    expect(page.locator("[aria-invalid]")).to_have_count(4)
+    expect(field(page, "Memory of Digi")).to_be_focused()
     assert client.spec(name)["revision"] == 3
 
 
 def test_a_value_for_all_tasks_reaches_the_same_tasks_with_or_without_an_exception(page, client):
     name = assigned(client, task_chain(**HARVESTED))
-    client.update(twin := assigned(client, task_chain(**HARVESTED)), {"Memory": 5000})
+    client.update(other := assigned(client, task_chain(**HARVESTED)), {"Memory": 5000})
     page.goto(f"requests/{name}/edit")
     field(page, "Memory of all tasks").fill("5000")
     field(page, "Memory of Digi").fill("+100")
     submit(page, "Save changes")
-    expect(notice(page)).to_have_text("Saved.")
-    assert memories(client, name) == memories(client, twin) | {"Digi": 2400}
+    expect(notice(page)).to_contain_text("Saved.")
+    assert memories(client, name) == memories(client, other) | {"Digi": 2400}
 
 
 def test_splitting_goes_with_the_assignment_in_one_call(page, client):
@@ -139,26 +135,9 @@ def test_an_emptied_list_is_sent_but_an_emptied_number_is_not(page, client):
     page.goto(f"requests/{name}/edit")
     field(page, "SiteBlacklist").clear()
     field(page, "RequestPriority").clear()
-    assert submit(page, "Save changes").post_data_json == {"SiteBlacklist": ""}
-    expect(notice(page)).to_have_text("Saved.")
+    assert submit(page, "Save changes").post_data_json == {"SiteBlacklist": {"remove": ["T2_XX_Gamma"]}}
+    expect(notice(page)).to_contain_text("Saved.")
     assert (client.spec(name)["sites"]["blacklist"], client.spec(name)["priority"]) == ([], 5)
-
-
-def test_trying_again_after_a_lost_reply_clones_once(page, client):
-    name = approved(client, task_chain())
-    page.goto(f"requests/{name}/clone")
-    settle(page)
-
-    def lose_the_reply(route):
-        route.fetch()
-        route.abort()
-
-    page.route(f"**/clone/{name}?exact=true", lose_the_reply, times=1)
-    press(page, "Create the clone")
-    expect(problems(page)).to_contain_text("did not answer")
-    press(page, "Create the clone")
-    expect(notice(page)).to_have_text("Cloned.")
-    assert [member["relation"] for member in client.family(name)] == ["original", "clone"]
 
 
 def test_a_request_is_approved_and_assigned_by_keyboard_alone(page, client):
@@ -177,11 +156,13 @@ def test_a_request_is_approved_and_assigned_by_keyboard_alone(page, client):
     confirm = page.get_by_role("dialog").get_by_role("button", name="Approve")
     for target in (confirm, page.get_by_role("link", name="Assign", exact=True)):
         tab_to(target)
+        settle(page)
         with page.expect_navigation():
             page.keyboard.press("Enter")
     for label, text in {"Team": "blue", "SiteWhitelist": "T2_XX_Alpha", "Memory of Gen": "4000"}.items():
         tab_to(field(page, label))
         page.keyboard.type(text)
+    settle(page)
     page.keyboard.press("Enter")
     expect(notice(page)).to_have_text("Assigned.")
     assert memories(client, name)["Gen"] == 4000
@@ -190,7 +171,7 @@ def test_a_request_is_approved_and_assigned_by_keyboard_alone(page, client):
 def test_a_write_whose_outcome_is_unknown_is_not_called_refused(page, client):
     unknown = {"errors": [{"field": "", "code": "outcome-unknown", "message": "it may or may not be stored"}]}
     page.goto(f"requests/{approved(client, task_chain())}/edit")
-    page.route("**/data/request/*", lambda route: route.fulfill(status=503, json=unknown))
+    page.route("**/data/request/*plan=*", lambda route: route.fulfill(status=503, json=unknown))
     field(page, "RequestPriority").fill("5")
-    press(page, "Save changes")
-    expect(problems(page)).to_contain_text("It may have been saved")
+    submit(page, "Save changes")
+    expect(outcome(page)).to_contain_text("It may have been saved")

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS, job_needs
+from reqmgr.model.job import LARGEST_DISK_GB, LONGEST_JOB_HOURS, UNSET_MEMORY_MB, job_needs
 from reqmgr.model.links import task_name
 from reqmgr.model.parameter import Reach
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, PARAMETERS
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.replies.requests import Explanation, HistoryRow, LayerHeading, SourceLayer, ValueOrigin, ValueSource
-from reqmgr.model.setting import Setting, value_of
+from reqmgr.model.replies.writes import RequestValues, ValueInForce
+from reqmgr.model.setting import Setting, Settings, value_of
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
 from reqmgr.model.splitting import EDITABLE
 
@@ -65,6 +66,34 @@ def origin_text(setting: Setting) -> str:
     return ": ".join(parts) or "default"
 
 
+def values_in_force(spec: Spec) -> RequestValues:
+    """Return every value of a request and of the tasks that process its data, each with its origin in a phrase."""
+    values = RequestValues(request=spec.name, request_wide=_with_origins(spec, spec.settings), tasks={}, steps={})
+    for task in spec.tasks.values():
+        if task.type not in HOUSEKEEPING:
+            values["tasks"][task.name] = _with_origins(spec, _task_settings(spec, task))
+        if len(task.steps) > 1:
+            for step in task.steps:
+                values["steps"][step.link] = _with_origins(spec, _step_settings(spec, step.link))
+    return values
+
+
+def _with_origins(spec: Spec, settings: Settings) -> dict[str, ValueInForce]:
+    values = {}
+    for name, setting in settings.items():
+        origin = origin_text(setting)
+        if setting.was_set and setting.layer and setting.layer.request != spec.name:
+            origin = f"inherited: {origin}"
+        values[name] = ValueInForce(value=setting.value, origin=origin)
+    return values
+
+
+def _step_settings(spec: Spec, step: str) -> dict[str, Setting]:
+    """Return the values that a step of a StepChain has apart from the job that runs it."""
+    settings = spec.links[step].settings
+    return {name: setting for name, setting in settings.items() if PARAMETERS[name].reach is Reach.LINKS}
+
+
 def history(record: Record) -> list[HistoryRow]:
     """Return each layer of a request as it was sent, oldest first."""
     return [_history_row(revision, layer) for revision, layer in enumerate(record.layers, start=1)]
@@ -116,7 +145,7 @@ def _values_of_field(spec: Spec, values: list[_Value], task: str | None, typed: 
 def _all_values(spec: Spec) -> Iterator[_Value]:
     """Yield the values of each task with its resources first, then of its later steps, and last of the request."""
     for task in spec.tasks.values():
-        settings = _task_settings(task)
+        settings = _task_settings(spec, task)
         for name in dict.fromkeys((*_RESOURCES, *settings)):
             if name in settings:
                 yield _Value(task.name, name, settings[name])
@@ -129,7 +158,7 @@ def _all_values(spec: Spec) -> Iterator[_Value]:
             yield _Value(None, name, setting)
 
 
-def _task_settings(task: Task) -> dict[str, Setting]:
+def _task_settings(spec: Spec, task: Task) -> dict[str, Setting]:
     """Return the values that a task's jobs get, including those that no layer holds."""
     unused_sizes = set(JOB_SIZES) - set(EDITABLE[task.algorithm].values())
     settings = {}
@@ -143,6 +172,12 @@ def _task_settings(task: Task) -> dict[str, Setting]:
     elif task.type not in HOUSEKEEPING:
         for name in HARDWARE:
             settings.setdefault(name, Setting(PARAMETERS[name].default))
+
+    if len(task.steps) > 1:
+        cores = tuple((f"{step.link}.Multicore", spec.links[step.link].settings["Multicore"]) for step in task.steps)
+        settings["Multicore"] = Setting(task.cores, formula="the largest Multicore of its steps", inputs=cores)
+    if not task.memory_mb:
+        settings["Memory"] = Setting(UNSET_MEMORY_MB, formula="what a job asks for when its task has no Memory")
 
     needs = job_needs(task, 0)
     if needs.events:

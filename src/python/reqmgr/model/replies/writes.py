@@ -36,6 +36,22 @@ class Skipped(TypedDict):
     reason: str
 
 
+class ValueInForce(TypedDict):
+    """A value, with its origin as a short phrase."""
+
+    value: Any
+    origin: str
+
+
+class RequestValues(TypedDict):
+    """Every value of a request, by parameter. `steps` has what each step of a StepChain has for itself."""
+
+    request: str
+    request_wide: dict[str, ValueInForce]
+    tasks: dict[str, dict[str, ValueInForce]]
+    steps: dict[str, dict[str, ValueInForce]]
+
+
 class WriteReply(TypedDict):
     """The reply to any write. The rows of `result` depend on the call."""
 
@@ -45,6 +61,7 @@ class WriteReply(TypedDict):
     jobs: NotRequired[list[JobNeedsRow]]
     moved: NotRequired[list[Move]]
     skipped: NotRequired[list[Skipped]]
+    values: NotRequired[list[RequestValues]]  # It is given with `explain=true`.
     plan: NotRequired[str]  # Only a dry run has it.
 
 

@@ -12,6 +12,7 @@ import orjson
 
 from reqmgr.compiler.diff import changes
 from reqmgr.formats.document import flat_document
+from reqmgr.formats.explain import values_in_force
 from reqmgr.formats.record_json import dump_record
 from reqmgr.formats.search import claims, search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
@@ -42,6 +43,7 @@ class Write:
     fingerprint: str = ""  # This stands for the call, to notice a key that is used for two different calls.
     exact: bool = False  # Every value counts as typed, even one that looks like a copy from a document.
     reason: str | None = None  # The controller says here why it acts.
+    explain: bool = False  # The reply gives every value that results, with its origin.
     plan: str | None = None  # The write must do just what the dry run with this plan showed.
     call: str = ""  # This stands for the method, path and body, which a write shares with its dry run.
 
@@ -205,6 +207,8 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
         for hook in service.commit_hooks:
             hook(draft, plans)
     reply = _reply(outcome)
+    if write.explain and not outcome.about_many:
+        reply["values"] = [values_in_force(plan.after.spec) for plan in outcome.plans]
     if write.dry_run:
         _check_ownership(service, outcome, plans)
         reply["plan"] = plan_text

@@ -16,6 +16,7 @@ from reqmgr.service.core.writes import Write
 WRITE_QUERY: dict[str, Value] = {
     "dry_run": Flag("Give the same reply, and store nothing."),
     "plan": Line("The `plan` of a dry run. The reply is 412 unless the write would do just what that showed."),
+    "explain": Flag("Add `values`: every value of each request as the write leaves it, with its origin."),
     "exact": Flag("Count every value as typed, even one that only repeats what a resubmission inherits."),
 }
 WRITE_HEADERS = {
@@ -43,6 +44,7 @@ def read_write_options(caller: Caller, query: Mapping[str, Any], body: bytes) ->
         caller,
         dry_run=query["dry_run"],
         exact=query["exact"],
+        explain=query["explain"],
         if_match=_revision_in(request.headers.get("If-Match", "*")),
         idempotency_key=key,
         fingerprint=fingerprint,

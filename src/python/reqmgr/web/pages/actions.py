@@ -1,37 +1,48 @@
-"""What a caller is offered: only what both the status and their role allow."""
+"""The moves between statuses that a caller is offered, which are those that both the status and their role allow."""
 
 from dataclasses import dataclass
 
 from reqmgr.model.caller import Caller
 from reqmgr.model.status import CANCELLED, TRANSITIONS, cancelling_status, role_for_status
 
-# The moves that people make. Agents and services make the others.
-_VERBS = {
-    "assignment-approved": ("Approve", "Approved."),
-    "assigned": ("Assign", "Assigned."),
-    "force-complete": ("Force complete", "Told to complete."),
-    "closed-out": ("Close out", "Closed out."),
-    "announced": ("Announce", "Announced."),
-    "rejected": ("Reject", "Rejected."),
-    "aborted": ("Abort", "Aborted."),
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """A move to a status, with the words for its button and for the notice that follows it."""
+
     status: str
     verb: str
     done: str
-    cancels: bool = False
+
+    @property
+    def cancels(self) -> bool:
+        """Return whether the move rejects or aborts the request."""
+        return self.status in CANCELLED
+
+
+# People make these moves. Agents and services make the others.
+MOVES = {
+    move.status: move
+    for move in (
+        Move("assignment-approved", "Approve", "Approved."),
+        Move("assigned", "Assign", "Assigned."),
+        Move("force-complete", "Force complete", "Told to complete."),
+        Move("closed-out", "Close out", "Closed out."),
+        Move("announced", "Announce", "Announced."),
+        Move("rejected", "Reject", "Rejected."),
+        Move("aborted", "Abort", "Aborted."),
+    )
+}
 
 
 def move_to(caller: Caller, status: str) -> Move | None:
+    """Return the move to a status, or None if people do not make it or the caller's role does not allow it."""
     if caller.role < role_for_status(status):
         return None
-    return Move(status, *_VERBS[status], cancels=status in CANCELLED)
+    return MOVES.get(status)
 
 
 def moves(caller: Caller, status: str) -> list[Move]:
-    """Those that carry the request on come before the one that ends it."""
+    """Return the moves that the caller can make from a status. The one that ends the request comes last."""
     targets = sorted(TRANSITIONS[status], key=lambda target: target == cancelling_status(status))
-    return [move for target in targets if target in _VERBS and (move := move_to(caller, target))]
+    return [move for target in targets if (move := move_to(caller, target))]

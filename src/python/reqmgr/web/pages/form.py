@@ -1,117 +1,136 @@
 """Which controls a request's form has. Assigning, editing, cloning and resubmitting differ only in their stage."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from reqmgr.compiler.diff import task_facts
 from reqmgr.compiler.in_force import settings_of
 from reqmgr.compiler.reach import Targets
 from reqmgr.model.parameter import Parameter, Reach, Stage
 from reqmgr.model.parameters import JOB_SIZES, LFN_BASES, NAME_PARTS, PARAMETERS, stages_of
 from reqmgr.model.setting import Setting
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
-from reqmgr.web.pages.fields import Field, Grid, Splitting, filled, for_task, splitting_of
+from reqmgr.web.pages.fields import Field, Grid, GridRow, Source, Splitting, filled, for_task, splitting_of
 from reqmgr.web.pages.words import typed
 
 _NOT_OFFERED = ("OriginalRequestName", "InitialTaskPath", "TaskChain", "StepChain")
 # Each resubmission has its own, so the parent's would mislead.
 _NOT_INHERITED = ("CollectionName",)
-_PREVIEWED = ("Memory", "Multicore", "TimePerEvent")
 
 
 class Form:
-    """The template asks for the controls that it places itself, and `rest` then gives all the others."""
+    """The controls of one form. The template asks for those that it places itself, and `rest` gives the others."""
 
     def __init__(self, spec: Spec, stage: Stage, top: Task | None = None) -> None:
-        self.spec, self.stage, self.top = spec, stage, top or spec.top
+        self.spec = spec
+        self.stage = stage
+        self.top = top or spec.top
         if stage is Stage.RESUBMISSION:
             self._targets = Targets.of_resubmission(spec, self.top)
         else:
             self._targets = Targets.of_spec(spec)
-        below = (spec.tasks[name] for name in self._targets.tasks)
-        self.tasks = [task for task in below if task.type not in HOUSEKEEPING]
-        self.workers = [task for task in self.tasks if task.type in WORKERS]
+        from_top = [spec.tasks[name] for name in self._targets.tasks]
+        self._tasks = [task for task in from_top if task.type not in HOUSEKEEPING]
+        self._workers = [task for task in self._tasks if task.type in WORKERS]
         self._offered = {name: parameter for name, parameter in PARAMETERS.items() if self._offers(parameter)}
         self._placed: set[str] = set()
 
     def fields(self, *names: str) -> list[Field]:
-        return [self._request_wide(parameter) for parameter in self._place(names)]
+        """Return a top-level control for each of these parameters that the form offers."""
+        return [self._top_level(parameter) for parameter in self._place(names)]
 
     def grid(self, *names: str) -> Grid | None:
-        """A row for each task that does the work, or each step of a StepChain, below one for all of them."""
+        """Return the grid of `by_task`, below a row for all tasks."""
         grid = self.by_task(*names)
-        if grid is None or not self.workers:
+        if grid is None or not self._workers:
             return grid
-        whole = [self._for_all(parameter, grid.column(parameter)) for parameter in grid.columns]
-        if len(grid.rows) == 1 and all(len(field.reaches) == 1 for field in whole):
-            return Grid(grid.columns, [(self.top.name, whole)])
-        return Grid(grid.columns, [("", whole), *grid.rows])
+        for_all = [self._for_all_tasks(parameter, grid.column(parameter)) for parameter in grid.columns]
+        if len(grid.rows) == 1 and all(len(field.reaches) == 1 for field in for_all):
+            return Grid(grid.columns, [GridRow(self.top.name, for_all)])
+        return Grid(grid.columns, [GridRow("", for_all), *grid.rows])
 
     def by_task(self, *names: str) -> Grid | None:
+        """Return a grid of these parameters, with a row for each worker, or for each step of a StepChain."""
         columns = self._place(names)
-        tasks = dict.fromkeys([self.top.name, *(step.link for task in self.workers for step in task.steps)])
-        rows = [(task, [self._for_task(parameter, task) for parameter in columns]) for task in tasks]
-        rows = [(task, cells) for task, cells in rows if any(cells)]
+        steps = [step.link for task in self._workers for step in task.steps]
+        rows = []
+        for task in dict.fromkeys([self.top.name, *steps]):
+            cells = [self._for_task(parameter, task) for parameter in columns]
+            if any(cells):
+                rows.append(GridRow(task, cells))
         return Grid(columns, rows) if rows else None
 
     def other_tasks(self) -> Grid | None:
-        """Merges and harvests, whose memory a map can set."""
-        others = [task.name for task in self.tasks[1:] if task.type not in WORKERS]
+        """Return a grid for the memory of merges and harvests."""
+        others = [task.name for task in self._tasks[1:] if task.type not in WORKERS]
         if not others or "Memory" not in self._offered:
             return None
         memory = PARAMETERS["Memory"]
-        return Grid([memory], [(name, [self._for_task(memory, name)]) for name in others])
+        return Grid([memory], [GridRow(name, [self._for_task(memory, name)]) for name in others])
 
     def splitting(self) -> list[Splitting]:
+        """Return the controls for each worker's splitting."""
         self._place(("SplittingAlgo", *JOB_SIZES))
-        return [splitting_of(self.spec, task) for task in self.workers] if self.stage is not Stage.FINISHED else []
+        if self.stage is Stage.FINISHED:
+            return []
+        return [splitting_of(self.spec, task) for task in self._workers]
 
     def rest(self) -> dict[str, list[Field]]:
+        """Return the controls that have not been placed yet, by their group."""
+        unplaced = [name for name in self._offered if name not in self._placed]
         groups: dict[str, list[Field]] = {}
-        for field in self.fields(*(name for name in self._offered if name not in self._placed)):
+        for field in self.fields(*unplaced):
             groups.setdefault(field.parameter.group, []).append(field)
         return groups
 
-    def before(self) -> dict[str, dict[str, Any]]:
-        """What the preview lays a dry run's changes over."""
-        return {task.name: _previewed(task) for task in self.tasks}
-
     def _offers(self, parameter: Parameter) -> bool:
+        if self._targets.is_resubmission and parameter.name in (*NAME_PARTS, *LFN_BASES):
+            return False
         return (
             self.stage in stages_of(parameter, self.spec.request_type)
             and self.spec.request_type in parameter.types
             and parameter.reach is not Reach.NOTHING
             and parameter.name not in _NOT_OFFERED
-            and not (self._targets.is_resubmission and parameter.name in (*NAME_PARTS, *LFN_BASES))
         )
 
-    def _place(self, names: tuple[str, ...]) -> list[Parameter]:
+    def _place(self, names: Sequence[str]) -> list[Parameter]:
         self._placed.update(names)
         return [self._offered[name] for name in names if name in self._offered]
 
-    def _request_wide(self, parameter: Parameter) -> Field:
+    def _top_level(self, parameter: Parameter) -> Field:
         name = parameter.name
-        reached = self._reached(parameter) if parameter.by_task else ()
         if self.stage is Stage.RESUBMISSION and name in _NOT_INHERITED:
             return filled(parameter, None)
-        if self.stage is Stage.CREATION and name == "ProcessingVersion":
-            return Field(parameter, name, in_force="the next", reaches=reached)
-        settings = self._replaced_by_single_value(parameter)
-        if len({typed(setting and setting.value) for setting in settings}) > 1:
-            return Field(parameter, name, in_force="differs by task", reaches=reached)
-        return replace(filled(parameter, settings[0]), reaches=reached)
+        reaches = self._reached(parameter) if parameter.by_task else ()
+        source = self._source_of(parameter)
+        settings = self._settings_at(source)
+        texts = {typed(setting.value if setting else None) for setting in settings}
+        if len(texts) > 1:
+            return Field(parameter, name, in_force="differs by task", source=source, reaches=reaches)
+        field = filled(parameter, settings[0], source)
+        if source.parameter != name:
+            # The value belongs to another parameter, so it is only a hint.
+            field = Field(parameter, name, in_force=texts.pop(), source=source)
+        return replace(field, reaches=reaches)
 
-    def _replaced_by_single_value(self, parameter: Parameter) -> list[Setting | None]:
+    def _source_of(self, parameter: Parameter) -> Source:
         """Return the values in force that one top-level value would replace."""
-        links = self._reached(parameter) if parameter.reach in (Reach.LINKS, Reach.FIRST) else ()
-        if not links:
-            return [self.spec.settings.get(parameter.name)]
-        return [settings_of(self.spec, link).get(parameter.name) for link in links]
+        reached = self._reached(parameter)
+        if parameter.name == "HarvestingMemory" and reached:
+            return Source("Memory", reached)
+        having_it = tuple(task for task in reached if parameter.name in settings_of(self.spec, task))
+        return Source(parameter.name, having_it)
 
-    def _for_all(self, parameter: Parameter, cells: list[Field]) -> Field:
+    def _settings_at(self, source: Source) -> list[Setting | None]:
+        if not source.tasks:
+            return [self.spec.settings.get(source.parameter)]
+        return [settings_of(self.spec, task).get(source.parameter) for task in source.tasks]
+
+    def _for_all_tasks(self, parameter: Parameter, cells: list[Field]) -> Field:
         in_force = {cell.in_force for cell in cells}
         shared = in_force.pop() if len(in_force) == 1 else ""
-        return Field(parameter, parameter.name, in_force=shared, reaches=self._reached(parameter))
+        tasks = tuple(task for cell in cells if cell.source for task in cell.source.tasks)
+        source = Source(parameter.name, tasks)
+        return Field(parameter, parameter.name, in_force=shared, source=source, reaches=self._reached(parameter))
 
     def _reached(self, parameter: Parameter) -> tuple[str, ...]:
         """Return the tasks that a single value goes to."""
@@ -119,15 +138,10 @@ class Form:
         return self._targets.reached_by(parameter.name, at_creation=is_clone_of_original)
 
     def _for_task(self, parameter: Parameter, name: str) -> Field | None:
-        task = self.spec.tasks.get(name)
         if parameter.reach is Reach.LINKS:
             applies = name in self.spec.links
+        elif task := self.spec.tasks.get(name):
+            applies = task.type in WORKERS or parameter.name == "Memory"
         else:
-            applies = task is not None and (task.type in WORKERS or parameter.name == "Memory")
+            applies = False
         return for_task(self.spec, parameter, name) if applies else None
-
-
-def _previewed(task: Task) -> dict[str, Any]:
-    """The values that a preview's table has a column for, by the names that a reply's changes use."""
-    facts = task_facts(task)
-    return {name: value for name, value in facts.items() if name in _PREVIEWED or name.endswith("_per_job")}

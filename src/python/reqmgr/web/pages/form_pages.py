@@ -1,6 +1,6 @@
 """The pages that hold a form: assign, edit, clone, resubmit and create."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 from reqmgr.model.caller import Role
 from reqmgr.model.parameter import Stage
@@ -19,36 +19,45 @@ from reqmgr.web.pages.request import REQUEST, named_task
 routes = Pages()
 
 
+@dataclass(frozen=True, slots=True)
+class _Target:
+    """The call of the API that a form makes. `given` is sent with whatever is typed."""
+
+    method: str
+    url: str
+    given: dict[str, str] = field(default_factory=dict)
+
+
 @routes.page(f"{REQUEST}/assign", role=role_for_status("assigned"))
 def assign(call: Call) -> Reply:
-    """The assignment form."""
+    """Show the form that assigns a request."""
     spec = _spec(call)
     if "assigned" not in TRANSITIONS[spec.status]:
         message = f"{spec.name} is {spec.status}; a request can be assigned when it is assignment-approved or failed"
         raise Invalid(Problem("", "transition", message))
-    write = {"method": "PUT", "url": f"{DATA}/request/{spec.name}", "given": {"RequestStatus": "assigned"}}
-    return _form_page(call, "assign", Form(spec, Stage.ASSIGNMENT), write)
+    target = _Target("PUT", f"{DATA}/request/{spec.name}", {"RequestStatus": "assigned"})
+    return _form_page(call, "assign", Form(spec, Stage.ASSIGNMENT), target)
 
 
 @routes.page(f"{REQUEST}/edit", role=Role.PPD)
 def edit(call: Call) -> Reply:
-    """The same form, for whatever the request's status still lets change."""
-    request = call.service.load(_spec(call).name)
-    write = {"method": "PUT", "url": f"{DATA}/request/{request.spec.name}", "given": {}}
-    return _form_page(call, "edit", Form(request.spec, stage_of(call.service, request.record)), write)
+    """Show the form for whatever the request's status still lets change."""
+    request = call.service.load(call.path["name"])
+    target = _Target("PUT", f"{DATA}/request/{request.spec.name}")
+    return _form_page(call, "edit", Form(request.spec, stage_of(call.service, request.record)), target)
 
 
 @routes.page(f"{REQUEST}/clone", role=Role.PPD)
 def clone(call: Call) -> Reply:
-    """The form for a fresh copy of a request."""
+    """Show the form for a fresh copy of a request."""
     spec = _spec(call)
-    write = {"method": "POST", "url": f"{DATA}/request/clone/{spec.name}", "given": {}}
-    return _form_page(call, "clone", Form(spec, Stage.RESUBMISSION if spec.recovery else Stage.CREATION), write)
+    stage = Stage.RESUBMISSION if spec.recovery else Stage.CREATION
+    return _form_page(call, "clone", Form(spec, stage), _Target("POST", f"{DATA}/request/clone/{spec.name}"))
 
 
 @routes.page(f"{REQUEST}/tasks/{{task}}/resubmit", role=Role.PPD)
 def resubmit(call: Call) -> Reply:
-    """The form for resubmitting one task and everything below it."""
+    """Show the form for resubmitting one task and everything below it."""
     spec = _spec(call)
     task = named_task(spec, call.path["task"])
     if task.type in HOUSEKEEPING:
@@ -59,13 +68,13 @@ def resubmit(call: Call) -> Reply:
         "OriginalRequestName": spec.name,
         "InitialTaskPath": task.path,
     }
-    write = {"method": "POST", "url": f"{DATA}/request", "given": given}
-    return _form_page(call, "resubmit", Form(spec, Stage.RESUBMISSION, task), write)
+    target = _Target("POST", f"{DATA}/request", given)
+    return _form_page(call, "resubmit", Form(spec, Stage.RESUBMISSION, task), target)
 
 
 @routes.page(f"{HOME}/create", role=Role.PPD)
 def create(call: Call) -> Reply:
-    """A new request, from JSON that is pasted, uploaded or taken from an example."""
+    """Show the form for a new request, from JSON that is pasted, uploaded or taken from an example."""
     return render(call, "create.html", examples=example_requests(), configs=example_configs())
 
 
@@ -73,5 +82,5 @@ def _spec(call: Call) -> Spec:
     return call.service.load(call.path["name"]).spec
 
 
-def _form_page(call: Call, purpose: str, form: Form, write: dict[str, Any]) -> Reply:
-    return render(call, "form.html", purpose=purpose, form=form, spec=form.spec, write=write)
+def _form_page(call: Call, purpose: str, form: Form, target: _Target) -> Reply:
+    return render(call, "form.html", purpose=purpose, form=form, spec=form.spec, target=target)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
+from reqmgr.schemas.bodies import MOST_IN_BULK
 from reqmgr.schemas.calls import Text, Whole
 from reqmgr.service.reading import queries
 from reqmgr.web.core.filters import FILTER_QUERY
 from reqmgr.web.core.replies import redirect
-from reqmgr.web.core.routes import Call, Reply
+from reqmgr.web.core.routes import DATA, Call, Reply
 from reqmgr.web.pages.actions import move_to
-from reqmgr.web.pages.addresses import HOME, list_url
+from reqmgr.web.pages.addresses import HOME, list_url, with_query
 from reqmgr.web.pages.fields import filled
 from reqmgr.web.pages.rendering import Pages, render
 
@@ -32,6 +33,18 @@ class View:
         """This view with some changes, at its first page unless one is given."""
         query = {**self.filters, "sort": self.sort, **changes}
         return list_url(**{key: value for key, value in query.items() if (key, value) != ("sort", _NEWEST_FIRST)})
+
+    @property
+    def search_url(self) -> str:
+        """Return the address of this search, whatever its order and page."""
+        return list_url(**self.filters)
+
+    @property
+    def names_url(self) -> str:
+        """Return the address at which the API lists the names of all the matches."""
+        # The API finds nothing without a filter.
+        filters = self.filters or {"status": list(STATUSES)}
+        return with_query(f"{DATA}/request", detail="false", **filters)
 
     def first(self, key: str) -> str:
         return self.filters.get(key, [""])[0]
@@ -58,6 +71,7 @@ def request_list(call: Call) -> Reply:
         view=view,
         rows=rows,
         total=total,
+        most_in_bulk=MOST_IN_BULK,
         counts={status: counts[status] for status in STATUSES if counts.get(status)},
         chosen_statuses=query.keys.get("status", ()),
         page=page,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reqmgr.model.caller import Caller
-from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.spec import WORKERS, Spec
@@ -14,7 +13,6 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Write
 from reqmgr.service.recovery.recovering import recover
 from reqmgr.web.pages.fields import Field, for_task
-from reqmgr.web.pages.form import Form
 from reqmgr.web.pages.words import typed
 
 _FOR_WORKERS = ("Memory", "Multicore", "TimePerEvent", "SplitFactor")
@@ -31,7 +29,6 @@ class Offer:
     fields: list[Field]
     declined: str | None  # Why a retry is not expected to help.
     waiting: str | None  # A resubmission that exists already, and would be carried on.
-    before: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +62,9 @@ def _offer(spec: Spec, row: Mapping[str, Any]) -> Offer:
     waiting = None if row.get("created", True) else row["request"]
     names = () if waiting else _FOR_WORKERS if task.type in WORKERS else ("Memory",)
     fields = [_proposed(for_task(spec, PARAMETERS[name], task.name), row["fields"], task.name) for name in names]
-    before = Form(spec, Stage.RESUBMISSION, task).before()
-    return Offer(task.name, row["failed_jobs"], row["reasons"], fields, row.get("message"), waiting, before)
+    return Offer(task.name, row["failed_jobs"], row["reasons"], fields, row.get("message"), waiting)
 
 
 def _proposed(control: Field, proposed: dict[str, Any], task: str) -> Field:
     text = typed(proposed.get(control.parameter.name, {}).get(task))
-    return replace(control, value=text, in_force=text or control.in_force)
+    return replace(control, in_force=text or control.in_force)

@@ -1,5 +1,6 @@
 """Turns a template into a reply, and a refusal into a page."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -34,6 +35,7 @@ _TEMPLATES.globals.update(
     DATA=DATA,
     STATIC=assets.STATIC,
     Role=Role,
+    now=time.time,
     request_url=addresses.request_url,
     campaign_url=addresses.campaign_url,
     list_url=addresses.list_url,

@@ -1,20 +1,32 @@
 // Elements are made from text and other elements, never from markup, so that what people typed stays text.
 
+// Children may be nested lists. Those that are false or empty are left out.
+export function fill(parent, ...children) {
+  parent.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child) parent.append(child);
+  }
+  return parent;
+}
+
 export function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat(Infinity).filter(Boolean));
-  return made;
+  return fill(made, children);
 }
 
-// A long name, which may wrap where a capital starts a word.
+// Return a long name in pieces, so that it may wrap where a capital starts a word.
 export function wrapped(name) {
   return name.split(/(?<=[a-z])(?=[A-Z][a-z])/).map((piece) => [piece, element("wbr", {})]);
 }
 
+export function quiet(text) {
+  return element("p", { class: "quiet" }, text);
+}
+
 export function message(tone, heading, items = [], ...after) {
   const list = items.length > 0 && element("ul", {}, items.map((item) => element("li", {}, item)));
-  return element("div", { class: `message ${tone}` }, element("b", {}, heading), list, ...after);
+  return element("div", { class: `message ${tone}` }, element("b", {}, heading), list, after);
 }
 
 export function button(label, onClick) {

@@ -1,17 +1,44 @@
-// What every page does.
+// What every page does: it shows the notice of the last write, and gives each form that writes its controller.
 
-import { showNotice } from "./notice.js";
+import { BulkForm } from "./bulk.js";
+import { CreateForm } from "./create.js";
+import { message } from "./dom.js";
+import { restoreEdits } from "./kept_edits.js";
+import { addToNotice, showNotice } from "./notice.js";
+import { RecoverForm } from "./recover.js";
+import { RequestForm } from "./request_form.js";
+import { WriteForm } from "./write.js";
+
+// A form chooses its controller with `data-form`.
+const CONTROLLERS = { plain: WriteForm, request: RequestForm, create: CreateForm, recover: RecoverForm, bulk: BulkForm };
 
 showNotice();
+const lostEdits = restoreEdits();
+if (lostEdits.length > 0) addToNotice(message("warning", "These edits of yours no longer apply", lostEdits));
 
-for (const opener of document.querySelectorAll("[data-opens]")) {
-  opener.addEventListener("click", () => {
-    const dialog = document.getElementById(opener.dataset.opens);
-    dialog.showModal();
-    dialog.querySelector("form").dispatchEvent(new Event("input"));
-  });
+for (const form of document.querySelectorAll("[data-write]")) {
+  const controller = new CONTROLLERS[form.dataset.form](form);
+  if (!controller.dialog) controller.refresh(0);
 }
 
-for (const closer of document.querySelectorAll("[data-closes]")) {
-  closer.addEventListener("click", () => closer.closest("dialog").close());
-}
+document.addEventListener("click", (event) => {
+  const opener = event.target.closest("[data-opens]");
+  if (!opener) return;
+  WriteForm.all.find(({ dialog }) => dialog?.id === opener.dataset.opens).open(opener.dataset);
+});
+
+addEventListener("beforeunload", (event) => {
+  if (WriteForm.wouldLoseSomething()) event.preventDefault();
+});
+
+// A page that the browser has kept whole would show previews of a state that has passed.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});
+
+// Empty filters stay out of the address.
+document.querySelector(".filters")?.addEventListener("formdata", ({ formData }) => {
+  for (const name of new Set(formData.keys())) {
+    if (formData.getAll(name).every((value) => !value.trim())) formData.delete(name);
+  }
+});

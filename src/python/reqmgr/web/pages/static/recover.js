@@ -1,70 +1,106 @@
-// The proposed recovery: which tasks, any values of the caller's own, and one call that makes them all.
+// A family's recovery: which tasks, any values of the caller's own, and one call that makes all the resubmissions.
+// Each task may have an `.offer` with a tick and boxes. A dialog without any recovers all that is missing.
 
 import { requestUrl } from "./api.js";
-import { element } from "./dom.js";
-import { changeList, planPreview } from "./preview.js";
-import { counted } from "./words.js";
+import { element, quiet } from "./dom.js";
+import { controls } from "./fields.js";
+import { showValueInForce } from "./hints.js";
+import { changeList, changesOf, jobsPreview, placementPreview } from "./preview.js";
+import { counted, typed } from "./words.js";
 import { WriteForm } from "./write.js";
 
-// The resubmission's own heading says these.
-const UNSAID = ["OriginalRequestName", "InitialTaskPath", "RequestString", "RequestStatus"];
+export class RecoverForm extends WriteForm {
+  #ticks = [...this.form.querySelectorAll("[data-task]")];
 
-const proposalsIn = (reply) => JSON.stringify(reply.result.map(({ task, fields }) => [task, fields]));
-
-class RecoverForm extends WriteForm {
-  #previewed;
-
-  get boxes() {
-    return [...this.form.querySelectorAll("[data-task]")];
+  constructor(form) {
+    super(form);
+    this.#leaveOutUntickedOffers();
+    // This listener captures, so that an offer is left out before the controller reads the form.
+    form.addEventListener("input", () => this.#leaveOutUntickedOffers(), { capture: true });
   }
 
   body() {
-    const tasks = this.boxes.filter((box) => box.checked).map((box) => box.value);
-    const force = this.form.querySelector("[data-force]")?.checked;
-    return { ...super.body(), tasks, ...(force && { force }) };
+    const body = super.body();
+    if (this.#ticks.length > 0) body.tasks = this.#chosenTasks();
+    const forced = [...this.form.querySelectorAll(".offer:not([data-left-out]) [data-force]:checked")];
+    if (forced.length > 0) body.force_tasks = forced.map((box) => box.closest(".offer").querySelector("[data-task]").value);
+    return body;
   }
 
   // To the API, an empty list of tasks would mean all of them.
-  async call(body, ...options) {
-    if (body.tasks.length > 0) return super.call(body, ...options);
-    return { ok: false, status: 400, errors: [{ field: "", message: "no task is chosen" }], warnings: [] };
+  hasInput() {
+    return this.#ticks.length === 0 || this.#chosenTasks().length > 0;
   }
 
-  // Attempts go on arriving without changing the request's revision, and a proposal follows them.
-  async save(key) {
-    const body = JSON.stringify(this.body());
-    if (this.#previewed?.body !== body) return super.save(key);
-    const now = await this.dryRun();
-    if (!now.ok || proposalsIn(now) === this.#previewed.proposals) return super.save(key);
-    const message = "more jobs have been reported, and the proposal has changed; check it, then send it again";
-    return { ...now, ok: false, status: 409, errors: [{ field: "", message }] };
+  async dryRun() {
+    const reply = await this.call(this.body(), { dry_run: true, explain: true });
+    // A resubmission that is yet to be made has no name that would mean anything to the reader.
+    const unmade = new Map(reply.result.filter((row) => row.created).map((row) => [row.request, row.task]));
+    for (const warning of reply.warnings) {
+      if (unmade.has(warning.request)) warning.request = `The resubmission of ${unmade.get(warning.request)}`;
+    }
+    return reply;
   }
 
-  preview({ result, changes }) {
-    if (!result) return [];
-    this.#previewed = { body: JSON.stringify(this.body()), proposals: proposalsIn({ result }) };
-    if (result.length === 0) return [element("p", { class: "quiet" }, "Nothing would be resubmitted.")];
-    return result.flatMap(({ request, task, status, created }) => {
-      const own = changes.filter((change) => (change.request ?? request) === request && !UNSAID.includes(change.field));
-      const before = JSON.parse(this.boxes.find((box) => box.value === task).dataset.before);
-      const heading = element("p", { class: "plan" }, `The resubmission of ${task} will be `, element("b", {}, status), ".");
-      return [heading, created ? planPreview(before, own) : changeList(own)];
+  preview({ ok, result, changes, values }) {
+    if (!this.hasInput()) return quiet("No task is chosen.");
+    if (!ok) return [];
+    if (result.length === 0) return quiet("Nothing would be resubmitted.");
+    return result.map((row) => {
+      const own = changesOf(row.request, changes).filter(({ field }) => field !== "RequestString");
+      if (!row.created) return [existingHeading(row), changeList(own)];
+      const inForce = values.find(({ request }) => request === row.request);
+      this.#showProposal(row, inForce);
+      const heading = element("p", { class: "plan" }, `The resubmission of ${row.task} will be `, element("b", {}, row.status), ".");
+      return [heading, jobsPreview(inForce, own), placementPreview(inForce, own)];
     });
   }
 
+  isWorthSending({ result, changes }) {
+    return changes.length > 0 || result.some((row) => row.created);
+  }
+
   notice(reply) {
-    const [, warnings] = super.notice(reply);
-    const count = reply.result.length;
-    return [count > 0 ? `Recovered ${counted(count, "task")}.` : "Nothing was resubmitted.", warnings];
+    const rows = rowsActedOn(reply);
+    const heading = `Recovered ${counted(rows.length, "task")}.`;
+    const details = rows.map(({ task, request, status }) => `${task}: ${request} is ${status}`);
+    return { ...super.notice(reply), heading, details, writeId: undefined };
   }
 
   destination(reply) {
-    return reply.result.length === 1 ? requestUrl(reply.result[0].request) : super.destination();
+    const rows = rowsActedOn(reply);
+    return rows.length === 1 && !this.dialog ? requestUrl(rows[0].request) : super.destination();
+  }
+
+  #chosenTasks() {
+    return this.#ticks.filter((tick) => tick.checked).map((tick) => tick.value);
+  }
+
+  #leaveOutUntickedOffers() {
+    for (const tick of this.#ticks) {
+      const offer = tick.closest(".offer");
+      offer.toggleAttribute("data-left-out", !tick.checked);
+      for (const control of controls(offer)) control.disabled = !tick.checked;
+    }
+  }
+
+  // Attempts go on arriving and the proposal follows them, so the hints in the boxes follow it too.
+  #showProposal(row, inForce) {
+    const offer = this.#ticks.find((tick) => tick.value === row.task)?.closest(".offer");
+    if (!offer) return;
+    for (const control of controls(offer)) {
+      const [field, task] = control.name.split(".");
+      // A SplitFactor is no value of a task, so its hint comes from the proposal.
+      control.placeholder = typed(row.fields[field]?.[task]);
+      showValueInForce(control, inForce);
+    }
   }
 }
 
-for (const form of document.querySelectorAll('[data-write="recover"]')) {
-  const recovery = new RecoverForm(form);
-  recovery.restoreEdits();
-  recovery.refresh(0);
+function existingHeading({ request, task, status }) {
+  return element("p", { class: "plan" }, `${request} already recovers ${task}, and will be `, element("b", {}, status), ".");
+}
+
+function rowsActedOn({ result, changes }) {
+  return result.filter((row) => row.created || changesOf(row.request, changes).length > 0);
 }

@@ -1,57 +1,78 @@
 // The form that assigns, edits, clones or resubmits a request.
 
 import { requestUrl } from "./api.js";
-import { element } from "./dom.js";
-import { edited } from "./fields.js";
-import { planPreview } from "./preview.js";
+import { quiet } from "./dom.js";
+import { controls, namesIn } from "./fields.js";
+import { showValueInForce } from "./hints.js";
+import { isStillNeeded } from "./messages.js";
+import { jobsPreview, placementPreview } from "./preview.js";
 import { WriteForm } from "./write.js";
 
-class RequestForm extends WriteForm {
-  // Until a team and sites are given an assignment is refused, but the edits alone can already be previewed.
-  async dryRun() {
-    const reply = await super.dryRun();
-    const typed = edited(this.form).map((control) => control.name);
-    const needed = reply.errors.filter(({ code, field }) => code === "required" && !typed.includes(field));
-    const { RequestStatus, ...edits } = this.body();
-    if (!RequestStatus || needed.length === 0) return reply;
-    const unassigned = await this.call(edits, { dry_run: true });
-    const reported = new Set(unassigned.errors.map((error) => error.field));
-    const errors = reply.errors.filter((error) => !needed.includes(error) || reported.has(error.field));
-    return { ...unassigned, errors, needed: needed.filter((error) => !reported.has(error.field)) };
+// An assignment is refused until it has these. With stand-ins, the rest of it can be previewed meanwhile.
+const STAND_INS = { Team: "team", SiteWhitelist: "T2_XX_Site" };
+
+export class RequestForm extends WriteForm {
+  constructor(form) {
+    super(form);
+    this.makesRequest = form.dataset.method === "POST";
+    this.#showSizesOfAlgorithms();
+    // This listener captures, so that a box is hidden before the controller reads the form.
+    form.addEventListener("input", () => this.#showSizesOfAlgorithms(), { capture: true });
   }
 
-  preview({ ok, changes = [] }) {
-    const isIdle = ok && changes.length === 0 && this.form.dataset.method === "PUT" && !this.given.RequestStatus;
-    const news = changes.filter(({ field }) => !["OriginalRequestName", "InitialTaskPath"].includes(field));
+  async dryRun() {
+    const options = { dry_run: true, explain: true };
+    const body = this.body();
+    const reply = await this.call(body, options);
+    const needed = reply.errors.filter((error) => error.field in STAND_INS && isStillNeeded(this.form, error));
+    if (needed.length === 0) return reply;
+    const fields = needed.map((error) => error.field);
+    const standIns = Object.fromEntries(fields.map((field) => [field, STAND_INS[field]]));
+    const rehearsed = await this.call({ ...body, ...standIns }, options);
+    const errors = [...needed, ...rehearsed.errors.filter((error) => !fields.includes(error.field))];
+    return { ...without(fields, rehearsed), ok: false, errors };
+  }
+
+  preview({ values: [values] = [], changes }) {
+    if (!values) return quiet("What the jobs will get shows here once nothing is refused.");
+    for (const control of controls(this.form)) showValueInForce(control, values);
+    this.#showSizesOfAlgorithms();
     return [
-      isIdle && element("p", { class: "quiet" }, "Nothing would change yet."),
-      !ok && element("p", { class: "quiet" }, "Without your edits, when this page was loaded:"),
-      planPreview(JSON.parse(this.form.dataset.before), news),
+      !this.makesRequest && changes.length === 0 && quiet("Nothing would change yet."),
+      jobsPreview(values, changes),
+      this.form.dataset.write !== "edit" && placementPreview(values, changes),
     ];
   }
 
+  isWorthSending() {
+    return this.form.dataset.write !== "edit" || this.hasEdits();
+  }
+
   notice(reply) {
-    const isIdle = this.form.dataset.method === "PUT" && reply.changes.length === 0;
-    const [heading, warnings] = super.notice(reply);
-    return [isIdle ? "No value has changed." : heading, warnings];
+    const notice = super.notice(reply);
+    if (this.makesRequest) return { ...notice, details: [], writeId: undefined };
+    return reply.changes.length === 0 ? { ...notice, heading: "No value has changed." } : notice;
   }
 
   destination(reply) {
-    return requestUrl(this.form.dataset.method === "PUT" ? this.form.dataset.request : reply.result[0].request);
+    return requestUrl(this.makesRequest ? reply.result[0].request : this.form.dataset.request);
+  }
+
+  #showSizesOfAlgorithms() {
+    for (const splitting of this.form.querySelectorAll("[data-splitting]")) {
+      const algorithm = splitting.querySelector("select").value;
+      for (const size of splitting.querySelectorAll("[data-algorithms]")) {
+        size.hidden = !namesIn(size.dataset.algorithms).includes(algorithm);
+      }
+    }
   }
 }
 
-function showSizesOfAlgorithm(splitting) {
-  const algorithm = splitting.querySelector("select").value;
-  for (const size of splitting.querySelectorAll("[data-algorithms]")) {
-    size.hidden = !size.dataset.algorithms.split(" ").includes(algorithm);
+// Return a reply without these fields, so that no stand-in is ever shown.
+function without(fields, reply) {
+  for (const values of reply.values ?? []) {
+    for (const field of fields) delete values.request_wide[field];
   }
+  const isShown = ({ field }) => !fields.includes(field);
+  return { ...reply, changes: reply.changes.filter(isShown), warnings: reply.warnings.filter(isShown) };
 }
-
-const form = new RequestForm(document.querySelector('[data-write="request"]'));
-form.restoreEdits();
-for (const splitting of document.querySelectorAll("[data-splitting]")) {
-  showSizesOfAlgorithm(splitting);
-  splitting.addEventListener("input", () => showSizesOfAlgorithm(splitting));
-}
-form.refresh(0);

@@ -1,4 +1,4 @@
-// How values read in a preview. words.py says them the same way on the rest of a page.
+// How values read in a preview. words.py writes them in the same way on the rest of a page.
 
 export function number(value) {
   return value.toLocaleString("en-US", { maximumFractionDigits: 6 });
@@ -27,4 +27,18 @@ export function shown(value) {
 
 export function problemText({ field, message }) {
   return field ? `${field}: ${message}` : message;
+}
+
+// Return a problem's text, after the name of its request if the reply is about several.
+export function namedProblemText(problem) {
+  return problem.request ? `${problem.request}: ${problemText(problem)}` : problemText(problem);
+}
+
+// Return a value as someone would type it into a box.
+export function typed(value) {
+  if (isNothing(value)) return "";
+  if (Array.isArray(value)) return value.map(typed).join(", ");
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  // ReqMgr2 spells "no GPU parameters" as the text null.
+  return ["null", "{}"].includes(text) ? "" : text;
 }
