@@ -4,7 +4,7 @@ import pytest
 
 from reqmgr.client import Refused
 from support.examples import HARVESTED, rereco, store_results, task_chain
-from support.steps import approved, refusal, tasks
+from support.steps import approved, assigned, refusal, tasks, warned
 
 SUPPLIED = {
     "Team": "green",
@@ -65,7 +65,7 @@ def test_a_resubmission_takes_its_parents_assignment_not_the_campaigns_latest(cl
     ("parameters", "field"),
     [
         ({"Memroy": 1}, "parameters.Memroy"),
-        ({"GlobalTag": "x"}, "parameters.GlobalTag"),
+        ({"Team": "a", "team": "b"}, "parameters.Team"),
         ({"Memory": {"A": 1}}, "parameters.Memory"),
         ([], "parameters"),
     ],
@@ -85,3 +85,36 @@ def test_what_a_campaign_lowers_is_warned_of_and_a_groups_folder_stays(client, c
 def test_a_whitelist_that_is_all_blacklisted_is_named_as_the_cause(client, campaign):
     with pytest.raises(Refused, match="every site of the campaign's is blacklisted"):
         client.assign(approved(client, rereco(Campaign=campaign)), {"SiteBlacklist": ["T2_XX_Alpha", "T2_XX_Beta"]})
+
+
+def test_hints_for_other_tools_are_kept_and_named_and_the_rest_counts(client, campaign):
+    hints = {"EventsPerLumi": "x2", "LumisPerJob": 3, "NonCustodialGroup": "Ours", "slices": {"a": 1}}
+    document = {"go": True, "lumisize": -1, "Team": "red", "parameters": {"mergedlfnbase": "/store/mc", **hints}}
+    written = client.save_campaign(campaign, document)
+    assert [each.field for each in written.warnings] == ["Team", *(f"parameters.{key}" for key in hints), "lumisize"]
+    assert client.campaign(campaign)["parameters"] == {"MergedLFNBase": "/store/mc", **hints}
+    name = assigned(client, task_chain(Campaign=campaign))
+    assert client.document(name)["MergedLFNBase"] == "/store/mc"
+    assert tasks(client, name)["Gen"]["splitting"]["events_per_lumi"] == 100
+
+
+def test_site_lists_beside_the_parameters_are_added_to_those_among_them(client, campaign):
+    beside = {"SiteWhitelist": "T2_XX_Gamma, T2_XX_Delta", "SiteBlacklist": ["T2_XX_Delta", "anywhere"]}
+    assert warned(client.save_campaign(campaign, beside | {"parameters": SUPPLIED})) == {"SiteBlacklist": "no-effect"}
+    client.assign(name := approved(client, rereco(Campaign=campaign)))
+    sites = client.spec(name)["sites"]
+    assert sites["whitelist"] == ["T2_XX_Alpha", "T2_XX_Gamma"]
+    assert sites["blacklist"] == ["T2_XX_Beta", "T2_XX_Delta"]
+
+
+def test_a_callers_blacklist_does_not_bring_back_a_site_that_the_campaign_bans(client, campaign):
+    client.assign(name := approved(client, rereco(Campaign=campaign)), {"SiteBlacklist": ["T2_XX_Other"]})
+    assert client.spec(name)["sites"]["whitelist"] == ["T2_XX_Alpha"]
+
+
+def test_a_chain_keeps_off_the_sites_that_a_later_tasks_campaign_bans(client, campaign):
+    client.save_campaign(f"{campaign}_reco", {"SiteBlacklist": ["T2_XX_Gamma"]})
+    client.save_campaign(campaign, {"SiteWhitelist": ["T2_XX_Alpha", "T2_XX_Gamma"]})
+    name = approved(client, task_chain(Campaign=campaign, Task3={"Campaign": f"{campaign}_reco"}))
+    client.assign(name, {"Team": "blue"})
+    assert client.spec(name)["sites"]["whitelist"] == ["T2_XX_Alpha"]

@@ -1,9 +1,12 @@
 """Requests are taken as real tools send them."""
 
+import uuid
+
 import pytest
 
+from reqmgr.model.parameters import PARAMETERS
 from support.examples import PLACEMENT, rereco, step_chain, task_chain
-from support.steps import approved, refusal, tasks, warned
+from support.steps import approved, assigned, refusal, tasks, warned
 
 
 @pytest.mark.parametrize(("make", "link"), [(task_chain, "Task1"), (step_chain, "Step1")])
@@ -59,3 +62,44 @@ def test_a_request_that_waits_for_a_name_part_can_be_read_and_cloned(client):
     assert "/UNSET-" in client.document(name)["OutputDatasets"][-1]
     assert warned(client.clone(name)) == {"AcquisitionEra": "incomplete"}
     assert client.explain(name, "Gen", "AcquisitionEra")[0]["value"] == "Early"
+
+
+def imported(client, document):
+    """Import the document under a new name, and return its row."""
+    name = f"old_{uuid.uuid4().hex}"
+    entry = {"document": document | {"_id": name, "RequestName": name}}
+    return client.call("POST", "import", {"requests": [entry]})["result"][0]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"Requestor": " ", "RequestorDN": 0},
+        {"Requestor": None, "RequestDate": [], "PriorityTransition": None, "ChainParentageMap": None},
+        {"SubRequestType": "Trial", "Dashboard": "lhe", "Group": 7},
+        {"RequestString": "with spaces", "Campaign": "Run 1", "PrepID": 12},
+    ],
+)
+def test_an_old_document_is_imported_without_what_no_output_depends_on(client, fields):
+    source = client.document(client.create(rereco()).name)
+    row = imported(client, source | fields)
+    assert (row["outcome"], row["errors"]) == ("imported", [])
+    assert {each["field"] for each in row["warnings"]} == fields.keys() & PARAMETERS.keys()
+    assert client.document(row["request"])["OutputDatasets"] == source["OutputDatasets"]
+
+
+def test_an_old_document_with_a_bad_value_for_its_jobs_is_still_refused(client):
+    row = imported(client, client.document(client.create(rereco()).name) | {"Multicore": "many"})
+    assert [each["field"] for each in row["errors"]] == ["Multicore"]
+
+
+@pytest.mark.parametrize(("stale", "lists_folders"), [(("Task1", "Task2"), False), (("Task1",), True)])
+def test_an_imported_task_that_keeps_nothing_has_the_names_of_its_assignment(client, stale, lists_folders):
+    source = assigned(client, task_chain(Task1={"KeepOutput": False}), AcquisitionEra="New")
+    document = client.document(source)
+    for key in stale:
+        document[key]["AcquisitionEra"] = "Old"
+    if not lists_folders:
+        del document["OutputModulesLFNBases"]
+    name = imported(client, document)["request"]
+    assert tasks(client, name)["Gen"]["steps"][0]["outputs"] == tasks(client, source)["Gen"]["steps"][0]["outputs"]

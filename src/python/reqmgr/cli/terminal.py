@@ -15,6 +15,7 @@ import click
 import orjson
 
 from reqmgr.model.problems import Problem
+from reqmgr.model.warnings import folded
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -59,8 +60,8 @@ def print_json(data: Any) -> None:
 
 
 def print_problems(label: str, problems: Iterable[Problem]) -> None:
-    """Print each error or warning on standard error, after a label."""
-    for problem in problems:
+    """Print each error or warning on standard error, after a label. Minor warnings share one line."""
+    for problem in folded(problems):
         print_line(f"{label}: {problem}", stderr=True)
 
 

@@ -1,6 +1,7 @@
 """Prints the reply to a write."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from reqmgr.cli.terminal import print_json, print_line, print_problems, print_table, shown
 from reqmgr.client import Written
@@ -46,9 +47,8 @@ def print_written(written: Written, done: str, *, as_json: bool, dry_run: bool, 
 
 def print_problem_rows(label: str, rows: Iterable[ProblemRow]) -> None:
     """Print the errors or warnings of a reply, each with its request if it names one."""
-    for row in rows:
-        row_label = f"{label}: {row['request']}" if "request" in row else label
-        print_problems(row_label, [as_problem(row)])
+    for request, own_rows in groupby(rows, key=lambda row: row.get("request")):
+        print_problems(f"{label}: {request}" if request else label, map(as_problem, own_rows))
 
 
 def _print_changes(changes: list[ChangeRow], *, stderr: bool) -> None:

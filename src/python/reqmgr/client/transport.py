@@ -12,7 +12,7 @@ import orjson
 import requests
 
 from reqmgr.model.documents import is_request_document
-from reqmgr.model.problems import Problem
+from reqmgr.model.problems import MinorWarning, Problem
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow, WriteReply
 from reqmgr.settings import DEFAULT_PORT, default_data_dir
 
@@ -83,7 +83,8 @@ class Written:
 
 def as_problem(row: ProblemRow) -> Problem:
     """Return an error or warning of a reply as a `Problem`."""
-    return Problem(row["field"], row["code"], row["message"])
+    kind = MinorWarning if row.get("minor") else Problem
+    return kind(row["field"], row["code"], row["message"])
 
 
 def segment(name: str) -> str:

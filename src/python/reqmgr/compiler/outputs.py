@@ -6,7 +6,7 @@ from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, LinkShape
 from reqmgr.model.parameters import NAME_PARTS
 from reqmgr.model.published import Output
-from reqmgr.model.record import LayerKind
+from reqmgr.model.record import LayerKind, OutputModule
 from reqmgr.model.request_types import RequestType
 from reqmgr.model.setting import Setting, Settings, value_of
 
@@ -37,21 +37,24 @@ def link_outputs(resolver: Resolver, link: LinkShape) -> tuple[Output, ...]:
     run_folders = _run_folders(request["RunNumber"].value)
     unmerged_base = request["UnmergedLFNBase"].value
     merged_base = merged_lfn_base(resolver.shape.request_type, request).value
+    processing = f"{string}-v{version}"
     outputs = []
     for module in link.modules:
-        processing = f"{string}-v{version}"
-        if module.filter_name:
-            processing = f"{module.filter_name}-{processing}"
-        folder = f"/{era}/{link.primary}/{module.tier}/{processing}{run_folders}"
+        folder = output_folder(link.primary, module, era, processing) + run_folders
         output = Output(
             module=module.name,
-            dataset=f"/{link.primary}/{era}-{processing}/{module.tier}",
+            dataset=f"/{link.primary}/{era}-{_with_filter(module, processing)}/{module.tier}",
             lfn_base=unmerged_base + folder,
             merged_lfn_base=merged_base + folder,
             is_merged=module.name in link.merged,
         )
         outputs.append(output)
     return tuple(outputs)
+
+
+def output_folder(primary: str, module: OutputModule, era: str, processing: str) -> str:
+    """Return the folder of a module's files below an LFN base. `processing` is the string with its version."""
+    return f"/{era}/{primary}/{module.tier}/{_with_filter(module, processing)}"
 
 
 def as_a_worker_writes(resolver: Resolver, outputs: tuple[Output, ...]) -> tuple[Output, ...]:
@@ -68,6 +71,10 @@ def as_a_worker_writes(resolver: Resolver, outputs: tuple[Output, ...]) -> tuple
 def as_a_merge_writes(source: Output) -> Output:
     """Return the output of the task that merges this one."""
     return replace(source, module=MERGED, lfn_base=source.merged_lfn_base, is_merged=True)
+
+
+def _with_filter(module: OutputModule, processing: str) -> str:
+    return f"{module.filter_name}-{processing}" if module.filter_name else processing
 
 
 def _run_folders(run_number: int) -> str:

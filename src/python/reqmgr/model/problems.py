@@ -1,7 +1,7 @@
 """The errors and warnings that callers get, and the exceptions that carry them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 
@@ -18,7 +18,13 @@ class Problem:
 
     def within(self, section: str) -> "Problem":
         """Return the problem with its path put inside a section of a larger body."""
-        return Problem(f"{section}.{self.field}" if self.field else section, self.code, self.message)
+        return replace(self, field=f"{section}.{self.field}" if self.field else section)
+
+
+class MinorWarning(Problem):
+    """A warning about something that tools routinely send, and that needs nobody's attention."""
+
+    __slots__ = ()
 
 
 class Refusal(Exception):

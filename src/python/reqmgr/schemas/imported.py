@@ -40,7 +40,13 @@ def _timestamp(parts: Any) -> float:
 def _transition(**members: Any) -> fields.Nested:
     """Return the field of one change of status or priority, which also says who made it and when."""
     when = _read_by(lambda value: number(value, 0, _YEAR_3000), required=True)
-    return fields.Nested(_object(UpdateTime=when, DN=fields.String(load_default=None), **members))
+    return fields.Nested(_object(UpdateTime=when, DN=_read_by(_line_if_any, load_default=None), **members))
+
+
+def _line_if_any(value: Any) -> str | None:
+    """Return a name as one line of text, or None if the document has something else in its place."""
+    text = " ".join(value.split()) if isinstance(value, str) else ""
+    return text if names.LINE.matches(text) else None
 
 
 _line = partial(formed, form=names.LINE)
@@ -49,21 +55,22 @@ _DOCUMENT = _object(
     RequestName=_read_by(partial(formed, form=names.REQUEST), required=True),
     RequestType=fields.String(required=True, validate=validate.OneOf(REQUEST_TYPES)),
     RequestStatus=fields.String(required=True, validate=validate.OneOf(STATUSES)),
-    Requestor=_read_by(_line, required=True),
-    RequestorDN=fields.String(load_default=None),
-    RequestDate=_read_by(_timestamp, required=True),
+    Requestor=_read_by(_line_if_any, load_default=None),
+    RequestorDN=_read_by(_line_if_any, load_default=None),
+    RequestDate=_read_by(lambda parts: _timestamp(parts) if parts else None, load_default=None),
     RequestPriority=_read_by(_priority, load_default=None),
     RequestTransition=fields.List(
         _transition(Status=_read_by(_line, required=True)), required=True, validate=validate.Length(1, 1000)
     ),
     PriorityTransition=fields.List(
         _transition(Priority=_read_by(_priority, required=True)),
-        load_default=list,
+        load_default=None,
         validate=validate.Length(max=10_000),
     ),
     OutputDatasets=fields.List(fields.String(), load_default=None),
+    OutputModulesLFNBases=fields.List(fields.String(), load_default=None),
     ChainParentageMap=fields.Dict(
-        values=fields.Nested(_object(ChildDsets=fields.List(fields.String(), load_default=list))), load_default=dict
+        values=fields.Nested(_object(ChildDsets=fields.List(fields.String(), load_default=list))), load_default=None
     ),
     **{total: _read_by(partial(rounded_down, minimum=0), load_default=None) for total in STATISTICS.values()},
 )
@@ -93,6 +100,11 @@ def read_entry(entry: Any) -> dict[str, Any]:
     except ValidationError as error:
         raise Invalid(*islice(_problems("", error.messages), _MOST_PROBLEMS)) from None
     facts = {**loaded.pop("document"), **loaded}
+    # Old documents lack some of what ReqMgr2 writes today, or have it blank.
+    facts["Requestor"] = facts["Requestor"] or "unknown"
+    facts["RequestDate"] = facts["RequestDate"] or facts["RequestTransition"][0]["UpdateTime"]
+    facts["PriorityTransition"] = facts["PriorityTransition"] or []
+    facts["ChainParentageMap"] = facts["ChainParentageMap"] or {}
     if facts["RequestTransition"][0]["Status"] != "new":
         facts["RequestTransition"].insert(0, {"Status": "new", "UpdateTime": facts["RequestDate"], "DN": None})
     return facts

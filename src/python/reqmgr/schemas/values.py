@@ -11,7 +11,7 @@ from marshmallow import ValidationError
 from reqmgr.model import names
 from reqmgr.model.lumis import joined
 from reqmgr.model.parameter import LARGEST_WHOLE, Kind, Parameter
-from reqmgr.model.problems import Invalid, Problem, quoted, suggestion
+from reqmgr.model.problems import Invalid, MinorWarning, Problem, quoted, suggestion
 from reqmgr.model.relative import ListEdit, MemoryIncrease
 from reqmgr.schemas.json_input import parse_json
 
@@ -77,7 +77,7 @@ def rounding_warning(path: str, sent: Any, taken: int) -> list[Problem]:
     """Return the warning that a valid number was rounded down, or no warning if it was whole."""
     if float(sent) == taken:
         return []
-    return [Problem(path, "rounded", f"it has to be whole, so {float(sent)} is rounded down to {taken}")]
+    return [MinorWarning(path, "rounded", f"it has to be whole, so {float(sent)} is rounded down to {taken}")]
 
 
 def flag(value: Any) -> bool:

@@ -10,6 +10,7 @@ class ProblemRow(TypedDict):
     field: str
     code: str
     message: str
+    minor: NotRequired[bool]  # A warning has it if tools routinely send the field, and nobody needs to act on it.
 
 
 class ChangeRow(TypedDict):

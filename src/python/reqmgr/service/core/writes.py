@@ -21,6 +21,7 @@ from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unav
 from reqmgr.model.record import Layer, LayerKind
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow
 from reqmgr.model.replies.writes import WriteReply as WriteReply
+from reqmgr.model.warnings import warning_rows
 from reqmgr.service.core import previews
 from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
@@ -280,12 +281,12 @@ def _receipt(key: str, write: Write, outcome: Outcome, reply: WriteReply) -> Rec
 
 
 def _reply(outcome: Outcome) -> WriteReply:
-    reply = WriteReply(result=outcome.result, warnings=[_warning_row(each) for each in outcome.warnings], changes=[])
+    reply = WriteReply(result=outcome.result, warnings=warning_rows(outcome.warnings), changes=[])
     about_many = outcome.about_many or len(outcome.plans) > 1
     for plan in outcome.plans:
         about = {"request": plan.name} if about_many else {}
-        for warning in plan.warnings:
-            reply["warnings"].append(cast(ProblemRow, about | _warning_row(warning)))
+        for row in warning_rows(plan.warnings):
+            reply["warnings"].append(cast(ProblemRow, about | row))
         before = plan.stored or plan.origin
         for change in changes(before.spec if before else None, plan.after.spec):
             reply["changes"].append(cast(ChangeRow, about | change._asdict()))
@@ -293,7 +294,3 @@ def _reply(outcome: Outcome) -> WriteReply:
     if outcome.plans and not about_many:
         reply["jobs"] = list(job_rows(outcome.plans[0].after.spec))
     return reply
-
-
-def _warning_row(warning: Problem) -> ProblemRow:
-    return ProblemRow(field=warning.field, code=warning.code, message=warning.message)

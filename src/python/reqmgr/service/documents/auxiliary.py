@@ -1,6 +1,6 @@
 """Free-form documents that other services keep here: campaigns, agents' settings, transfers, locks and releases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -11,11 +11,11 @@ from reqmgr.model.auxiliary import CAMPAIGNS, CONFIG_TYPES, PARENT_LOCKS
 from reqmgr.model.caller import Role
 from reqmgr.model.names import Form
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, quoted, refuse
+from reqmgr.schemas.campaign import read_campaign
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
-from reqmgr.service.documents.campaigns import checked_campaign
 from reqmgr.service.documents.parent_locks import current_locks, note_deleted_locks, note_stored_locks
 from reqmgr.store.interface import Document, Store
 
@@ -57,7 +57,11 @@ def save(service: Service, write: Write, kind: str, name: str | None, body: Any,
     """Store a document. One that exists is refused unless `replace` is set."""
     write.caller.require(Role.OPS, f"writing a {kind} document")
     key = _key(name)
-    content = orjson.dumps(_checked(kind, body))
+    document = _checked(kind, body)
+    warnings: list[Problem] = []
+    if kind == CAMPAIGNS:
+        document, warnings = read_campaign(document)
+    content = orjson.dumps(document)
 
     def decide() -> Outcome:
         draft = Draft(service)
@@ -67,7 +71,7 @@ def save(service: Service, write: Write, kind: str, name: str | None, body: Any,
         _check_version(write, stored)
         if kind == PARENT_LOCKS and name is None:
             note_stored_locks(draft)
-        return _outcome(draft, draft.put(kind, key, content))
+        return _outcome(draft, draft.put(kind, key, content), warnings)
 
     return transact(service, write, decide)
 
@@ -96,7 +100,7 @@ def _parent_locks(service: Service) -> Document:
     return Document(PARENT_LOCKS, _UNNAMED, stored.version if stored else 0, orjson.dumps(content))
 
 
-def _checked(kind: str, body: Any) -> Any:
+def _checked(kind: str, body: Any) -> dict[str, Any]:
     """Return the document to store, having refused one that the services which read its kind could not use."""
     document = {key: value for key, value in as_object(body).items() if key not in _SET_BY_THE_SERVICE}
     if not document:
@@ -107,7 +111,7 @@ def _checked(kind: str, body: Any) -> Any:
     if kind == "unifiedconfig":
         errors = _UNIFIED.iter_errors(document)
         refuse(Problem(".".join(map(str, error.absolute_path)), "invalid", error.message[:300]) for error in errors)
-    return checked_campaign(document) if kind == CAMPAIGNS else document
+    return document
 
 
 def _key(name: str | None) -> str:
@@ -141,6 +145,6 @@ def _id_of(document: Document) -> str:
     return config_type if document.key == _UNNAMED else f"{config_type}_{document.key}"
 
 
-def _outcome(draft: Draft, document: Document) -> Outcome:
+def _outcome(draft: Draft, document: Document, warnings: Sequence[Problem] = ()) -> Outcome:
     row = {"ok": True, "id": _id_of(document), "rev": couch_revision(document.version, document.body)}
-    return Outcome([row], draft=draft)
+    return Outcome([row], draft=draft, warnings=warnings)

@@ -1,62 +1,21 @@
-"""Campaign documents, whose `parameters` supply the assignment values that no user has given."""
+"""Makes the layer in which a request's campaign supplies the assignment values that no user has given."""
 
 from typing import Any
 
 import orjson
-from jsonschema import Draft202012Validator
 
 from reqmgr.compiler.checks import has_pileup
 from reqmgr.compiler.site_lists import list_given_by_user
 from reqmgr.model.auxiliary import CAMPAIGNS
-from reqmgr.model.parameter import Stage
-from reqmgr.model.parameters import LFN_BASES, NAME_PARTS, PARAMETERS
-from reqmgr.model.problems import Invalid, Problem, refuse
-from reqmgr.model.record import Layer, LayerKind, Values
-from reqmgr.model.relative import ListEdit, has_increase
-from reqmgr.model.request_types import RERECO
+from reqmgr.model.parameters import LFN_BASES, NAME_PARTS
+from reqmgr.model.problems import Problem
+from reqmgr.model.record import Layer, LayerKind
+from reqmgr.model.setting import value_of
 from reqmgr.model.spec import Spec
-from reqmgr.schemas.fields import JsonSchema, ParameterField
-from reqmgr.schemas.policy import POLICY
-from reqmgr.schemas.request import Arguments, read_request
+from reqmgr.schemas.campaign import supplied_values
+from reqmgr.schemas.request import Arguments
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Write
-
-_SUPPLIED = {
-    name: ParameterField(parameter, by_task=False)
-    for name, parameter in PARAMETERS.items()
-    if Stage.ASSIGNMENT in parameter.stages and not parameter.is_splitting and not parameter.instruction
-}
-CAMPAIGN_SCHEMA: JsonSchema = {
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "A campaign",
-    "description": "Other members are free, since other services keep their own here.",
-    "type": "object",
-    "properties": {
-        "CampaignName": {"type": "string"},
-        "parameters": {
-            "description": "Assignment values for every request of the campaign, where its callers gave none.",
-            "type": "object",
-            "properties": {name: field.json_schema() for name, field in _SUPPLIED.items()},
-            "additionalProperties": False,
-        },
-        "policy": POLICY.json_schema(),
-    },
-}
-_VALIDATOR = Draft202012Validator(CAMPAIGN_SCHEMA)
-
-
-def checked_campaign(document: Any) -> Any:
-    """Return the campaign to store, with its `parameters` normalised as an assignment's are, or refuse it."""
-    if isinstance(document, dict) and isinstance(document.get("parameters"), dict):
-        document = {**document, "parameters": _read_parameters(document["parameters"])}
-    if isinstance(document, dict) and isinstance(document.get("policy"), dict):
-        document = {**document, "policy": _read_policy(document["policy"])}
-    problems = []
-    for error in _VALIDATOR.iter_errors(document):
-        path = ".".join(map(str, error.absolute_path))
-        problems.append(Problem(path, "invalid", error.message[:300]))
-    refuse(problems)
-    return document
 
 
 def campaign_layers(service: Service, write: Write, request: Request, assignment: Arguments) -> tuple[Layer, ...]:
@@ -65,8 +24,12 @@ def campaign_layers(service: Service, write: Write, request: Request, assignment
     if spec.assigned:  # It has an earlier assignment underneath instead: its parent's, or its own before it failed.
         return ()
     campaign = spec.value("Campaign")
-    stored = service.store.document(CAMPAIGNS, campaign)
-    parameters = orjson.loads(stored.body).get("parameters") if stored else None
+    parameters = _values_of(service, campaign)
+    # As in Unified, a chain keeps off the sites that the campaign of any of its links bans.
+    campaigns_of_links = {value_of(link.settings, "Campaign", campaign) for link in spec.links.values()}
+    for other in sorted(campaigns_of_links - {campaign}):
+        if banned := _values_of(service, other).get("SiteBlacklist"):
+            parameters["SiteBlacklist"] = list(dict.fromkeys([*parameters.get("SiteBlacklist", ()), *banned]))
     if not parameters:
         return ()
     left_out = _not_applicable(spec)
@@ -76,28 +39,9 @@ def campaign_layers(service: Service, write: Write, request: Request, assignment
     return (write.layer(LayerKind.CAMPAIGN, spec.name, values=values, sent=sent),)
 
 
-def _read_parameters(sent: Values) -> Values:
-    # A ReReco takes every field that a campaign can supply.
-    arguments = read_request(sent, RERECO.name)
-    problems = arguments.problems
-    problems += (Problem(key, "unknown", "a campaign cannot set a skim's fields") for key in arguments.links)
-    for name, value in arguments.values.items():
-        if name not in _SUPPLIED:
-            problems.append(Problem(name, "invalid", "a campaign cannot set it"))
-        elif name == "Memory" and has_increase(value):
-            problems.append(Problem(name, "invalid", "a campaign gives a number of MB, not an increase"))
-        elif isinstance(value, ListEdit):
-            problems.append(Problem(name, "invalid", "a campaign gives the whole list, not sites to add or remove"))
-    refuse(problem.within("parameters") for problem in problems)
-    return arguments.values
-
-
-def _read_policy(sent: Values) -> dict[str, bool]:
-    try:
-        switches = POLICY.read(sent)
-    except Invalid as refusal:
-        raise Invalid(*(problem.within("policy") for problem in refusal.problems)) from None
-    return {act: switches[act] for act in sent}
+def _values_of(service: Service, campaign: str) -> dict[str, Any]:
+    stored = service.store.document(CAMPAIGNS, campaign)
+    return supplied_values(orjson.loads(stored.body)) if stored else {}
 
 
 def _not_applicable(spec: Spec) -> set[str]:
@@ -124,7 +68,7 @@ def _keep_site_lists_apart(values: dict[str, Any], assignment: Arguments, spec: 
     if "SiteBlacklist" in values:
         values["SiteBlacklist"] = [site for site in values["SiteBlacklist"] if site not in users_whitelist]
     if "SiteWhitelist" in values:
-        banned = users_blacklist or values.get("SiteBlacklist", ())
+        banned = {*users_blacklist, *values.get("SiteBlacklist", ())}
         values["SiteWhitelist"] = [site for site in values["SiteWhitelist"] if site not in banned]
         has_no_site = not (
             values["SiteWhitelist"] or spec.value("SiteWhitelist") or assignment.values.get("SiteWhitelist")

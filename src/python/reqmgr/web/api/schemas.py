@@ -3,8 +3,8 @@
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion
 from reqmgr.model.request_types import REQUEST_TYPES
+from reqmgr.schemas.campaign import CAMPAIGN_SCHEMA
 from reqmgr.schemas.published import clone_schema, creation_schema, update_schema
-from reqmgr.service.documents.campaigns import CAMPAIGN_SCHEMA
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()

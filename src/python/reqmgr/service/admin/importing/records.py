@@ -7,9 +7,10 @@ from typing import Any
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.checks import map_problems
 from reqmgr.compiler.compile import compile_record
+from reqmgr.compiler.outputs import output_folder
 from reqmgr.compiler.reach import Targets
 from reqmgr.compiler.restating import drop_unchangeable
-from reqmgr.compiler.shape import Configs, CreationArguments, Shape
+from reqmgr.compiler.shape import Configs, CreationArguments, LinkShape, Shape
 from reqmgr.compiler.structure import configurations_named, shape_problems, structure_problems
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import NAME_PARTS, PARAMETERS, stages_of
@@ -27,8 +28,15 @@ Document = dict[str, Any]
 Notes = list[Problem]
 
 _UNUSED_HARVESTING_MEMORY = 3000  # ReqMgr2 writes this into every document, and gives harvests 3072.
+_LONGEST_REQUEST_STRING = 100
 _LINK_PREFIXES = ("Task", "Step")
 _NEVER_INHERITED = ("InitialTaskPath", "CollectionName", "RequestPriority")
+# No output depends on these, so an old value that would be refused today is left out, and the request still comes in.
+_MAY_BE_LEFT_OUT = frozenset(
+    {name for name, parameter in PARAMETERS.items() if parameter.reach in (Reach.RECORD, Reach.NOTHING)}
+    | {"RequestString", "Group", "VoGroup", "VoRole", "Campaign", "PrepID", "Dashboard", "ValidStatus"}
+    | {"SubscriptionPriority", "DatasetLifetime", "OpenRunningTimeout", "DQMUploadProxy"}
+)
 _DATASET = re.compile(r"/[^/]+/([a-zA-Z]\w*)-(?:\w+-)?(\w+)-v([0-9]{1,9})/[^/]+", re.ASCII)
 
 
@@ -39,6 +47,7 @@ def original_record(
     request_type = history.facts["RequestType"]
     defaults = defaults_layer(service, write, history.name, request_type).values
     arguments = _read_arguments(document, request_type, notes)
+    arguments.values.setdefault("RequestString", history.name[:_LONGEST_REQUEST_STRING])
     # ReqMgr2 writes its defaults into the document. They stay defaults here, which a campaign may replace.
     not_set = {**defaults, "HarvestingMemory": _UNUSED_HARVESTING_MEMORY}
     values = {name: value for name, value in arguments.values.items() if value != not_set.get(name)}
@@ -85,13 +94,16 @@ def resubmission_record(history: History, document: Document, parent: Request, n
 
 
 def _read_arguments(document: Document, request_type: str, notes: Notes) -> Arguments:
-    """Return a document's arguments. A field that nothing reads any more is noted, and is no reason to refuse it."""
+    """Return a document's arguments. A bad field that no output depends on is noted, and is no reason to refuse it."""
     fields = {key: value for key, value in document.items() if key not in ("RequestType", "RequestStatus")}
     arguments = read_request(fields, request_type)
+    refusals = []
     for problem in arguments.problems:
-        if problem.code == "unknown":
+        if problem.code == "unknown" or problem.field.rpartition(".")[2] in _MAY_BE_LEFT_OUT:
             notes.append(Problem(problem.field, "left-out", problem.message))
-    refuse(problem for problem in arguments.problems if problem.code != "unknown")
+        else:
+            refusals.append(problem)
+    refuse(refusals)
     values = {name: value for name, value in arguments.values.items() if PARAMETERS[name].reach is not Reach.NOTHING}
     return Arguments(values, arguments.links)
 
@@ -141,15 +153,37 @@ def _take_names_from_datasets(arguments: Arguments, shape: Shape, history: Histo
     An assignment in ReqMgr2 renames a chain's datasets without always changing its TaskN or StepN.
     """
     top_level = {"ProcessingVersion": 1, **arguments.values}
+    links = [link for link in shape.links.values() if link.key.startswith(_LINK_PREFIXES)]
+    written = {link.key: _name_parts_of_output(history, link.key) for link in links}
+    # If a dataset has the top level's part in place of its link's own, the assignment gave that part to every link.
+    assigned_parts = set()
+    for link in links:
+        for part, value in written[link.key].items():
+            beats_own = value != arguments.links[link.key].get(part, value)
+            if beats_own and value == _value_for_task(top_level[part], link.name):
+                assigned_parts.add(part)
+
     in_force: dict[str, Any] = {}  # Where a map leaves a link out, ReqMgr2 gives it the names of the link before.
-    for link in shape.links.values():
-        if not link.key.startswith(_LINK_PREFIXES):
-            continue
+    for link in links:
         own = arguments.links[link.key]
-        documented = {part: own.get(part, _value_for_task(top_level[part], link.name)) for part in NAME_PARTS}
+        from_top = {part: _value_for_task(top_level[part], link.name) for part in NAME_PARTS}
+        documented = {part: own.get(part, from_top[part]) for part in NAME_PARTS}
         in_force |= {part: value for part, value in documented.items() if value is not None}
-        in_force |= _name_parts_of_output(history, link.key)
+        in_force |= {part: from_top[part] for part in assigned_parts if from_top[part] is not None}
+        if _has_folder(history, link, from_top) and not _has_folder(history, link, in_force):
+            in_force |= from_top
+        in_force |= written[link.key]
         own.update({part: value for part, value in in_force.items() if value != documented[part]})
+
+
+def _has_folder(history: History, link: LinkShape, parts: dict[str, Any]) -> bool:
+    """Return whether the document lists a folder of the link's under these names. Unkept outputs have one too."""
+    era, string, version = (parts.get(part) for part in NAME_PARTS)
+    for module in link.modules:
+        folder = output_folder(link.primary, module, str(era), f"{string}-v{version}")
+        if any(f"{folder}/" in f"{base}/" for base in history.facts["OutputModulesLFNBases"] or ()):
+            return True
+    return False
 
 
 def _value_for_task(value: Any, task: str) -> Any:
