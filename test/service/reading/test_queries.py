@@ -107,3 +107,10 @@ def test_a_long_list_is_streamed_whole(tmp_path):
         assert [
             each["RequestName"] for each in server.client.read("request", status="new", common_dict=1, limit=100)
         ] == names[:100]
+
+
+def test_a_search_finds_every_word_in_any_order_and_case(client):
+    name = client.create(rereco(RequestString="plain", Comments="Wombats dig")).name
+    assert client.names(text="RERECO  wombats") == [name]
+    assert client.names(text="wombats taskchain") == []
+    assert refusal(client.names, text="a " * 2000) == (400, {"text": "too-many"})

@@ -3,7 +3,7 @@
 import pytest
 
 from support.examples import HARVESTED, step_chain, task_chain, with_skim
-from support.steps import assigned, refusal, tasks, warned
+from support.steps import advance, assigned, refusal, tasks, warned
 
 
 def memories(client, name):
@@ -69,3 +69,21 @@ def test_a_top_level_configuration_does_not_replace_a_chains_first(client):
 def test_a_lumi_size_in_a_step_that_has_no_job_size_is_copied(client):
     source = client.create(step_chain(Step2={"EventsPerLumi": 50})).name
     assert client.document(client.clone(source).name)["Step2"]["EventsPerLumi"] == 50
+
+
+def test_a_clone_warns_at_once_if_its_version_is_taken(client):
+    source = assigned(client, task_chain())
+    first = client.clone(source)
+    assert "ProcessingVersion" not in warned(first)
+    advance(client, first.name, "assigned")
+    (warning,) = client.clone(source, dry_run=True).warnings
+    assert warning.code == "dataset-taken"
+    assert "the next free ProcessingVersion is 3" in warning.message
+
+
+def test_a_file_is_told_the_mistakes_of_later_sections_with_those_of_its_first(client):
+    sections = {
+        "cloneRequest": {"RequestName": assigned(client, task_chain()), "Memroy": 1},
+        "assignRequest": {"Taem": "a"},
+    }
+    assert refusal(client.submit, sections) == (400, {"Memroy": "unknown", "assignRequest.Taem": "unknown"})

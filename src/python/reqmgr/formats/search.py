@@ -18,7 +18,7 @@ _INDEXED = {
     "mc_pileup": "MCPileup",
     "data_pileup": "DataPileup",
 }
-_KEYS_IN_TEXT = ("name", "campaign", "prep_id", "release", "inputdataset", "outputdataset")
+_KEYS_IN_TEXT = ("name", "request_type", "campaign", "prep_id", "release", "inputdataset", "outputdataset")
 _COMMENT_CHARACTERS_IN_TEXT = 500
 FILTERS = ("name", "status", "request_type", "requestor", "outputdataset", "parent", "family", *_INDEXED)
 

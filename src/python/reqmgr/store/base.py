@@ -107,6 +107,10 @@ class TableStore(ABC):
         self._catch_up()
         return search.find(self._tables, query)
 
+    def spellings(self, key: str, value: str) -> list[str]:
+        self._catch_up()
+        return search.spellings(self._tables, key, value)
+
     def count_by_status(self, query: Query) -> dict[str, int]:
         self._catch_up()
         return search.count_by_status(self._tables, query)

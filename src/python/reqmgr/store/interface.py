@@ -127,6 +127,9 @@ class Store(Protocol):
     def find(self, query: Query) -> list[str]:
         """Return the names of the requests that match."""
 
+    def spellings(self, key: str, value: str) -> list[str]:
+        """Return the values of a search key that equal this one but for letter case."""
+
     def count_by_status(self, query: Query) -> dict[str, int]:
         """Count all the requests that match, whatever the query's offset and limit."""
 

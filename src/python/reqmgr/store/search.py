@@ -27,6 +27,12 @@ def count_by_status(tables: Tables, query: Query) -> dict[str, int]:
     return dict(tables.rows(f"SELECT status, count(*) {matching} GROUP BY {column}", *values))
 
 
+def spellings(tables: Tables, key: str, value: str) -> list[str]:
+    """Return the values of a search key that equal this one but for letter case."""
+    sql = "SELECT DISTINCT value FROM keys WHERE key = ? AND value = ? COLLATE NOCASE"
+    return [spelling for (spelling,) in tables.rows(sql, key, value)]
+
+
 def _matching(tables: Tables, query: Query) -> tuple[str, list[Any]]:
     """Return the FROM and WHERE clauses of a query, and the values of their parameters."""
     clauses = []
@@ -41,9 +47,9 @@ def _matching(tables: Tables, query: Query) -> tuple[str, list[Any]]:
         else:
             clauses.append(f"+id IN (SELECT keys.id {_WITH_KEY})")
         values += [key, listed]
-    if query.text:
+    for word in query.text.lower().split():
         clauses.append("instr(text, ?)")
-        values.append(query.text.lower())
+        values.append(word)
     if not clauses:
         return "FROM requests", values
     return f"FROM requests WHERE {' AND '.join(clauses)}", values

@@ -37,7 +37,7 @@ class Ownership:
         new = {key: [value for value in values if value not in held.get(key, ())] for key, values in wanted.items()}
         # The first of a resubmission's claims is on the collection that it reads. Any other only keeps others out.
         collection = new.get("recovers", [])[:1]
-        problems = [*self._taken_datasets(after, new.get("owns", [])), *self._taken_failures(after, collection)]
+        problems = [*self.taken_datasets(after, new.get("owns", [])), *self._taken_failures(after, collection)]
         if problems:
             raise Clash(*problems)
         for key, values in new.items():
@@ -52,7 +52,8 @@ class Ownership:
             holders |= self._planned.get((key, value), {})
         return {name: root for name, root in holders.items() if name not in self._released}
 
-    def _taken_datasets(self, request: Request, datasets: list[str]) -> Iterator[Problem]:
+    def taken_datasets(self, request: Request, datasets: list[str]) -> Iterator[Problem]:
+        """Yield a problem for each of these datasets that another family holds."""
         root = request.record.root
         if shares_datasets(request.spec) or set(self._holders("owns", datasets).values()) <= {root}:
             return
@@ -77,6 +78,11 @@ def check_claims(store: Store, writes: Iterable[tuple[Request | None, Request]])
     ownership = Ownership(store)
     for before, after in writes:
         ownership.take(before, after)
+
+
+def datasets_of_others(store: Store, request: Request) -> list[Problem]:
+    """Return a problem for each dataset of an unassigned request that would get its assignment refused."""
+    return list(Ownership(store).taken_datasets(request, request.spec.output_datasets))
 
 
 def shares_datasets(spec: Spec) -> bool:

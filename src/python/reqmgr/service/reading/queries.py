@@ -15,6 +15,7 @@ from reqmgr.service.core.context import Service
 from reqmgr.store.interface import Query, SortKey
 
 MOST_FILTER_VALUES = 10_000
+_MOST_WORDS = 50
 _CHOICES = {"status": ("ACTIVE", *STATUSES), "request_type": REQUEST_TYPES}
 
 
@@ -34,6 +35,8 @@ def query_of(
         others = [status for status in keys["status"] if status != "ACTIVE"]
         keys["status"] = [*ACTIVE, *others]
     text = " ".join(keys.pop("text", ()))
+    if len(text.split()) > _MOST_WORDS:
+        raise Invalid(Problem("text", "too-many", f"a search can hold at most {_MOST_WORDS} words"))
     sort_key = cast(SortKey, _chosen("sort", sort.removeprefix("-"), get_args(SortKey)))
     return Query(keys, text, sort_key, descending=sort.startswith("-"), offset=offset, limit=limit)
 
@@ -47,6 +50,12 @@ def _chosen(field: str, value: Any, choices: tuple[str, ...]) -> str:
         return choice(value, choices)
     except ValidationError as error:
         raise Invalid(Problem(field, "invalid", str(error))) from None
+
+
+def in_any_case(service: Service, key: str, values: Sequence[str]) -> list[str]:
+    """Return a filter's values, with every spelling in other letter case that some request has."""
+    spellings = [spelling for value in values for spelling in service.store.spellings(key, value)]
+    return list(dict.fromkeys([*values, *spellings]))
 
 
 def find_names(service: Service, query: Query) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from reqmgr.model.problems import Invalid, Problem, refuse
+from reqmgr.model.request_types import ORIGINAL_TYPES
 from reqmgr.schemas.bodies import SPLITTING, SUBMISSION
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
@@ -13,7 +14,7 @@ from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transac
 from reqmgr.service.requests.cascade import decide_cancellation
 from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.splitting import plan_splitting
-from reqmgr.service.requests.updates import plan_update
+from reqmgr.service.requests.updates import plan_update, read_update
 from reqmgr.service.requests.use_cases import plan_new_request
 
 # It returns the plan that creates a request from the section createRequest.
@@ -30,15 +31,10 @@ def decide_submission(
 ) -> Outcome:
     """Return the outcome of a file, or raise `Invalid` with the problems of all its sections."""
     sections = SUBMISSION.read(body)
-    cancellation = Outcome([])
-    if "cloneRequest" in sections:
-        overrides = as_object(sections["cloneRequest"], "cloneRequest")
-        source = service.load(str(overrides.get("RequestName")))
-        plan = plan_clone(service, write, source, overrides)
-        if sections.get("cancelSource"):
-            cancellation = decide_cancellation(service, write, source)
-    else:
-        plan = plan_creation(service, write, sections["createRequest"])
+    try:
+        plan, cancellation = _plan_first_section(service, write, sections, plan_creation)
+    except Invalid as refusal:
+        raise Invalid(*refusal.problems, *_problems_of_form(sections)) from None
 
     problems: list[Problem] = []
     if sections.get("changeSplitting"):
@@ -54,6 +50,34 @@ def decide_submission(
     refuse(problems)
     result = [{"request": plan.name, "status": plan.after.spec.status}]
     return replace(cancellation, result=result, plans=[*cancellation.plans, plan])
+
+
+def _plan_first_section(
+    service: Service, write: Write, sections: dict[str, Any], plan_creation: CreationPlanner
+) -> tuple[Plan, Outcome]:
+    """Return the plan of the new request, and the cancellation of its source, which is empty unless asked for."""
+    if "cloneRequest" not in sections:
+        return plan_creation(service, write, sections["createRequest"]), Outcome([])
+    overrides = as_object(sections["cloneRequest"], "cloneRequest")
+    source = service.load(str(overrides.get("RequestName")))
+    plan = plan_clone(service, write, source, overrides)
+    if sections.get("cancelSource"):
+        return plan, decide_cancellation(service, write, source)
+    return plan, Outcome([])
+
+
+def _problems_of_form(sections: dict[str, Any]) -> list[Problem]:
+    """Return the problems that the later sections have whatever the request turns out to be."""
+    problems: list[Problem] = []
+    if sections.get("changeSplitting"):
+        with _collecting("changeSplitting", problems):
+            splitting_rows(sections["changeSplitting"])
+    if sections.get("assignRequest") is not None:
+        with _collecting("assignRequest", problems):
+            assignment = as_object(sections["assignRequest"])
+            by_type = [read_update(assignment, request_type).problems for request_type in ORIGINAL_TYPES]
+            refuse(min(by_type, key=len))
+    return problems
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import flag
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.ownership import datasets_of_others
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.cascade import decide_cancellation, decide_cascade
 from reqmgr.service.requests.cloning import plan_clone
@@ -28,7 +29,14 @@ def create(service: Service, write: Write, body: Any) -> WriteReply:
 
 def clone(service: Service, write: Write, name: str, body: Any) -> WriteReply:
     """Create a clone of the named request, with the overrides in `body`."""
-    return transact(service, write, lambda: _new_request_outcome(plan_clone(service, write, service.load(name), body)))
+
+    def decide() -> Outcome:
+        plan = plan_clone(service, write, service.load(name), body)
+        # Datasets are taken only at assignment, but by then the clone's names would have to be changed by hand.
+        clashes = datasets_of_others(service.store, plan.after)
+        return _new_request_outcome(plan.then(plan.after, clashes[:1]))
+
+    return transact(service, write, decide)
 
 
 def update(service: Service, write: Write, name: str, body: Any) -> WriteReply:
