@@ -113,6 +113,7 @@ def _measure_size(folder, count):
             (row,) = json.loads(caller.call("GET", f"{DATA}/report", label="`report`"))["result"]
             listed = json.loads(caller.call("GET", f"{DATA}/attention", label="`attention`"))["result"]
             caller.call("GET", f"{DATA}/attention?campaign=Campaign0", label="`attention` for a campaign of 100")
+            caller.call("GET", f"{DATA}/activity?campaign=Campaign0", label="`activity` for a campaign of 100")
         declined = [each for each in listed if each["code"] == "declined"]
         if (row["families"], len(declined)) != (count, count * _DECLINED // _CAMPAIGN_SIZE):
             raise SystemExit(f"the report has {row['families']} families, and attention {len(declined)} declines")

@@ -20,6 +20,8 @@ from support.families import TOP, claimed, merged, run
 from support.server import Server
 from support.steps import advance, approved, refusal, tasks
 
+AT_THE_END = {"recover": True, "close_out": True}
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -132,7 +134,7 @@ def test_a_refused_assignment_shows_and_is_tried_again_when_the_campaign_is_mend
 
 
 def test_recovery_stops_at_a_decline_and_after_three_generations(client):
-    campaign = new_campaign(client, policy=ALL_ACTS)
+    campaign = new_campaign(client, policy=AT_THE_END)
     broken = incomplete(client, campaign, 8001)
     at_the_cap = incomplete(client, campaign, memory_limit_mb=100_000)
     unlucky = incomplete(client, campaign, 10034)
@@ -167,7 +169,7 @@ def test_work_that_a_person_has_stopped_or_taken_in_hand_is_not_recovered(client
 
 
 def test_close_out_accepts_the_campaigns_fraction_but_no_doubt(client):
-    campaign = new_campaign(client, fractionpass=0.7, policy=ALL_ACTS)
+    campaign = new_campaign(client, fractionpass=0.7, policy=AT_THE_END)
     accepted = incomplete(client, campaign, 8001)
     worth_recovering = incomplete(client, campaign)
     unknown = waiting(client, campaign)
@@ -204,3 +206,17 @@ def test_tuning_sets_memory_with_its_retries_once_and_leaves_what_a_person_has_s
     assert task["memory_mb"] < 1900 < task["retry_memory_mb"][-1]
     assert acts_of(client, campaign).count(("tune", tuned)) == 1
     assert tasks(client, by_hand)[TOP]["memory_mb"] == 3000
+
+
+def test_tuning_follows_new_evidence(client):
+    campaign = new_campaign(client, policy={"tune": True})
+    name = waiting(client, campaign)
+    lease = claimed(client, name, 1000)
+
+    def report_peaks(jobs, peak_mb):
+        client.report_attempts(name, [succeeded(job, peak_rss_mb=peak_mb) for job in jobs], lease)
+
+    report_peaks(range(1, 4), 500)
+    eventually(lambda: tasks(client, name)[TOP]["memory_mb"] == 600, 60)
+    report_peaks(range(4, 7), 1000)
+    eventually(lambda: tasks(client, name)[TOP]["memory_mb"] == 1200, 60)

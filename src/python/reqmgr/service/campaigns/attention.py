@@ -1,5 +1,6 @@
 """Finds the families that are not moving by themselves, and says why, since when, and which command mends it."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from reqmgr.service.core.outlooks import Outlook
 from reqmgr.store.interface import Query
 
 _DRY_RUNS_S = 0.2  # One call spends about this long on the dry runs that the controller has not come to yet.
+_QUICK_COUNT_S = 0.1
+_LONGEST_LAG_S = 60
 
 
 def attention(service: Service, query: Query) -> list[AttentionRow]:
@@ -41,9 +44,27 @@ def count_by_code(rows: Sequence[AttentionRow]) -> dict[str, int]:
     return {code.value: counts[code] for code in Code}
 
 
-def count_all_by_code(service: Service) -> dict[str, int]:
-    """Return how many of all families need attention for each reason."""
-    return count_by_code(attention(service, Query()))
+class AttentionCounts:
+    """Counts for the metrics how many of all families need attention for each reason.
+
+    Metrics are asked for all day, so a count that took long stands for up to a minute.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: dict[str, int] = {}
+        self._good_until = 0.0
+
+    def read(self, service: Service) -> dict[str, int]:
+        """Return the latest counts, which are made now if they are due."""
+        with self._lock:
+            if time.monotonic() >= self._good_until:
+                started = time.thread_time()
+                self._counts = count_by_code(attention(service, Query()))
+                took_s = time.thread_time() - started
+                if took_s > _QUICK_COUNT_S:
+                    self._good_until = time.monotonic() + min(100 * took_s, _LONGEST_LAG_S)
+            return self._counts
 
 
 class _Examination:

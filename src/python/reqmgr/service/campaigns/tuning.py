@@ -28,6 +28,9 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
     holder = holder_of(service, record)
     if record.status not in TUNABLE or holder is Holder.WORK_QUEUE:  # The queue's copy of the spec cannot change.
         return None
+    tunings = {layer.id for layer in _tunings(record)}
+    if any(tunings.intersection(layer.undoes) for layer in record.layers):  # Whoever undid one wants no other.
+        return None
     body: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     reasons = [f"the policy of {campaign} tunes"]
     for name, tally in service.attempts.tallies(record.name).items():
@@ -45,13 +48,16 @@ def earliest_next_tuning(record: Record) -> float:
 
     It waits until the request has run twice as long as it had at the last tuning, so that the history stays short.
     """
-    layers = since_assignment(record.layers)
-    tunings = [layer for layer in layers if _is_edit(layer) and layer.dn == CONTROLLER.dn]
+    tunings = _tunings(record)
     if not tunings:
         return 0
-    started = next(layer.when for layer in layers if layer.status in WITH_AGENT)
+    started = next(layer.when for layer in since_assignment(record.layers) if layer.status in WITH_AGENT)
     last = tunings[-1].when
     return last + min(last - started, _LONGEST_PAUSE_S)
+
+
+def _tunings(record: Record) -> list[Layer]:
+    return [layer for layer in since_assignment(record.layers) if _is_edit(layer) and layer.dn == CONTROLLER.dn]
 
 
 def _fields_set_by_hand(record: Record, task: Task) -> set[str]:

@@ -11,9 +11,9 @@ from prometheus_client import Counter
 from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.policy import Act
 from reqmgr.model.problems import Clash, Invalid, Stale
-from reqmgr.model.status import ARCHIVED, CANCELLED
+from reqmgr.model.status import ARCHIVED, CANCELLED, ENDING
 from reqmgr.recovery.suggestions import FEWEST_JOBS
-from reqmgr.service.campaigns.campaign import Campaigns, policy_in
+from reqmgr.service.campaigns.campaign import Campaigns
 from reqmgr.service.campaigns.families import FamilySummary, family_summary, hold_on_family
 from reqmgr.service.campaigns.outlook import find_outlook, has_come_to_rest, keep_outlook, outlooks_to_follow_up
 from reqmgr.service.campaigns.steps import carry_out, refused
@@ -127,30 +127,31 @@ class TuneRequests(_PolicyDuty):
     """Applies the sizes that a running request's jobs suggest, where a policy says so."""
 
     name = "tuning"
-    statuses = TUNABLE
+    statuses = TUNABLE | ENDING | {"completed", "failed"}  # It has to hear of a request's end, to stop watching it.
 
     def __init__(self, service: Service) -> None:
         super().__init__(service)
-        self._attempts_seen: dict[str, int] = {}
+        # This has each request that may be tuned, with the number of its attempts at the last look.
+        self._watched: dict[str, int] = {}
 
     def _look_around(self) -> Iterator[str]:
         yield from super()._look_around()
-        if not any(Act.TUNE in policy_in(document) for document in self._documents.values()):
-            return
-        for name, attempts in self.service.digests.attempt_counts.items() - self._attempts_seen.items():
-            if attempts >= _GROWTH_WORTH_A_LOOK * self._attempts_seen.get(name, 0):
-                self._attempts_seen[name] = attempts
-                yield name
+        counts = self.service.digests.attempt_counts
+        yield from [name for name, seen in self._watched.items() if counts.get(name, 0) > _GROWTH_WORTH_A_LOOK * seen]
 
     def select(self, names: Sequence[str]) -> Sequence[str]:
-        """Return the running requests that have some evidence, and whose family's campaign tunes."""
+        """Watch the running requests whose family's campaign tunes, and return those that have some evidence."""
         store = self.service.store
         campaigns = Campaigns(self.service)
-        reported = [name for name in names if self.service.digests.attempt_counts.get(name, 0) >= FEWEST_JOBS]
-        running = [summary for summary in store.summaries(reported) if summary.status in self.statuses]
+        running = [summary for summary in store.summaries(names) if summary.status in TUNABLE]
         originals = store.summaries([summary.root for summary in running])
         tuned = {original.name for original in originals if Act.TUNE in campaigns[original.campaign].policy}
-        return [summary.name for summary in running if summary.root in tuned]
+        for name in names:
+            self._watched.pop(name, None)
+        for summary in running:
+            if summary.root in tuned:
+                self._watched[summary.name] = self.service.digests.attempt_counts.get(summary.name, 0)
+        return [name for name in names if self._watched.get(name, 0) >= FEWEST_JOBS]
 
     def attend(self, name: str) -> float | None:
         """Tune the request, unless it is held or was tuned only lately."""

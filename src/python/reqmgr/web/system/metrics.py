@@ -6,7 +6,7 @@ from prometheus_client import Gauge, generate_latest
 
 from reqmgr.model.problems import Unavailable
 from reqmgr.service.admin.health import check_ready, requests_by_status
-from reqmgr.service.campaigns.attention import count_all_by_code
+from reqmgr.service.campaigns.attention import AttentionCounts
 from reqmgr.web.core.replies import typed
 from reqmgr.web.core.routes import Call, Reply, Routes
 
@@ -14,6 +14,7 @@ routes = Routes()
 
 _REQUESTS = Gauge("reqmgr_requests", "Stored requests.", ("status",))
 _ATTENTION = Gauge("reqmgr_attention_families", "Families that are not moving by themselves.", ("code",))
+_ATTENTION_COUNTS = AttentionCounts()
 _STORE_UP = Gauge("reqmgr_store_up", "1 if the store can be used.")
 _WRITER = Gauge("reqmgr_writer", "1 if this process is set to write requests.")
 
@@ -26,7 +27,7 @@ def metrics(call: Call) -> Reply:
         check_ready(call.service)
         for status, count in requests_by_status(call.service).items():
             _REQUESTS.labels(status).set(count)
-        for code, count in count_all_by_code(call.service).items():
+        for code, count in _ATTENTION_COUNTS.read(call.service).items():
             _ATTENTION.labels(code).set(count)
         is_up = True
     _STORE_UP.set(is_up)
