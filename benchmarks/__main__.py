@@ -16,6 +16,7 @@ from benchmarks import (
     floors,
     growth,
     idle,
+    ledger,
     many_jobs,
     overview,
     plot,
@@ -26,7 +27,7 @@ from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
-PARTS = ("floors", "latency", "growth", "size", "attempts", "jobs", "idle", "writers", "overview", "campaign")
+PARTS = ("floors", "latency", "growth", "size", "attempts", "ledger", "jobs", "idle", "writers", "overview", "campaign")
 
 
 @click.command()
@@ -64,6 +65,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             at_size.report(at_size.measure(folder, couch, size // 1000 * 1000, crowd_seconds), size)
         if "attempts" in parts:
             attempts.report(attempts.measure(folder, couch))
+        if "ledger" in parts:
+            ledger.report(ledger.measure(folder))
         if "jobs" in parts:
             many_jobs.report(many_jobs.measure(folder))
         if "idle" in parts:

@@ -45,14 +45,16 @@ def _copy(row, number):
     )
 
 
-def _fill(folder, couch_url, count):
+def fill(folder, couch_url, count, one_active_in=10):
     """The active requests' names, and an output dataset of each."""
     active = {}
     with running_service(folder, couch_url=couch_url) as service:
         save_configs(service, WRITE, workload.CONFIGS)
         running, archived = _templates(service)
         for start in track(range(0, count, BATCH), f"Storing {count:,} requests", transient=True):
-            rows = [_copy(archived if number % 10 else running, number) for number in range(start, start + BATCH)]
+            rows = [
+                _copy(archived if number % one_active_in else running, number) for number in range(start, start + BATCH)
+            ]
             service.store.commit(rows)
             active |= {
                 row.summary.name: row.keys["outputdataset"][0] for row in rows if row.summary.status == "running-open"
@@ -78,7 +80,7 @@ def _measure_store(folder, new_couch_url, size, crowd_seconds):
         servers, active = {}, {}
         for count in (SMALL, size):
             couch_url = new_couch_url()
-            active[count] = list(_fill(folder / str(count), couch_url, count).items())
+            active[count] = list(fill(folder / str(count), couch_url, count).items())
             stored_kb = stored_bytes(folder / str(count), couch_url) / count / 1000
             arguments = ("--dev-user", "ops", *(("--couch-url", couch_url) if couch_url else ()))
             start = time.perf_counter()

@@ -19,7 +19,7 @@ from reqmgr.recovery.exit_codes import LUMI_TOO_LONG, Cause
 from reqmgr.recovery.facts import Fact
 from reqmgr.recovery.verdicts import UNCHARGED, Finding, Job, is_suspect
 
-RULES = 3  # Raise this when verdicts or facts change. Stores then count again from the attempts.
+RULES = 4  # Raise this when verdicts or facts change. Stores then count again from the attempts.
 HOUR_S = 3600
 _MOST_IN_A_JOB = 10**12  # Larger counts of events or lumis could overflow a store's integers when added up.
 

@@ -49,7 +49,7 @@ class Account:
     stopped: LumiSet = field(default_factory=LumiSet)  # These failed here or above, so no later task can have had them.
     partly_unknown: LumiSet = field(default_factory=LumiSet)  # A part of each failed, and nothing shows the others.
     is_measured: bool = True  # It is false where something was inferred, or nothing is known.
-    input_pieces: Callable[[], list[Piece]] = list  # The files that hold its input, as far as they are known.
+    input_pieces: Callable[[LumiSet], list[Piece]] = lambda _: []  # The known files that hold these lumis of its input.
 
     @property
     def member(self) -> Member:
@@ -80,7 +80,7 @@ class Account:
                 yield from cut_pieces(group.pieces, lumis)
                 lumis -= group.lumis
         if lumis:
-            pieces = list(cut_pieces(self.input_pieces(), lumis))
+            pieces = list(cut_pieces(self.input_pieces(lumis), lumis))
             yield from pieces
             lumis -= lumis_of(pieces)
         if lumis:
@@ -167,7 +167,7 @@ def input_from_parent(account: Account, parent: Account) -> WorkSet:
     """Return what the task above has passed on to this one, and note the lumis that needed no job here."""
     reports = account.reports
     lumis = parent.delivered.lumis
-    account.input_pieces = lambda: parent.reports.outputs_for(reports.task) or []
+    account.input_pieces = lambda wanted: parent.reports.outputs_for(reports.task, wanted) or []
     if reports.task.splitting.get("periodic_harvest_interval"):
         return WorkSet()  # The harvest at the end of the run reads the same files again.
     if reports.task.lumi_mask and not lumis.is_endless:
@@ -178,12 +178,13 @@ def input_from_parent(account: Account, parent: Account) -> WorkSet:
     if not (reports.has_attempts or account.member.phase is Phase.CUT_SHORT or account.member.reports_every_task):
         return WorkSet(lumis)
     half_done = lumis & lumis_possibly_half_done(reports, parent)
-    if not (half_done or lumis - reports.overlay.lumis):
+    in_question = half_done | (lumis - reports.overlay.lumis)
+    if not in_question:
         return WorkSet(lumis)
-    files = parent.reports.outputs_for(reports.task)
+    files = parent.reports.outputs_for(reports.task, in_question)
     if files is None:
         return WorkSet(lumis)
-    account.filtered |= lumis - lumis_of(files)
+    account.filtered |= in_question - lumis_of(files)
     # A file stays in one piece, or a merge would read it once for each of its parts.
     pieces = tuple(file for file in files if file.lumis & half_done)
     return WorkSet(lumis - account.filtered - lumis_of(pieces), pieces)

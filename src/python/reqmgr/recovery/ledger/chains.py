@@ -205,7 +205,7 @@ def _settle_first(
 def _settle_resubmission(
     resubmission: Resubmission, work: WorkSet, shared: LumiSet, circumstances: Circumstances
 ) -> Account:
-    account = Account(resubmission.reports, input_pieces=lambda: resubmission.given.pieces)
+    account = Account(resubmission.reports, input_pieces=lambda _: resubmission.given.pieces)
     settle(account, work, shared, circumstances)
     if resubmission.perhaps_not_given and not resubmission.reports.has_attempts:
         doubtful = account.delivered.within(resubmission.perhaps_not_given)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from reqmgr.model.attempt import Work
-from reqmgr.model.lumis import Overlay
+from reqmgr.model.lumis import LumiSet, Overlay
 from reqmgr.model.spec import Spec
 from reqmgr.recovery.acdc import Document
 from reqmgr.recovery.verdicts import Verdict
@@ -56,6 +56,7 @@ class ReportedJobs(NamedTuple):
     overlay: Overlay = Overlay()
     jobs_without_lumis: int = 0
     read: Callable[[], Iterable[ReportedJob]] = tuple
+    read_near: Callable[[LumiSet], Iterable[ReportedJob]] | None = None  # It leaves out most jobs without these lumis.
 
     @classmethod
     def of(cls, jobs: Sequence[ReportedJob]) -> "ReportedJobs":

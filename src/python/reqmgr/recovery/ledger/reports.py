@@ -1,6 +1,6 @@
 """The jobs that one request reported for one task, as sets of work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -45,6 +45,15 @@ class JobGroup:
         """The work of every job that names its work."""
         return [piece for job in self.jobs if (piece := self.piece_of(job))]
 
+    def jobs_holding(self, lumis: LumiSet) -> list[ReportedJob]:
+        """Return the jobs that hold any of these lumis, or have none. Where it can, this reads no others."""
+        candidates: Iterable[ReportedJob]
+        if self._jobs.read_near and not self._jobs.jobs_without_lumis:
+            candidates = self._jobs.read_near(self.lumis & lumis)
+        else:
+            candidates = self.jobs
+        return [job for job in candidates if _may_hold(self.piece_of(job), lumis)]
+
     def piece_of(self, job: ReportedJob) -> Piece | None:
         """Return a job's work as a piece, or None if the job does not name it."""
         if job.work is None or not is_named(job.work):
@@ -56,8 +65,12 @@ class JobGroup:
         """Return the jobs' work. Only the jobs that have no lumis, or some of the `shared` ones, stay pieces."""
         if not (self.without_lumis or self.lumis & shared):
             return WorkSet(self.lumis)
-        pieces = tuple(piece for piece in self.pieces if not piece.lumis or piece.lumis & shared)
+        pieces = tuple(piece for job in self.jobs_holding(shared) if (piece := self.piece_of(job)))
         return WorkSet(self.lumis - lumis_of(pieces), pieces)
+
+
+def _may_hold(piece: Piece | None, lumis: LumiSet) -> bool:
+    return piece is None or not piece.lumis or bool(piece.lumis & lumis)
 
 
 class TaskReports:
@@ -111,12 +124,12 @@ class TaskReports:
                 count += 1
         return count
 
-    def outputs_for(self, reader: Task) -> list[Piece] | None:
-        """Return the files that the successful jobs wrote for a later task, or None unless every job lists its own."""
+    def outputs_for(self, reader: Task, lumis: LumiSet) -> list[Piece] | None:
+        """Return the files that the jobs with these lumis wrote for a later task, or None unless each lists its own."""
         if not self.has_attempts:
             return None
         pieces = []
-        for job in self.succeeded.jobs:
+        for job in self.succeeded.jobs_holding(lumis):
             if job.outputs is None:
                 return None
             of_module = [output for output in job.outputs if output.module == reader.input_module]

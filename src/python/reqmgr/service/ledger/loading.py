@@ -8,13 +8,14 @@ import orjson
 
 from reqmgr.model.attempt import Attempt, Work
 from reqmgr.model.cut import cuts_work, since_assignment
+from reqmgr.model.lumis import LumiSet
 from reqmgr.model.record import Layer, LayerKind, Record, moved_to
 from reqmgr.model.status import ABORTED, CANCELLED, COMPLETED, ENDING, FORCED
 from reqmgr.model.totals import input_totals
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
 from reqmgr.recovery.usage import COST_FACTS, usage_of
-from reqmgr.recovery.verdicts import Verdict
+from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.digests import Stamp
 from reqmgr.service.core.holders import LEASE_KIND, Holder, holder_of, queue_outcome
@@ -175,20 +176,28 @@ def _read_attempts(service: Service, name: str) -> dict[str, dict[Verdict, Repor
     for task, by_verdict in service.attempts.lumis(name).items():
         for verdict, jobs in by_verdict.items():
             read = partial(_read_jobs, service, name, task, verdict)
-            by_task.setdefault(task, {})[verdict] = ReportedJobs(jobs.overlay, jobs.jobs_without_lumis, read)
+            read_near = partial(_read_successes_near, service, name, task) if verdict is Verdict.SUCCEEDED else None
+            reported = ReportedJobs(jobs.overlay, jobs.jobs_without_lumis, read, read_near)
+            by_task.setdefault(task, {})[verdict] = reported
     return by_task
 
 
 def _read_jobs(service: Service, name: str, task: str, verdict: Verdict) -> Iterator[ReportedJob]:
-    if verdict is not Verdict.SUCCEEDED:
-        for unfinished in service.attempts.unfinished_jobs(name, task, verdict):
-            yield ReportedJob(unfinished.work, unfinished.received, unfinished.sites)
+    if verdict is Verdict.SUCCEEDED:
+        yield from (_as_reported(job) for job in service.attempts.jobs(name, task) if job.verdict is verdict)
         return
-    for job in service.attempts.jobs(name, task):
-        if job.verdict is Verdict.SUCCEEDED:
-            record = job.last.record
-            sites = (record.site,) if record.site else ()
-            yield ReportedJob(job.work, job.last.received, sites, _outputs_of(record))
+    for unfinished in service.attempts.unfinished_jobs(name, task, verdict):
+        yield ReportedJob(unfinished.work, unfinished.received, unfinished.sites)
+
+
+def _read_successes_near(service: Service, name: str, task: str, lumis: LumiSet) -> Iterator[ReportedJob]:
+    return map(_as_reported, service.attempts.successes_near(name, task, lumis.mask()))
+
+
+def _as_reported(success: Job) -> ReportedJob:
+    record = success.last.record
+    sites = (record.site,) if record.site else ()
+    return ReportedJob(success.work, success.last.received, sites, _outputs_of(record))
 
 
 def _outputs_of(record: Attempt) -> list[OutputFile] | None:

@@ -35,3 +35,5 @@ def unrecoverable_work(ledger: Ledger, chain: AcdcChain, force: bool) -> Iterato
         yield Problem(task, "no-work", "the records of its jobs do not show which work got through")
     elif chain.unnamed and (count := count_unnamed(ledger, chain.unnamed)):
         yield Problem(task, "no-work", f"no job has reported on {count} lumi(s) of the input, so nobody can name them")
+    elif chain.unnamed and not any(account.reports.overlay.lumis for account in chain.accounts):
+        yield Problem(task, "no-work", "no job has reported on any of the input; submit the request again")

@@ -17,6 +17,7 @@ import msgspec
 import orjson
 
 from reqmgr.model.attempt import Entry
+from reqmgr.model.lumis import Mask
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import KINDS, Fact
 from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
@@ -118,6 +119,10 @@ class CouchAttempts:
     def jobs(self, request: str, task: str) -> Iterator[Job]:
         """Yield a task's jobs in the order of their names as text."""
         return self._copy_with(request).jobs(request, task)
+
+    def successes_near(self, request: str, task: str, lumis: Mask) -> Iterator[Job]:
+        """Yield the successful jobs that hold any of these lumis, and perhaps a few that hold lumis on both sides."""
+        return self._copy_with(request).successes_near(request, task, lumis)
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
         """Return the tally of each task that has facts of these kinds."""

@@ -1,6 +1,7 @@
 """These SQLite tables are derived from the attempts. They can be thrown away and made again at any time."""
 
 import sqlite3
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -21,8 +22,14 @@ _TABLES = {
         PRIMARY KEY (task, verdict, run, lumi)""",
     "unfinished_jobs": """task INTEGER, verdict TEXT, sample_group TEXT, job TEXT, part INTEGER, body BLOB,
         PRIMARY KEY (task, verdict, sample_group, job, part)""",
+    # Each row has the first and last lumi that a successful job holds of one run. Spans are classed by their width,
+    # so that a search knows how far before a lumi it has to start.
+    "success_spans": """task INTEGER, width_class INTEGER, run INTEGER, first INTEGER, last INTEGER, job TEXT,
+        PRIMARY KEY (task, width_class, run, first, last, job)""",
 }
 _TABLES_OF_THE_FIRST_RELEASE = ("facts", "setbacks")
+# A span's last lumi is at most this far after its first, in each class.
+SPAN_WIDTHS = tuple(16**power for power in range(1, 15))
 
 _encode = msgspec.json.Encoder().encode
 
@@ -54,6 +61,7 @@ def update_tables(
     _update_tallies(database, task_id, old_jobs, new_jobs)
     _update_lumi_steps(database, task_id, old_jobs, new_jobs)
     _update_unfinished_jobs(database, task_id, old_jobs, new_jobs)
+    _add_success_spans(database, task_id, new_jobs)
 
 
 def _judge(by_job: EntriesByJob) -> list[_NamedJob]:
@@ -120,6 +128,20 @@ def _update_unfinished_jobs(
             if job.cause
         ],
     )
+
+
+def _add_success_spans(database: sqlite3.Connection, task_id: int, new: list[_NamedJob]) -> None:
+    """No span is ever taken back. They only say which jobs are worth reading, so one too many does no harm."""
+    rows = []
+    for name, _, job in new:
+        if job.cause or not job.work:
+            continue
+        for run, ranges in job.work.lumis.items():
+            if ranges:
+                first = min(ranges)[0]
+                last = max(end for _, end in ranges)
+                rows.append((task_id, bisect_left(SPAN_WIDTHS, last - first), int(run), first, last, name))
+    database.executemany("INSERT OR IGNORE INTO success_spans VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def _sample_group(job: Job) -> str:

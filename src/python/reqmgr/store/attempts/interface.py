@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
 from reqmgr.model.attempt import Entry
+from reqmgr.model.lumis import Mask
 from reqmgr.recovery.facts import KINDS, Fact
 from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict
@@ -39,6 +40,9 @@ class Attempts(Protocol):
 
     def jobs(self, request: str, task: str) -> Iterator[Job]:
         """Yield a task's jobs in the order of their names as text, without holding them all in memory."""
+
+    def successes_near(self, request: str, task: str, lumis: Mask) -> Iterator[Job]:
+        """Yield the successful jobs that hold any of these lumis, and perhaps a few that hold lumis on both sides."""
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
         """Return the tally of each task that has facts of these kinds."""

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from reqmgr.model.attempt import Entry
-from reqmgr.model.lumis import Overlay
+from reqmgr.model.lumis import Mask, Overlay
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import KINDS, Fact, JobWithVerdict
 from reqmgr.recovery.tally import RULES, JobLumis, Tally, UnfinishedJob
@@ -121,6 +121,24 @@ class SqliteAttempts:
         for page in self._pages(request, task):
             for entries in page.values():
                 yield from jobs_in(entries)
+
+    def successes_near(self, request: str, task: str, lumis: Mask) -> Iterator[Job]:
+        """Yield the successful jobs that hold any of these lumis, and perhaps a few that hold lumis on both sides."""
+        spans = f"success_spans WHERE task = {_TASK_ID} AND width_class = ?"
+        search = f"""WITH wanted (wanted_run, low, high) AS (
+                SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
+                FROM json_each(?))
+            SELECT DISTINCT job FROM wanted CROSS JOIN {spans}
+            AND run = wanted_run AND first BETWEEN low - ? AND high AND last >= low"""
+        wanted = _encode([(int(run), *each) for run, ranges in lumis.items() for each in ranges]).decode()
+        found: set[str] = set()
+        for width_class, width in enumerate(derived.SPAN_WIDTHS):
+            if self._value(f"SELECT 1 FROM {spans} LIMIT 1", request, task, width_class):
+                found.update(job for (job,) in self._rows(search, wanted, request, task, width_class, width))
+        names = sorted(found)
+        for start in range(0, len(names), _PAGE):
+            for entries in self._read_entries(request, task, names[start : start + _PAGE]).values():
+                yield from (job for job in jobs_in(entries) if job.verdict is Verdict.SUCCEEDED)
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
         """Return the tally of each task that has facts of these kinds."""
