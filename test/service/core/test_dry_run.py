@@ -59,7 +59,10 @@ def test_a_dry_run_gives_the_reply_of_the_real_write_and_stores_nothing(server, 
     # The controller may meanwhile finish the abort of an earlier request.
     assert [each for each in client.changes(cursor)[0] if each["status"] != "aborted-completed"] == []
     plan = rehearsed.pop("plan") if isinstance(rehearsed, dict) else None
-    assert reply_to(WRITES[write], client, name, task, fields, plan=plan) == rehearsed
+    real = reply_to(WRITES[write], client, name, task, fields, plan=plan)
+    if plan:
+        del real["write_id"]
+    assert real == rehearsed
     if write in ("assign", "edit") and isinstance(rehearsed, dict):
         stored = tasks(client, name)
         assert all(stored[c["task"]]["memory_mb"] == c["after"] for c in rehearsed["changes"] if c["field"] == "Memory")

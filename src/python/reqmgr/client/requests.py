@@ -104,6 +104,10 @@ class RequestCalls(Transport):
             body["names"] = list(names)
         return BulkWritten(self.write("POST", "bulk", body, **for_overrides(fields, options)).reply)
 
+    def undo(self, write_id: str, **options: Unpack[WriteOptions]) -> BulkWritten:
+        """Give each value that a write changed its earlier value and origin back, in every request that it changed."""
+        return BulkWritten(self.write("POST", f"undo/{segment(write_id)}", None, **options).reply)
+
     def change_splitting(self, name: str, rows: Sequence[Fields], **options: Unpack[WriteOptions]) -> Written:
         """Change how tasks are split into jobs. Each row has `taskName`, `splitAlgo` and `splitParams`."""
         return self.write("POST", f"splitting/{segment(name)}", list(rows), **options)

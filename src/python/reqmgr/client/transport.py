@@ -71,6 +71,11 @@ class Written:
         return self.reply["plan"]
 
     @property
+    def write_id(self) -> str:
+        """Return the id by which the write can be undone. A dry run has none."""
+        return self.reply["write_id"]
+
+    @property
     def warnings(self) -> list[Problem]:
         """Return the warnings about values that the write accepted."""
         return [as_problem(row) for row in self.reply.get("warnings", ())]

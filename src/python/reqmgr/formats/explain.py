@@ -96,15 +96,17 @@ def _step_settings(spec: Spec, step: str) -> dict[str, Setting]:
 
 def history(record: Record) -> list[HistoryRow]:
     """Return each layer of a request as it was sent, oldest first."""
-    return [_history_row(revision, layer) for revision, layer in enumerate(record.layers, start=1)]
+    return [_history_row(record, revision, layer) for revision, layer in enumerate(record.layers, start=1)]
 
 
-def _history_row(revision: int, layer: Layer) -> HistoryRow:
+def _history_row(record: Record, revision: int, layer: Layer) -> HistoryRow:
     sent = layer.sent
     if sent is None:
         sent = {**layer.values, **layer.links, **layer.tasks}
     return {
         "revision": revision,
+        "write_id": layer.write_id,
+        "can_undo": record.can_undo(layer),
         **_heading(layer),
         "dn": layer.dn,
         "status": layer.status,

@@ -33,6 +33,7 @@ class LayerKind(StrEnum):
 
 # These decide which tasks there are. Later layers only change values.
 CREATION_KINDS = frozenset({LayerKind.DEFAULTS, LayerKind.CREATION, LayerKind.COPY, LayerKind.CLONE})
+_FIRST_KINDS = CREATION_KINDS | {LayerKind.RESUBMISSION}
 # A clone and an assignment each put a layer of this kind below the caller's own.
 _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
@@ -129,6 +130,11 @@ class Record:
     def was_assigned(self) -> bool:
         """Return whether this request itself has ever been assigned."""
         return moved_to("assigned", self.layers)
+
+    def can_undo(self, layer: Layer) -> bool:
+        """Return whether one of the request's layers has set values in place of earlier ones."""
+        came_with_creation = layer.write_id == self.layers[0].write_id or layer.kind in _FIRST_KINDS
+        return layer.sets_values and layer.kind is not LayerKind.STATISTICS and not came_with_creation
 
     def with_layers(self, *layers: Layer) -> "Record":
         """Return the record with more layers on top."""

@@ -59,12 +59,25 @@ SUBMISSION = _Submission(
 )
 
 
-class BulkUpdate(TypedDict):
-    """The body of a bulk update, as `BULK_UPDATE` reads it. It has either names or a query."""
+class BulkChoice(TypedDict):
+    """The part of a bulk call's body that chooses the requests. It has either names or a query."""
 
     names: NotRequired[list[str]]
     query: NotRequired[dict[str, list[Any]]]
+
+
+class BulkUpdate(BulkChoice):
+    """The body of a bulk update or of a bulk recovery, as `BULK_UPDATE` or `BULK_RECOVERY` reads it."""
+
     set: dict[str, Any]
+
+
+class BulkClone(BulkUpdate):
+    """The body of a bulk clone, as `BULK_CLONE` reads it."""
+
+    approve: bool
+    assignRequest: NotRequired[dict[str, Any]]
+    cancelSource: bool
 
 
 class _Filters(Document):
@@ -79,20 +92,35 @@ class _Filters(Document):
         return filters
 
 
-def _bulk_problems(body: dict[str, Any]) -> Iterator[Problem]:
+def _choice_problems(body: dict[str, Any]) -> Iterator[Problem]:
     if ("names" in body) == ("query" in body):
         yield Problem("names", "invalid", "give either names or a query")
+
+
+def _bulk_update_problems(body: dict[str, Any]) -> Iterator[Problem]:
+    yield from _choice_problems(body)
     if not body["set"] or "cascade" in body["set"]:
         yield Problem("set", "invalid", "give the fields to set, without cascade; a query can name a family")
 
 
-BULK_UPDATE = Object(
+_CHOICE: dict[str, Value] = {
+    "names": ListOf(Text(), "The requests to act on.", most=MOST_IN_BULK),
+    "query": _Filters(help="Filters that find the requests to act on, as `GET request` takes them."),
+}
+BULK_UPDATE = Object(_CHOICE | {"set": Document(update_schema(), required=True)}, check=_bulk_update_problems)
+BULK_CANCELLATION = Object(_CHOICE, check=_choice_problems)
+BULK_RECOVERY = Object(
+    _CHOICE | {"set": Document(help="The body of `POST recover`, for each family.", default={})}, check=_choice_problems
+)
+BULK_CLONE = Object(
     {
-        "names": ListOf(Text(), "The requests to change.", most=MOST_IN_BULK),
-        "query": _Filters(help="Filters that find the requests to change, as `GET request` takes them."),
-        "set": Document(update_schema(), required=True),
+        **_CHOICE,
+        "set": Document(clone_schema(), default={}),
+        "approve": Flag("Approve each clone. An assignRequest implies this."),
+        "assignRequest": Document(help="The assignment of each clone."),
+        "cancelSource": Flag("Reject or abort each request that is cloned."),
     },
-    check=_bulk_problems,
+    check=_choice_problems,
 )
 
 MULTI_UPDATE = Object(

@@ -83,6 +83,8 @@ class HistoryRow(LayerHeading):
     """One layer of a request, with the body that the caller sent."""
 
     revision: int
+    write_id: str
+    can_undo: bool  # The layer has set values in place of earlier ones.
     dn: str
     status: str | None
     reason: str | None  # The controller says here why it acted.

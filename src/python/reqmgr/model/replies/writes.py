@@ -53,6 +53,40 @@ class RequestValues(TypedDict):
     steps: dict[str, dict[str, ValueInForce]]
 
 
+class ValuesDigest(TypedDict):
+    """The values that a field had or gets, in many tasks. `least` and `most` are None unless some are numbers."""
+
+    examples: list[Any]  # These are the first few distinct values. A long one is cut short, as text.
+    more: bool  # There are other values too.
+    least: float | None
+    most: float | None
+
+
+class FieldDigest(TypedDict):
+    """All the changes of one field in a write on many requests. `tasks` is 0 for a field of the request as a whole."""
+
+    field: str
+    requests: int
+    tasks: int
+    before: ValuesDigest
+    after: ValuesDigest
+
+
+class WarningDigest(TypedDict):
+    """How many requests got a warning with the code and field of this first one."""
+
+    requests: int
+    first: ProblemRow
+
+
+class LeftOut(TypedDict):
+    """How many rows a reply about many requests leaves out of its lists, in order to stay small."""
+
+    changes: int
+    warnings: int
+    errors: int
+
+
 class WriteReply(TypedDict):
     """The reply to any write. The rows of `result` depend on the call."""
 
@@ -64,14 +98,22 @@ class WriteReply(TypedDict):
     skipped: NotRequired[list[Skipped]]
     values: NotRequired[list[RequestValues]]  # It is given with `explain=true`.
     plan: NotRequired[str]  # Only a dry run has it.
+    write_id: NotRequired[str]  # A dry run has none.
+    digest: NotRequired[list[FieldDigest]]
+    warning_digest: NotRequired[list[WarningDigest]]
+    left_out: NotRequired[LeftOut]
 
 
 class BulkRow(TypedDict):
-    """What became of one request of a bulk update."""
+    """What became of one request of a bulk call or of an undo."""
 
     request: str
     ok: bool
     errors: list[ProblemRow]
+    created: NotRequired[list[str]]  # These are its clone, or the new resubmissions of its family.
+    declined: NotRequired[list[ProblemRow]]  # The field of each is a task that was not recovered.
+    moved: NotRequired[list[Move]]
+    skipped: NotRequired[list[Skipped]]
 
 
 class ImportRow(TypedDict):

@@ -1,8 +1,8 @@
 """The one way that anything is written: decide from what was read, check, then store all of it or none."""
 
 import hashlib
+import secrets
 import time
-import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from reqmgr.formats.search import claims, search_keys, summarise
 from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unavailable
-from reqmgr.model.record import Layer, LayerKind
+from reqmgr.model.record import WRITE_ID_LENGTH, Layer, LayerKind
 from reqmgr.model.replies.writes import ChangeRow, ProblemRow
 from reqmgr.model.replies.writes import WriteReply as WriteReply
 from reqmgr.model.warnings import warning_rows
@@ -31,6 +31,10 @@ from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
 
 _TRIES = 8
 _QUICK_DECISION_S = 0.25  # A write that takes longer than this to decide never does so under the write lock.
+
+
+def _random_id() -> str:
+    return secrets.token_hex(WRITE_ID_LENGTH // 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +51,13 @@ class Write:
     explain: bool = False  # The reply gives every value that results, with its origin.
     plan: str | None = None  # The write must do just what the dry run with this plan showed.
     call: str = ""  # This stands for the method, path and body, which a write shares with its dry run.
+    id: str = field(default_factory=_random_id)  # Its layers carry this, so make a new `Write` for each write.
 
     def layer(self, kind: LayerKind, request: str, **content: Any) -> Layer:
         """Return a new layer of a request's record, signed by the caller and stamped with the time."""
         who = self.caller
         return Layer(
-            uuid.uuid4().hex,
+            self.id + _random_id(),
             kind,
             request,
             who.login,
@@ -137,7 +142,7 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
 def bind_to_result(write: Write, carry_out: Callable[[Write], list[Any]]) -> WriteReply:
     """Carry out a write that does not go through one `transact`, with a plan that stands for its result rows."""
     if not write.dry_run and write.plan is None:
-        return WriteReply(result=carry_out(write), warnings=[], changes=[])
+        return WriteReply(result=carry_out(write), warnings=[], changes=[], write_id=write.id)
     with previews.refusals_as_stale(write.plan):
         rehearsed = carry_out(replace(write, dry_run=True, plan=None))
     plan = previews.plan_of(write.call, rehearsed)
@@ -202,7 +207,7 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     plan_text = ""
     if write.dry_run or write.plan is not None:
         # This comes before the hooks, whose documents follow from the rest and are never shown.
-        plan_text = _plan_of(write, outcome, draft)
+        plan_text = plan_of_outcome(write, outcome)
         previews.check_plan(write.plan, plan_text)
     if plans and not outcome.is_import:
         for hook in service.commit_hooks:
@@ -214,6 +219,7 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
         _check_ownership(service, outcome, plans)
         reply["plan"] = plan_text
         return reply
+    reply["write_id"] = write.id
     receipts = [_receipt(receipt_key, write, outcome, reply)] if receipt_key else []
     if not (plans or receipts or draft.edits or draft.deletions):
         return reply
@@ -233,9 +239,11 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     return reply
 
 
-def _plan_of(write: Write, outcome: Outcome, draft: Draft) -> str:
+def plan_of_outcome(write: Write, outcome: Outcome) -> str:
     """Return the text that stands for what an outcome does. A warning counts by its code, not by its wording."""
-    effects = [*outcome.binds, *previews.effects_on_documents(draft)]
+    effects = list(outcome.binds)
+    if outcome.draft:
+        effects += previews.effects_on_documents(outcome.draft)
     effects += [[warning.field, warning.code] for warning in outcome.warnings]
     for plan in outcome.plans:
         effects.append(previews.effect_on_request(plan.stored, plan.after))

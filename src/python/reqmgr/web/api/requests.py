@@ -10,7 +10,7 @@ from reqmgr.model.problems import Invalid, Problem, Refusal
 from reqmgr.schemas import bodies
 from reqmgr.schemas.calls import ListOf, Object, Text
 from reqmgr.schemas.json_input import parse_json
-from reqmgr.service.requests import bulk, submission, use_cases
+from reqmgr.service.requests import bulk, submission, undoing, use_cases
 from reqmgr.service.requests.deletion import delete_request
 from reqmgr.web.core.errors import PROBLEM_JSON
 from reqmgr.web.core.replies import PLAIN_TEXT, typed
@@ -58,6 +58,12 @@ def submit(call: Call) -> Reply:
 def update_many(call: Call) -> Reply:
     """Apply one update to the requests named, or to those that a query finds. Each has its own result."""
     return bulk.bulk_update(call.service, call.write, call.body)
+
+
+@routes.write("POST", f"{DATA}/undo/{{write_id}}")
+def undo(call: Call) -> Reply:
+    """Give each value that a write changed its earlier value and origin back. Statuses stay."""
+    return undoing.undo(call.service, call.write, call.path["write_id"])
 
 
 @routes.write(
