@@ -8,7 +8,18 @@ import pytest
 from playwright.sync_api import expect
 
 from reqmgr.service.core.writes import row_of
-from support.browser import axe_findings, field, follow, notice, press, preview, sideways_overflow, submit, visit
+from support.browser import (
+    axe_findings,
+    field,
+    follow,
+    notice,
+    press,
+    preview,
+    send_button,
+    sideways_overflow,
+    submit,
+    visit,
+)
 from support.examples import dqm_harvest, rereco
 from support.in_process import advanced, created, running_service
 from support.server import Server
@@ -109,3 +120,48 @@ def test_each_action_reaches_every_selected_request(page, client, campaign, verb
     submit(page, verb)
     expect(notice(page)).to_contain_text("2 of 2 requests")
     assert [(spec["status"], spec["team"], spec["priority"]) for spec in map(client.spec, chosen)] == [expected] * 2
+
+
+def test_ticks_last_across_pages_and_all_matches_can_be_acted_on_by_keyboard(page, client, campaign):
+    for _ in range(52):
+        client.create(dqm_harvest(Campaign=campaign))
+    page.goto(f"requests?campaign={campaign.upper()}")
+    page.get_by_role("checkbox").nth(30).check()
+    follow(page, "Next")
+    page.get_by_role("checkbox").last.check()
+    expect(page.get_by_text("2 selected, 1 not on this page")).to_be_visible()
+    press(page, "Select all 52 matches")
+    expect(page.get_by_text("52 selected, 50 not on this page")).to_be_visible()
+
+    page.get_by_role("checkbox").last.uncheck()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    submit(page, "Approve")
+    expect(notice(page)).to_contain_text("Approved 51 of 51 requests.")
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(0)
+    assert len(client.names(campaign=campaign, status="new")) == 1
+
+
+def test_a_dialog_that_is_opened_again_never_offers_its_old_preview(page, client, campaign):
+    for _ in range(2):
+        client.create(rereco(Campaign=campaign))
+    page.set_viewport_size({"width": 844, "height": 390})
+    act_on_all(page, campaign, "Reject")
+    expect(preview(page)).to_contain_text("2 of 2")
+    assert page.get_by_role("group", name="Problems and preview").evaluate("it => it.scrollHeight <= it.clientHeight")
+    press(page, "Cancel")
+    page.get_by_role("checkbox").last.uncheck()
+    page.route("**/bulk?*", lambda route: None)
+    press(page, "Reject")
+    expect(preview(page)).to_be_empty()
+    expect(send_button(page)).to_be_disabled()
+
+
+def test_a_status_without_matches_stays_in_sight_and_a_warning_keeps_its_request(page, client, campaign):
+    name = approved(client, rereco(Campaign=campaign))
+    page.goto(f"requests?campaign={campaign}&status=failed")
+    expect(page.get_by_role("link", name="failed 0")).to_have_attribute("aria-current", "true")
+    dialog = act_on_all(page, campaign, "Reprioritise")
+    field(dialog, "RequestPriority").fill("100.5")
+    submit(page, "Reprioritise")
+    expect(notice(page)).to_contain_text(f"{name}: RequestPriority")

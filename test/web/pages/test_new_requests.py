@@ -4,7 +4,8 @@ import json
 
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, press, preview, problems, row, submit, visit
+from reqmgr.web.pages.words import typed
+from support.browser import field, follow, notice, press, preview, problems, row, settle, submit, visit
 from support.examples import rereco, task_chain
 from support.server import Server
 from support.steps import assigned, tasks
@@ -94,3 +95,32 @@ def test_aborting_shows_the_whole_family_first(page, client):
     expect(notice(page)).to_contain_text("Aborted. This moved 2 requests.")
     assert "aborted" in [layer["status"] for layer in client.history(parent)]
     assert client.spec(child)["status"] == "rejected"
+
+
+def test_a_clones_boxes_show_what_the_clone_will_get(page, client):
+    source = assigned(client, rereco(), MergedLFNBase="/store/hidata", SiteBlacklist=["T2_XX_Gamma"])
+    page.goto(f"requests/{source}/clone")
+    settle(page)
+    shown = page.locator("[data-field]:not(select)").evaluate_all(
+        "all => Object.fromEntries(all.map(box => [box.name, box.value || box.placeholder]))"
+    )
+    submit(page, "Create the clone")
+    clone = client.document(shown_request(page, "Cloned."))
+    assert shown["ProcessingVersion"] == "2"
+    stored = {name: typed(value) for name, value in clone.items() if name in shown and value not in ("null", {})}
+    assert {name: shown[name] for name in stored} == stored
+    assert not (shown.get("Team") or shown.get("SiteWhitelist"))
+
+
+def test_an_example_does_not_replace_typed_text_unasked_and_back_does_not_offer_a_request_again(page):
+    page.goto("requests")
+    follow(page, "New request")
+    text = json.dumps(rereco())
+    field(page, JSON).fill(text)
+    page.once("dialog", lambda question: question.dismiss())
+    field(page, "Start from an example").select_option(label="taskchain")
+    expect(field(page, JSON)).to_have_value(text)
+    submit(page, "Create")
+    shown_request(page, "Created.")
+    page.go_back()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Requests")

@@ -1,11 +1,13 @@
 """Assigning and editing in a browser."""
 
 import re
+import uuid
 
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, outcome, preview, problems, row, send_button, settle, submit
-from support.examples import HARVESTED, PLACEMENT, step_chain, task_chain, with_skim
+from support.attempts import failed
+from support.browser import field, follow, notice, outcome, press, preview, problems, row, send_button, settle, submit
+from support.examples import HARVESTED, PLACEMENT, rereco, step_chain, task_chain, with_skim
 from support.steps import advance, approved, assigned, tasks
 
 
@@ -175,3 +177,128 @@ def test_a_write_whose_outcome_is_unknown_is_not_called_refused(page, client):
     field(page, "RequestPriority").fill("5")
     submit(page, "Save changes")
     expect(outcome(page)).to_contain_text("It may have been saved")
+
+
+def test_enter_sends_nothing_until_the_preview_is_of_what_was_typed(page, client):
+    name = assigned(client, task_chain())
+    page.goto(f"requests/{name}/edit")
+    field(page, "Memory of Reco").fill("6000")
+    expect(send_button(page)).to_be_enabled()
+    held = []
+    page.route("**/*dry_run*", lambda route: held.append(route))
+    field(page, "Memory of Reco").fill("600")
+    with page.expect_request("**/*dry_run*"):
+        page.keyboard.press("Enter")
+    expect(send_button(page)).to_be_disabled()
+    assert memories(client, name)["Reco"] == 2300
+
+
+def test_a_preview_that_fails_is_not_called_a_refusal_and_can_be_tried_again(page, client):
+    page.goto(f"requests/{assigned(client, task_chain())}/edit")
+    settle(page)
+    page.route("**/*dry_run*", lambda route: route.abort(), times=1)
+    field(page, "RequestPriority").fill("5")
+    expect(problems(page)).to_contain_text("The preview could not be made")
+    expect(send_button(page)).to_be_disabled()
+    press(page, "Try again")
+    expect(send_button(page)).to_be_enabled()
+
+
+def test_a_conflict_says_who_changed_what_and_both_banned_sites_are_kept(page, client):
+    name = assigned(client, task_chain())
+    page.goto(f"requests/{name}/edit")
+    settle(page)
+    field(page, "SiteBlacklist").fill("T2_XX_Alpha")
+    expect(send_button(page)).to_be_enabled()
+    client.update(name, {"SiteBlacklist": {"add": ["T2_XX_Gamma"]}, "RequestPriority": 77})
+    submit(page, "Save changes")
+    expect(outcome(page)).to_contain_text(
+        "ops changed this request: SiteBlacklist (add T2_XX_Gamma); RequestPriority 77"
+    )
+    expect(field(page, "SiteBlacklist")).to_have_value("T2_XX_Gamma, T2_XX_Alpha")
+    expect(field(page, "SiteWhitelist")).to_have_value("T2_XX_Beta")
+    expect(field(page, "RequestPriority")).to_have_attribute("placeholder", "77")
+
+    assert submit(page, "Save changes").post_data_json == {"SiteBlacklist": {"add": ["T2_XX_Alpha"]}}
+    expect(notice(page)).to_contain_text("Saved.")
+    assert client.spec(name)["sites"]["blacklist"] == ["T2_XX_Gamma", "T2_XX_Alpha"]
+
+
+def test_an_edit_that_the_new_status_forbids_is_named_and_the_others_can_be_saved(page, client):
+    name = assigned(client, task_chain())
+    page.goto(f"requests/{name}/edit")
+    field(page, "Team").fill("red")
+    field(page, "Memory of Reco").fill("6000")
+    expect(send_button(page)).to_be_enabled()
+    advance(client, name, "acquired")
+    submit(page, "Save changes")
+    expect(outcome(page)).to_contain_text("ops moved this request to acquired")
+    expect(field(page, "Team")).to_have_attribute("aria-invalid", "true")
+    expect(field(page, "Team")).to_have_value("red")
+    field(page, "Team").clear()
+    submit(page, "Save changes")
+    expect(notice(page)).to_contain_text("Memory in Reco: 2,300 → 6,000")
+
+
+def test_leaving_with_unsaved_edits_asks_first(page, client):
+    page.goto(f"requests/{assigned(client, task_chain())}/edit")
+    field(page, "RequestPriority").press_sequentially("5")
+    page.once("dialog", lambda question: question.dismiss())
+    with page.expect_event("dialog"):
+        page.get_by_role("link", name="Cancel").click(no_wait_after=True)
+    expect(field(page, "RequestPriority")).to_have_value("5")
+
+
+def test_a_harvest_gets_its_own_memory_beside_one_for_all_tasks_and_an_exception(page, client):
+    name = assigned(client, task_chain(**HARVESTED))
+    (harvest,) = (task for task, each in tasks(client, name).items() if each["type"] == "Harvesting")
+    page.goto(f"requests/{name}/edit")
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+    field(page, "Memory of all tasks").fill("15000")
+    field(page, "Memory of Digi").fill("8000")
+    expect(field(page, "HarvestingMemory (MB)")).to_have_attribute("placeholder", "15000")
+    field(page, "HarvestingMemory (MB)").fill("4000")
+    submit(page, "Save changes")
+    expect(notice(page)).to_contain_text("Saved.")
+    assert memories(client, name) == {"Gen": 15000, "Digi": 8000, "Reco": 15000, harvest: 4000}
+
+
+def test_an_assignment_shows_its_campaigns_values_before_it_has_a_team(page, client):
+    campaign = f"c{uuid.uuid4().hex}"
+    client.save_campaign(campaign, {"parameters": {"Memory": 7000, "SiteWhitelist": ["T2_XX_Alpha", "T2_XX_Beta"]}})
+    name = approved(client, task_chain(Campaign=campaign))
+    page.goto(f"requests/{name}/assign")
+    expect(field(page, "SiteWhitelist")).to_have_value("T2_XX_Alpha, T2_XX_Beta")
+    expect(field(page, "Memory of Reco")).to_have_attribute("placeholder", "7000")
+    expect(field(page, "Memory of Reco").locator("..")).to_contain_text("campaign")
+    expect(field(page, "Team")).to_have_attribute("placeholder", "")
+
+    field(page, "Team").fill("blue")
+    field(page, "SiteWhitelist").fill("T2_XX_Beta")
+    submit(page, "Assign")
+    expect(notice(page)).to_contain_text("Assigned.")
+    assert (client.spec(name)["sites"]["whitelist"], memories(client, name)["Reco"]) == (["T2_XX_Beta"], 7000)
+
+
+def test_a_step_chain_shows_each_steps_cores_and_the_jobs_and_a_merge_its_memory(page, client):
+    name = assigned(client, step_chain(Multicore=2, Step3={"Multicore": 8}))
+    merge = next(task for task, each in tasks(client, name).items() if each["type"] == "Merge")
+    page.goto(f"requests/{name}/edit")
+    expect(row(preview(page), "Gen").get_by_role("cell").nth(1)).to_have_text("8")
+    expect(preview(page)).to_contain_text("Gen 2, Digi 2, Reco 8")
+    expect(field(page, "Multicore of Gen")).to_have_attribute("placeholder", "2")
+    expect(page.get_by_label(f"Memory of {merge}", exact=True)).to_have_attribute("placeholder", "1000")
+    assert client.explain(name, "Gen", "Multicore")[0]["value"] == 8
+    assert [each["value"] for each in client.explain(name, merge, "Memory")] == [1000, 2355.2]
+
+
+def test_what_was_typed_into_the_proposal_outlives_another_write_on_its_page(page, client):
+    name = assigned(client, rereco(Memory=2000))
+    advance(client, name, "running-open")
+    client.report_attempts(name, [failed(1, 50660, peak_rss_mb=2050)])
+    page.goto(f"requests/{name}/failures")
+    field(page, "Memory of DataProcessing").fill("3900")
+    press(page, "Force complete")
+    submit(page, "Force complete")
+    expect(notice(page)).to_contain_text("Told to complete.")
+    expect(field(page, "Memory of DataProcessing")).to_have_value("3900")

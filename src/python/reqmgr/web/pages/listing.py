@@ -25,7 +25,7 @@ _NEWEST_FIRST = "-created"
 LIST_QUERY = {**FILTER_QUERY, "sort": Text(default=_NEWEST_FIRST), "page": Whole(default=1)}
 # People type these into boxes, so they match in any letter case.
 _TYPED_FILTERS = ("campaign", "team", "requestor")
-_BULK_MOVES = ("assignment-approved", "assigned", "rejected")
+BULK_MOVES = ("assignment-approved", "assigned", "rejected")
 _BULK_FIELDS = ("Team", "SiteWhitelist", "RequestPriority")
 
 Filters = dict[str, list[str]]
@@ -88,7 +88,7 @@ def request_list(call: Call) -> Reply:
         last_page=last_page,
         first_row=query.offset + 1,
         request_types=REQUEST_TYPES,
-        moves={status: move_to(call.caller, status) for status in _BULK_MOVES},
+        moves={status: move_to(call.caller, status) for status in BULK_MOVES},
         fields={name: filled(PARAMETERS[name], None) for name in _BULK_FIELDS},
     )
 
