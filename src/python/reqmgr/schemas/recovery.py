@@ -28,6 +28,7 @@ RECOVER = Object(
         "RequestStatus": Choice(STATUSES, "How far to take each resubmission.", default="new"),
         "tasks": _TaskNames(Text(), "Recover only these.", default=None),
         "force": Flag("Recover even where a retry is not expected to help, or nothing shows what was delivered."),
+        "force_tasks": _TaskNames(Text(), "Use force for these tasks alone.", default=None),
     },
     "Any other member is a field of a resubmission, which beats the proposal.",
     open=True,
@@ -44,6 +45,11 @@ class RecoverOptions:
     status: str
     tasks: list[str] | None
     force: bool
+    force_tasks: list[str]
+
+    def forces(self, task: str) -> bool:
+        """Return whether the caller overrules whatever speaks against recovering this task."""
+        return self.force or task in self.force_tasks
 
 
 def read_recover_options(body: dict[str, Any], original: Spec) -> RecoverOptions:
@@ -57,12 +63,18 @@ def read_recover_options(body: dict[str, Any], original: Spec) -> RecoverOptions
         options = RECOVER.read(body)
     except Invalid as refusal:
         raise Invalid(*refusal.problems, *problems) from None
-    for name in options["tasks"] or ():
-        if name not in original.tasks:
-            message = f"{original.name} has no task {quoted(name)}{suggestion(name, original.tasks)}"
-            problems.append(Problem("tasks", "invalid", message))
-            break
+    for key in ("tasks", "force_tasks"):
+        if unknown := [name for name in options[key] or () if name not in original.tasks]:
+            message = f"{original.name} has no task {quoted(unknown[0])}{suggestion(unknown[0], original.tasks)}"
+            problems.append(Problem(key, "invalid", message))
     refuse(problems)
     in_links = {key: value for key, value in sent.items() if key not in PARAMETERS}
     fields = arguments.values | in_links
-    return RecoverOptions(fields, arguments.links, options["RequestStatus"], options["tasks"], options["force"])
+    return RecoverOptions(
+        fields=fields,
+        links=arguments.links,
+        status=options["RequestStatus"],
+        tasks=options["tasks"],
+        force=options["force"],
+        force_tasks=options["force_tasks"] or [],
+    )

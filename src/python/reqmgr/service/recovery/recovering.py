@@ -7,9 +7,10 @@ from typing import Any, cast
 
 from reqmgr.model.acdc_collections import collections_held, name_collection
 from reqmgr.model.caller import Role
+from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Problem
 from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
-from reqmgr.model.spec import Spec
+from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.members import Member, Phase
@@ -62,6 +63,7 @@ class _Recovery:
         self._draft = Draft(service)
         self._learnt = LearntSizes()
         self._collections = {spec.recovery.collection for spec in self._specs() if spec.recovery}
+        self._names_to_run: set[str] = set()  # These tasks and steps are in one or another of the resubmissions.
         # The chains are gone through from the last task to the first, so these are filled backwards.
         self._rows: list[RecoveryRow] = []
         self._declined: list[DeclinedRow] = []
@@ -74,6 +76,9 @@ class _Recovery:
         self._learn_sizes(diagnoses)
         # Later tasks go first, since a resubmission of an earlier one runs them too and needs their new sizes.
         chosen = [each for each in diagnoses if self._options.tasks is None or each.task.name in self._options.tasks]
+        for diagnosis in chosen:
+            if diagnosis.pieces:
+                self._names_to_run |= _names_from(diagnosis.parent.spec, diagnosis.task)
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
@@ -90,8 +95,9 @@ class _Recovery:
         tallies = read_tallies(self._service, self._ledger, self._exit_codes)
         diagnoses = []
         for chain in self._ledger.all_chains():
-            pieces = missing_pieces(chain, self._options.force)
-            if pieces or _active_in(chain) or any(unrecoverable_work(self._ledger, chain, self._options.force)):
+            is_forced = self._options.forces(chain.task.name)
+            pieces = missing_pieces(chain, is_forced)
+            if pieces or _active_in(chain) or any(unrecoverable_work(self._ledger, chain, is_forced)):
                 diagnoses.append(diagnose(self._service, self._ledger, chain, pieces, tallies[chain.task.name]))
         return diagnoses
 
@@ -115,7 +121,7 @@ class _Recovery:
     def _recover(self, diagnosis: Diagnosis) -> None:
         chain = diagnosis.chain
         row = _describe(diagnosis, self._fields_given_for(diagnosis.parent.spec, diagnosis.task.name))
-        for problem in unrecoverable_work(self._ledger, chain, self._options.force):
+        for problem in unrecoverable_work(self._ledger, chain, self._options.forces(chain.task.name)):
             self._warnings.append(problem)
             if not diagnosis.pieces:
                 self._declined.append({**row, "code": problem.code, "message": problem.message})
@@ -131,7 +137,7 @@ class _Recovery:
         task = diagnosis.task
         proposal = diagnosis.proposal
         overridden = self._fields_given_for(diagnosis.parent.spec, task.name)
-        obstacles = [] if self._options.force else proposal.declined_for(overridden)
+        obstacles = [] if self._options.forces(task.name) else proposal.declined_for(overridden)
         if obstacles:
             message = "; ".join(obstacle.message for obstacle in obstacles)
             self._declined.append({**row, "code": obstacles[0].code, "message": message})
@@ -150,7 +156,8 @@ class _Recovery:
         fixed = self._fixed_fields(diagnosis)
 
         def plan_it() -> Plan:
-            return plan_resubmission(self._service, self._write, self._body(row["fields"], fixed, parent.spec), parent)
+            body = self._body(row["fields"], fixed, parent.spec, diagnosis.task)
+            return plan_resubmission(self._service, self._write, body, parent)
 
         plan = plan_it()
         if self._add_learnt(self._learnt.values_for(plan.after.spec), parent.spec, row):
@@ -198,8 +205,19 @@ class _Recovery:
             self._collections.add(fields["CollectionName"])
         return fields
 
-    def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec) -> dict[str, Any]:
-        own = self._options.fields
+    def _own_fields_for(self, spec: Spec, first_task: Task) -> dict[str, Any]:
+        """Return the caller's fields, less the entries of maps that are meant for the other resubmissions."""
+        for_others = self._names_to_run - _names_from(spec, first_task)
+        fields = {}
+        for name, value in self._options.fields.items():
+            if name not in PARAMETERS or not isinstance(value, dict) or for_others.isdisjoint(value):
+                fields[name] = value
+            elif entries := {task: entry for task, entry in value.items() if task not in for_others}:
+                fields[name] = entries
+        return fields
+
+    def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec, task: Task) -> dict[str, Any]:
+        own = self._own_fields_for(parent, task)
         defaults = {"RequestString": _request_string(parent, self._write)}
         own_couch = f"{self._service.settings.url}/couchdb"
         # The failures were found here, whatever server the settings or an imported parent name.
@@ -213,7 +231,8 @@ class _Recovery:
         """Return a plan for a resubmission that exists, with the values that the caller has not given it before."""
         request = self.family.requests[member.name]
         plan = Plan.unchanged(request)
-        news = {name: value for name, value in self._options.fields.items() if not _was_sent(request, name, value)}
+        own = self._own_fields_for(request.spec, request.spec.top)
+        news = {name: value for name, value in own.items() if not _was_sent(request, name, value)}
         if news and request.spec.status in AWAITING_ASSIGNMENT:
             return self._advance(plan_update(self._service, self._write, plan, news))
         why = f"{member.name} already recovers {request.spec.top.name} and is {request.spec.status}"
@@ -232,7 +251,7 @@ class _Recovery:
             given.record_given(self._draft, plan.name, diagnosis.pieces)
         risks = {"unknown": diagnosis.chain.rerunnable_unknown, "already-merged": diagnosis.chain.already_merged_by}
         for code, is_at_risk in risks.items():
-            if self._options.force and is_at_risk:
+            if self._options.forces(diagnosis.task.name) and is_at_risk:
                 self._draft.put(given.FORCED_KIND, plan.name, b"{}")
                 message = "resubmitted, although some of this work may be in a dataset already"
                 self._warnings.append(Problem(diagnosis.task.name, code, message))
@@ -241,6 +260,14 @@ class _Recovery:
     def _add(self, plan: Plan, row: ProposalRow, created: bool) -> None:
         self._plans.append(plan)
         self._rows.append({"request": plan.name, "status": plan.after.spec.status, "created": created, **row})
+
+
+def _names_from(spec: Spec, first_task: Task) -> set[str]:
+    """Return the names of the tasks and steps that a resubmission of this task has."""
+    names = {first_task.name, *(step.link for step in first_task.steps if len(first_task.steps) > 1)}
+    for child in first_task.children:
+        names |= _names_from(spec, spec.tasks[child])
+    return names
 
 
 def _active_in(chain: AcdcChain) -> list[Member]:
