@@ -1,21 +1,25 @@
-"""The example requests that `reqmgr serve --demo` starts with."""
+"""This module loads the example requests that `reqmgr serve --demo` starts with."""
 
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
 import orjson
 
-from reqmgr.model.caller import Caller, Role
-from reqmgr.model.status import route
-from reqmgr.service.admin.demo_attempts import add_demo_attempts
+from reqmgr.service.admin.demo_campaigns import (
+    DEMO_USER,
+    SHORT_OF_MEMORY,
+    SITES,
+    PastWrite,
+    add_campaigns,
+    run,
+    submit_in_past,
+)
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Write
 from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests import use_cases
-from reqmgr.service.requests.submission import submit
 from reqmgr.store.interface import Query
 
-_CALLER = Caller("demo", "/CN=demo", Role.ADMIN)
 _EXAMPLES = files("reqmgr.etc")
 
 
@@ -32,7 +36,7 @@ def example_configs() -> list[dict[str, Any]]:
 
 def load_demo(service: Service) -> list[str]:
     """Load the examples, unless they are there already, and return lines that say what to try."""
-    recoveries = Query({"requestor": [_CALLER.login], "request_type": ["Resubmission"]})
+    recoveries = Query({"requestor": [DEMO_USER.login], "request_type": ["Resubmission"]})
     if not service.store.find(recoveries):
         _load(service)
     recovery = service.store.find(recoveries)[0]
@@ -45,18 +49,13 @@ def load_demo(service: Service) -> list[str]:
 
 
 def _load(service: Service) -> None:
-    save_configs(service, Write(_CALLER), example_configs())
-    names = {example: _submit(service, body) for example, body in example_requests().items()}
-    _advance(service, names["rereco"], "completed")
-    _advance(service, names["stepchain"], "assignment-approved")
+    save_configs(service, PastWrite(), example_configs())
+    names = {}
+    for example, body in example_requests().items():
+        names[example] = submit_in_past(service, body, hours_ago=72 if example == "rereco" else 2)
+    use_cases.update(service, PastWrite(hours_ago=1), names["stepchain"], {"RequestStatus": "assignment-approved"})
 
-    # A clone runs and has failures, while the example itself stays new.
-    clone = {"RequestName": names["taskchain"], "RequestString": "top-pairs-running", "Memory": {"Reco": 12000}}
-    assignment = {"Team": "production", "SiteWhitelist": ["T1_XX_Alpha", "T2_XX_Beta", "T2_XX_Gamma"]}
-    running = _submit(service, {"cloneRequest": clone, "assignRequest": assignment})
-    _advance(service, running, "running-open")
-    add_demo_attempts(service, running)
-
+    run(service, names["rereco"], 70, SHORT_OF_MEMORY, took_h=44)
     acdc = {
         "RequestType": "Resubmission",
         "RequestString": "more-memory",
@@ -65,14 +64,13 @@ def _load(service: Service) -> None:
         "Memory": 12000,
         "TimePerEvent": 6,
     }
-    use_cases.create(service, Write(_CALLER), acdc)
+    use_cases.create(service, PastWrite(hours_ago=1), acdc)
 
+    # A clone runs and has failures, while the example itself stays new.
+    clone = {"RequestName": names["taskchain"], "RequestString": "top-pairs-running"}
+    assignment = {"Team": "simulation", "SiteWhitelist": SITES}
+    running = submit_in_past(service, {"cloneRequest": clone, "assignRequest": assignment}, hours_ago=49)
+    use_cases.update(service, PastWrite(hours_ago=48), running, {"Memory": {"Reco": 12000}})
+    run(service, running, 48, replace(SHORT_OF_MEMORY, times_out_every=70), jobs=160)
 
-def _submit(service: Service, body: dict[str, Any]) -> str:
-    name: str = submit(service, Write(_CALLER), body)["result"][0]["request"]
-    return name
-
-
-def _advance(service: Service, name: str, status: str) -> None:
-    for step in route(service.load(name).spec.status, status):
-        use_cases.update(service, Write(_CALLER), name, {"RequestStatus": step})
+    add_campaigns(service)
