@@ -19,6 +19,7 @@ from reqmgr.service.core.change_feed import ChangeFeed
 from reqmgr.service.core.commits import Committer
 from reqmgr.service.core.digests import Digests
 from reqmgr.service.core.outlooks import KeptOutlook
+from reqmgr.service.core.slow_answers import SlowAnswers
 from reqmgr.service.core.timers import Timers
 from reqmgr.service.external.dbs import Dbs
 from reqmgr.settings import Settings
@@ -66,6 +67,7 @@ class Service:
         self.change_feed = ChangeFeed(store, self.written, self.stopping)
         self.digests = Digests()
         self.outlooks: dict[str, KeptOutlook] = {}  # These are kept by original request.
+        self.slow_answers = SlowAnswers()
         self.dbs = Dbs(settings)
         # These are specs and pickles as they are sent, by format, request name and ETag.
         self.rendered: SizedCache[tuple[str, str, str], bytes] = SizedCache(_RENDERED_BYTES)

@@ -67,6 +67,11 @@ def hold_on(service: Service, spec: Spec) -> HoldRow | None:
     return next(_holds_on(service, [spec.name], [spec.value("Team", "")], campaigns), None)
 
 
+def hold_on_campaign(service: Service, campaign: str) -> HoldRow | None:
+    """Return a hold on a campaign, or None if there is none."""
+    return next(_holds_on(service, [], [], [campaign]), None)
+
+
 def without_held(service: Service, names: Sequence[str]) -> list[str]:
     """Return the requests less those that are seen to be held without compiling them.
 

@@ -2,6 +2,8 @@
 
 from urllib.parse import quote, urlencode
 
+from reqmgr.web.core.routes import DATA
+
 HOME = "/reqmgr2"
 
 
@@ -14,6 +16,11 @@ def request_url(name: str, *below: str) -> str:
 def campaign_url(name: str) -> str:
     """Return the address of a campaign's page."""
     return f"{HOME}/campaigns/{quote(name, safe='')}"
+
+
+def hold_api_url(kind: str, name: str) -> str:
+    """Return the address in the API at which a hold is put and released."""
+    return f"{DATA}/hold/{kind}/{quote(name, safe='')}"
 
 
 def with_query(path: str, **query: object) -> str:

@@ -1,4 +1,4 @@
-"""The style sheets, scripts and icon. Their address changes whenever one of them does, so browsers may keep them."""
+"""This route serves the style sheets, scripts and icon. Their address changes with them, so browsers may keep them."""
 
 import hashlib
 from importlib.resources import files
@@ -21,11 +21,11 @@ STATIC = f"{HOME}/static/{_VERSION}"
 
 @routes.add("GET", f"{HOME}/static/{{version}}/{{file}}", role=None)
 def asset(call: Call) -> Reply:
-    """A file that the pages load."""
+    """Serve a file that the pages load."""
     name = call.path["file"]
     if name not in _FILES:
         raise NotFound(Problem("", "not-found", f"there is no file {quoted(name)}"))
     # During an upgrade, a page from one replica may ask another.
-    keeping = "max-age=31536000, immutable" if call.path["version"] == _VERSION else "no-store"
-    cherrypy.response.headers["Cache-Control"] = keeping
+    cache_control = "max-age=31536000, immutable" if call.path["version"] == _VERSION else "no-store"
+    cherrypy.response.headers["Cache-Control"] = cache_control
     return typed(_FILES[name], _TYPES[name.rpartition(".")[2]])

@@ -1,70 +1,130 @@
-"""The recovery that is proposed for a request's failed work, as a form."""
+"""This module turns the recovery that is proposed for a family into a form.
 
-from collections.abc import Mapping
+Its boxes start empty, and the page fills their hints from each dry run. So a box shows either what the jobs will get,
+or what was typed for them.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 from reqmgr.model.caller import Caller
+from reqmgr.model.lumis import LumiSet
 from reqmgr.model.parameters import PARAMETERS
-from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.spec import WORKERS, Spec
+from reqmgr.model.problems import Clash, Invalid, Problem
+from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, RecoveryRow, TaskFailures
+from reqmgr.model.spec import WORKERS, Spec, Task
 from reqmgr.model.status import AWAITING_ASSIGNMENT, role_for_status
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Write
+from reqmgr.service.recovery.outputs import merged_files
 from reqmgr.service.recovery.recovering import recover
 from reqmgr.web.pages.fields import Field, for_task
-from reqmgr.web.pages.words import typed
 
-_FOR_WORKERS = ("Memory", "Multicore", "TimePerEvent", "SplitFactor")
 _FOR_ALL = ("SiteWhitelist", "SiteBlacklist", "Team", "RequestPriority")
+# With these declines, some of the work may be in a dataset already. Finding its files reads every merge job.
+_MAY_BE_MERGED = ("already-merged", "cancelled", "unknown")
 
 
-@dataclass(frozen=True, slots=True)
+class Box(NamedTuple):
+    """A control for one value of a task, or of one step of a StepChain."""
+
+    field: Field
+    task_or_step: str
+
+
+@dataclass(slots=True)
 class Offer:
-    """What is proposed for one task."""
+    """What is proposed for one task. Work that stopped there in different members takes a resubmission for each."""
 
     task: str
-    failed_jobs: int
-    reasons: list[dict[str, Any]]
-    fields: list[Field]
-    declined: str | None  # Why a retry is not expected to help.
-    waiting: str | None  # A resubmission that exists already, and would be carried on.
+    failed_jobs: int = 0
+    reasons: list[ProposalReason] = field(default_factory=list)
+    boxes: list[Box] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)  # These resubmissions exist already, and would be carried on.
+    declines: list[str] = field(default_factory=list)
+    can_be_forced: bool = False
+    merged_files: list[str] = field(default_factory=list)  # These hold some of the work that would be run again.
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    status: str  # As far as the caller's role can take a resubmission.
+    """The recovery of a whole family. `status` is as far as the caller's role can take a resubmission."""
+
+    status: str
     offers: list[Offer] = field(default_factory=list)
     problems: tuple[Problem, ...] = ()
 
     @property
     def shared_fields(self) -> list[Field]:
+        """Return the controls for the values that go to every resubmission."""
         return [Field(PARAMETERS[name], name, in_force="as proposed") for name in _FOR_ALL]
 
 
-def proposal(service: Service, caller: Caller, spec: Spec) -> Proposal:
+def proposal(service: Service, caller: Caller, original: Spec, summaries: Sequence[TaskFailures]) -> Proposal:
+    """Return what is proposed for the family of an original request, given the summaries of its tasks."""
     status = "assigned" if caller.role >= role_for_status("assigned") else "assignment-approved"
+    dry_run = Write(caller, dry_run=True)
     try:
-        reply = recover(service, Write(caller, dry_run=True), spec.name, {})
-    except Invalid as refusal:
+        reply = recover(service, dry_run, original.name, {})
+        forced = recover(service, dry_run, original.name, {"force": True}) if reply["declined"] else reply
+    except (Invalid, Clash) as refusal:
         return Proposal(status, problems=refusal.problems)
-    open_rows = [row for row in reply["result"] if row["status"] in AWAITING_ASSIGNMENT - {status}]
-    original = service.load(service.load(spec.name).record.root).spec
+
+    recoveries: defaultdict[str, list[RecoveryRow]] = defaultdict(list)
+    for row in reply["result"]:
+        if row["status"] in AWAITING_ASSIGNMENT - {status}:
+            recoveries[row["task"]].append(row)
+    declines: defaultdict[str, list[DeclinedRow]] = defaultdict(list)
+    for declined in reply["declined"]:
+        declines[declined["task"]].append(declined)
+    forcible = {row["task"] for row in forced["result"] if row["status"] in AWAITING_ASSIGNMENT}
+    missing_lumis = {summary["task"]: LumiSet.of(summary["missing"]["lumis"]) for summary in summaries}
+
     offers = []
-    for row in (*open_rows, *reply["declined"]):
-        # The whole family is recovered, and a resubmission lacks the tasks above its first.
-        offers.append(_offer(spec if row["task"] in spec.tasks else original, row))
+    for name, task in original.tasks.items():
+        if not (recoveries[name] or declines[name]):
+            continue
+        offer = _offer(original, task, recoveries[name], declines[name], can_be_forced=name in forcible)
+        if any(declined["code"] in _MAY_BE_MERGED for declined in declines[name]):
+            offer.merged_files = _files_holding(service, original, task, missing_lumis.get(name, LumiSet()))
+        offers.append(offer)
     return Proposal(status, offers)
 
 
-def _offer(spec: Spec, row: Mapping[str, Any]) -> Offer:
-    task = spec.tasks[row["task"]]
-    waiting = None if row.get("created", True) else row["request"]
-    names = () if waiting else _FOR_WORKERS if task.type in WORKERS else ("Memory",)
-    fields = [_proposed(for_task(spec, PARAMETERS[name], task.name), row["fields"], task.name) for name in names]
-    return Offer(task.name, row["failed_jobs"], row["reasons"], fields, row.get("message"), waiting)
+def _offer(
+    spec: Spec, task: Task, recoveries: list[RecoveryRow], declines: list[DeclinedRow], can_be_forced: bool
+) -> Offer:
+    offer = Offer(task.name, can_be_forced=bool(declines) and can_be_forced)
+    offer.failed_jobs = sum(row["failed_jobs"] for row in (*recoveries, *declines))
+    offer.waiting = [row["request"] for row in recoveries if not row["created"]]
+    offer.declines = [row["message"] for row in declines]
+    to_be_made = [row for row in recoveries if row["created"]]
+    for row in (*to_be_made, *declines):
+        offer.reasons += row["reasons"]
+    if to_be_made or offer.can_be_forced:
+        offer.boxes = _boxes_for(spec, task)
+    return offer
 
 
-def _proposed(control: Field, proposed: dict[str, Any], task: str) -> Field:
-    text = typed(proposed.get(control.parameter.name, {}).get(task))
-    return replace(control, in_force=text or control.in_force)
+def _boxes_for(spec: Spec, task: Task) -> list[Box]:
+    def box(parameter: str, task_or_step: str = task.name) -> Box:
+        control = for_task(spec, PARAMETERS[parameter], task_or_step)
+        return Box(replace(control, in_force=""), task_or_step)
+
+    if task.type not in WORKERS:
+        return [box("Memory")]
+    steps = [step.link for step in task.steps] if len(task.steps) > 1 else [task.name]
+    cores = [box("Multicore", step) for step in steps]
+    return [box("Memory"), *cores, box("TimePerEvent"), box("SplitFactor")]
+
+
+def _files_holding(service: Service, original: Spec, task: Task, lumis: LumiSet) -> list[str]:
+    """Return the merged files that came through this task and hold any of these lumis."""
+    files = []
+    for row in merged_files(service, original.name):
+        came_through = f"{original.tasks[row['task']].path}/".startswith(f"{task.path}/")
+        if came_through and not row["removed"] and lumis & LumiSet.of(row["lumis"]):
+            files.append(row["lfn"] or f"the output of job {row['job']} of {row['task']} in {row['request']}")
+    return files

@@ -1,9 +1,8 @@
-"""Turns a template into a reply, and a refusal into a page."""
+"""This module turns a template into a reply, and a refusal into a page."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
 
 import cherrypy
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,7 +14,7 @@ from reqmgr.web.auth.signin import session_secret
 from reqmgr.web.core.errors import status_of
 from reqmgr.web.core.replies import set_headers, typed
 from reqmgr.web.core.routes import DATA, Call, Handler, Routes
-from reqmgr.web.pages import addresses, assets, words
+from reqmgr.web.pages import addresses, assets, charts, words
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -38,6 +37,8 @@ _TEMPLATES.globals.update(
     now=time.time,
     request_url=addresses.request_url,
     campaign_url=addresses.campaign_url,
+    hold_api_url=addresses.hold_api_url,
+    segments=charts.segments,
     list_url=addresses.list_url,
     with_query=addresses.with_query,
 )
@@ -50,17 +51,27 @@ _TEMPLATES.filters.update(
     percent=words.percent,
     pieces=words.pieces,
     indented_json=words.indented_json,
+    one_line_json=words.one_line_json,
+    rounded=words.rounded,
+    share=words.share,
+    age=words.age,
+    sentence=words.sentence,
     tone=words.tone,
 )
 
 
-def render(call: Call, template: str, status: int = 200, /, **context: Any) -> bytes:
+def render(call: Call, template: str, status: int = 200, /, **context: object) -> bytes:
     """Reply with a page."""
     has_session = bool(session_secret(cherrypy.request.headers))
     html = _TEMPLATES.get_template(template).render(user=call.identity, has_session=has_session, **context)
     cherrypy.response.status = status
     set_headers(_HEADERS)
     return typed(html.encode(), "text/html; charset=utf-8")
+
+
+def has_query() -> bool:
+    """Return whether the address that was asked for has a query."""
+    return bool(cherrypy.request.query_string)
 
 
 def sign_in_form(call: Call, then: str, problems: Sequence[Problem] = ()) -> bytes:

@@ -1,4 +1,4 @@
-"""Signing a browser in with a token, and out again."""
+"""These routes sign a browser in with a token, and out again."""
 
 from urllib.parse import parse_qs
 
@@ -14,7 +14,7 @@ routes = Routes()
 
 @routes.add("GET", f"{HOME}/signin", role=None, query={"token": Text(default=""), "next": Text(default="")})
 def by_link(call: Call) -> Reply:
-    """Sign in with the token in a link. Without one, the form."""
+    """Sign in with the token in a link. Without one, show the form."""
     if token := call.query["token"]:
         return _sign_in(call, token, call.query["next"])
     return render(call, "sign_in.html", then=call.query["next"], problems=())

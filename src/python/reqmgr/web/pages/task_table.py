@@ -1,4 +1,4 @@
-"""What one job of each task gets, and where each value came from."""
+"""This module says what one job of each task gets, and where each value came from."""
 
 from dataclasses import dataclass
 
@@ -15,46 +15,73 @@ COLUMNS = ("Memory", "Cores", "Time per event", "Job size", "Job length")
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """One value with its origin. It is an override if it was set after the request's creation."""
+
     text: str
     origin: str
     is_override: bool = False
 
 
-def cells(spec: Spec, task: Task) -> list[Cell | None]:
-    """One for each of COLUMNS, or None where the task has no such value."""
-    settings, time = task.settings, task.time_per_event_s
-    memory = f"{number(task.memory_mb or job_needs(task, 0).memory_mb)} MB"
-    return [
-        _cell(spec, memory, settings.get("Memory")),
-        _cell(spec, str(task.cores), _cores(spec, task)),
-        _cell(spec, f"{number(time)} s", settings["TimePerEvent"]) if time else None,
-        _size(spec, task) if task.type in WORKERS else None,
-        _length(task) if task.type in WORKERS else None,
+@dataclass(frozen=True, slots=True)
+class TaskRow:
+    """A task with a cell for each of COLUMNS, or None where it has no such value."""
+
+    task: Task
+    cells: list[Cell | None]
+
+
+def task_row(spec: Spec, task: Task) -> TaskRow:
+    """Return what one job of a task gets."""
+    is_worker = task.type in WORKERS
+    cells = [
+        _memory(spec, task),
+        _cores(spec, task),
+        _time_per_event(spec, task),
+        _job_size(spec, task) if is_worker else None,
+        _job_length(task) if is_worker else None,
     ]
+    return TaskRow(task, cells)
 
 
-def _cell(spec: Spec, text: str, setting: Setting | None) -> Cell:
+def _cell(spec: Spec, text: str, setting: Setting | None, remark: str = "") -> Cell:
     if setting is None:
-        return Cell(text, "default")
-    layer, origin = setting.layer, origin_text(setting)
-    if layer and layer.request != spec.name:
+        return Cell(text, f"default{remark}")
+    origin = origin_text(setting) + remark
+    if setting.layer and setting.layer.request != spec.name:
         return Cell(text, f"inherited: {origin}")
     return Cell(text, origin, is_override=setting.origin in (Origin.CAMPAIGN, Origin.EDIT))
 
 
-def _cores(spec: Spec, task: Task) -> Setting | None:
-    """A StepChain's job has the cores of its widest step."""
-    if len(task.steps) > 1:
-        return settings_of(spec, max(task.steps, key=lambda step: step.cores).link)["Multicore"]
-    return task.settings.get("Multicore")
+def _memory(spec: Spec, task: Task) -> Cell:
+    """Return what a job asks for. A task without a Memory, such as a merge, has another watchdog limit."""
+    memory_mb = job_needs(task, 0).memory_mb
+    remark = ""
+    if int(task.memory_limit_mb) != memory_mb:
+        remark = f"; killed above {number(task.memory_limit_mb)} MB"
+    return _cell(spec, f"{number(memory_mb)} MB", task.settings.get("Memory"), remark)
 
 
-def _size(spec: Spec, task: Task) -> Cell:
+def _cores(spec: Spec, task: Task) -> Cell:
+    """Return a job's cores. A StepChain's job has those of its widest step."""
+    if len(task.steps) == 1:
+        return _cell(spec, str(task.cores), task.settings.get("Multicore"))
+    widest = max(task.steps, key=lambda step: step.cores).link
+    return _cell(spec, str(task.cores), settings_of(spec, widest).get("Multicore"), f"; for the step {widest}")
+
+
+def _time_per_event(spec: Spec, task: Task) -> Cell | None:
+    if not task.time_per_event_s:
+        return None
+    return _cell(spec, f"{number(task.time_per_event_s)} s", task.settings["TimePerEvent"])
+
+
+def _job_size(spec: Spec, task: Task) -> Cell:
     count, unit = job_size(task).split()
-    return _cell(spec, f"{number(int(count))} {unit}", task.settings.get(size_parameter(task.algorithm)[1]))
+    _, parameter = size_parameter(task.algorithm)
+    return _cell(spec, f"{number(int(count))} {unit}", task.settings.get(parameter))
 
 
-def _length(task: Task) -> Cell:
+def _job_length(task: Task) -> Cell:
     events = job_needs(task, 0).events
     if events and task.time_per_event_s:
         return Cell(duration(events * task.time_per_event_s), "job size \N{MULTIPLICATION SIGN} time")

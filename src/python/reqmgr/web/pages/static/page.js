@@ -1,16 +1,27 @@
 // What every page does: it shows the notice of the last write, and gives each form that writes its controller.
 
 import { BulkForm } from "./bulk.js";
+import "./copy.js";
 import { CreateForm } from "./create.js";
 import { message } from "./dom.js";
 import { restoreEdits } from "./kept_edits.js";
 import { addToNotice, showNotice } from "./notice.js";
+import { HoldForm, PolicyForm, ReleaseForm } from "./operations.js";
 import { RecoverForm } from "./recover.js";
 import { RequestForm } from "./request_form.js";
 import { WriteForm } from "./write.js";
 
 // A form chooses its controller with `data-form`.
-const CONTROLLERS = { plain: WriteForm, request: RequestForm, create: CreateForm, recover: RecoverForm, bulk: BulkForm };
+const CONTROLLERS = {
+  plain: WriteForm,
+  request: RequestForm,
+  create: CreateForm,
+  recover: RecoverForm,
+  bulk: BulkForm,
+  hold: HoldForm,
+  release: ReleaseForm,
+  policy: PolicyForm,
+};
 
 showNotice();
 const lostEdits = restoreEdits();

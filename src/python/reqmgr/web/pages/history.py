@@ -1,0 +1,48 @@
+"""This module prepares a request's history for its page."""
+
+from dataclasses import dataclass
+
+from reqmgr.formats.explain import history
+from reqmgr.model.record import Layer, LayerKind, Record
+from reqmgr.model.replies.requests import HistoryRow
+from reqmgr.web.pages.words import counted
+
+_CAN_BE_UNDONE = (LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING, LayerKind.UNDO)
+_SHOWN_BY_THE_BADGE = ("RequestStatus", "cascade")
+_MOST_FIELDS_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One layer of the history. `summary` stands for what was sent, and is empty if that was only a status."""
+
+    row: HistoryRow
+    summary: str
+    is_undone: bool
+    write_to_undo: str | None
+
+
+def history_entries(record: Record) -> list[Entry]:
+    """Return an entry for each layer of a request, newest first."""
+    entries = []
+    undone: set[str] = set()
+    for layer, row in zip(reversed(record.layers), reversed(history(record)), strict=True):
+        is_undone = layer.id in undone
+        if not is_undone:
+            undone.update(layer.undoes)
+        write_to_undo = layer.write_id if _changes_values(layer) and not is_undone else None
+        entries.append(Entry(row, _summarise(row["sent"]), is_undone, write_to_undo))
+    return entries
+
+
+def _changes_values(layer: Layer) -> bool:
+    return layer.kind in _CAN_BE_UNDONE and bool(layer.values or layer.links or layer.tasks)
+
+
+def _summarise(sent: object) -> str:
+    if isinstance(sent, list):
+        return counted(len(sent), "task")
+    if not isinstance(sent, dict):
+        return ""
+    fields = [name for name in sent if name not in _SHOWN_BY_THE_BADGE]
+    return ", ".join(fields) if len(fields) <= _MOST_FIELDS_NAMED else counted(len(fields), "field")
