@@ -26,6 +26,7 @@ _CAMPAIGN_SIZE = 100
 _WAITING = 30
 _DECLINED = 10
 _IDLE_S = 30
+_CALLS = 5
 _NEW_REQUESTS = 100
 _LEASE_S = 86400
 _GENERATOR = {"RequestNumEvents": 400, "EventsPerLumi": 100, "EventsPerJob": 100}
@@ -109,16 +110,19 @@ def _measure_size(folder, count):
         idle_share = (_processor_s(server) - start_s) / _IDLE_S
 
         caller = Caller(server.url)
-        for _ in range(5):
+        before_s = _processor_s(server)
+        for _ in range(_CALLS):
             (row,) = json.loads(caller.call("GET", f"{DATA}/report", label="`report`"))["result"]
             listed = json.loads(caller.call("GET", f"{DATA}/attention", label="`attention`"))["result"]
             caller.call("GET", f"{DATA}/attention?campaign=Campaign0", label="`attention` for a campaign of 100")
             caller.call("GET", f"{DATA}/activity?campaign=Campaign0", label="`activity` for a campaign of 100")
+        calls_ms = 1000 * (_processor_s(server) - before_s) / _CALLS
         declined = [each for each in listed if each["code"] == "declined"]
         if (row["families"], len(declined)) != (count, count * _DECLINED // _CAMPAIGN_SIZE):
             raise SystemExit(f"the report has {row['families']} families, and attention {len(declined)} declines")
         return {
             **{f"{label}, ms": ms for label, ms in caller.medians_ms().items()},
+            "CPU for those four calls together, ms": calls_ms,
             "CPU to start, read every ledger and tune, s": start_s,
             "CPU while idle, % of a core": 100 * idle_share,
             "CPU to approve one request and assign it by policy, ms": _cost_of_assigning(server, caller),

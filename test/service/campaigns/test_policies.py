@@ -208,7 +208,7 @@ def test_tuning_sets_memory_with_its_retries_once_and_leaves_what_a_person_has_s
     assert tasks(client, by_hand)[TOP]["memory_mb"] == 3000
 
 
-def test_tuning_follows_new_evidence(client):
+def test_tuning_follows_new_evidence_until_a_person_undoes_it(client):
     campaign = new_campaign(client, policy={"tune": True})
     name = waiting(client, campaign)
     lease = claimed(client, name, 1000)
@@ -220,3 +220,6 @@ def test_tuning_follows_new_evidence(client):
     eventually(lambda: tasks(client, name)[TOP]["memory_mb"] == 600, 60)
     report_peaks(range(4, 7), 1000)
     eventually(lambda: tasks(client, name)[TOP]["memory_mb"] == 1200, 60)
+    client.undo(client.history(name)[-1]["write_id"])
+    report_peaks(range(7, 10), 1000)
+    assert (tasks(client, name)[TOP]["memory_mb"], due(client, campaign)) == (600, {})

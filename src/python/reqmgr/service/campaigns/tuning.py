@@ -28,8 +28,7 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
     holder = holder_of(service, record)
     if record.status not in TUNABLE or holder is Holder.WORK_QUEUE:  # The queue's copy of the spec cannot change.
         return None
-    tunings = {layer.id for layer in _tunings(record)}
-    if any(tunings.intersection(layer.undoes) for layer in record.layers):  # Whoever undid one wants no other.
+    if not _may_be_tuned_again(service, record):
         return None
     body: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     reasons = [f"the policy of {campaign} tunes"]
@@ -54,6 +53,17 @@ def earliest_next_tuning(record: Record) -> float:
     started = next(layer.when for layer in since_assignment(record.layers) if layer.status in WITH_AGENT)
     last = tunings[-1].when
     return last + min(last - started, _LONGEST_PAUSE_S)
+
+
+def _may_be_tuned_again(service: Service, record: Record) -> bool:
+    """Return whether each earlier tuning has been left to stand, and jobs have reported since the last."""
+    tunings = _tunings(record)
+    if not tunings:
+        return True
+    undone = {layer_id for layer in record.layers for layer_id in layer.undoes}
+    if any(tuning.id in undone for tuning in tunings):
+        return False
+    return (service.attempts.last_received(record.name) or 0) > tunings[-1].when
 
 
 def _tunings(record: Record) -> list[Layer]:

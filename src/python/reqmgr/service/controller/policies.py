@@ -156,12 +156,14 @@ class TuneRequests(_PolicyDuty):
     def attend(self, name: str) -> float | None:
         """Tune the request, unless it is held or was tuned only lately."""
         request = self.service.load(name)
+        (original,) = self.service.store.summaries([request.record.root])
+        step = tuning_step(self.service, request, original.campaign)
+        if step is None:
+            return None
         pause_s = earliest_next_tuning(request.record) - time.time()
         if pause_s > 0:
             return pause_s
-        (original,) = self.service.store.summaries([request.record.root])
-        step = tuning_step(self.service, request, original.campaign)
-        family = family_summary(self.service, name) if step else None
-        if step and family and not self._waits_for_a_release(name, family):
+        family = family_summary(self.service, name)
+        if family and not self._waits_for_a_release(name, family):
             self._act(step, request.record.revision)
         return None
