@@ -51,6 +51,7 @@ COMMANDS = {
     "submit": "submitting:submit",
     "token": "tokens:token",
     "tune": "recover:tune",
+    "undo": "changing:undo",
     "validate": "submitting:validate",
     "wait": "progress:wait",
     "whoami": "tokens:whoami",

@@ -1,32 +1,30 @@
-"""`reqmgr bulk`: one change for a list of requests, or for all that a query finds."""
+"""`reqmgr bulk`: one write for a list of requests, or for all that a query finds."""
 
 import functools
-import sys
-from collections.abc import Callable
 from typing import IO, Any
 
 import click
-from rich.progress import track
 
 from reqmgr.cli.changing import accept_incomplete_option, status_argument
-from reqmgr.cli.common import REFUSED, Command, dry_run_option, talks_to_server
-from reqmgr.cli.confirming import confirm_and_write, should_ask, yes_option
+from reqmgr.cli.common import Command, dry_run_option, talks_to_server
+from reqmgr.cli.confirming import yes_option
+from reqmgr.cli.digest import count_accepted, write_to_many
 from reqmgr.cli.filters import Filters, takes_filters
+from reqmgr.cli.making import take_assignment
 from reqmgr.cli.overrides import takes_fields
-from reqmgr.cli.terminal import console
-from reqmgr.cli.writing import print_problem_rows, print_written
+from reqmgr.cli.recover import status_of_resubmissions
 from reqmgr.client import Client
-from reqmgr.client.requests import BulkWritten, status_fields
-from reqmgr.model.replies.writes import WriteReply
+from reqmgr.client.requests import status_fields
+from reqmgr.model.replies.writes import BulkRow
 
-_AT_ONCE = 100
 # A file of names may be a column or a row of a spreadsheet.
 _SEPARATORS_TO_SPACES = str.maketrans(",;\"'", "    ")
+_LONGEST_WAIT_S = 3600  # The whole write is one call, so that it has one plan and one id to undo it by.
 
 
 @click.group()
 def bulk() -> None:
-    """Change many requests: those named, or all that the filters find, highest priority first.
+    """Act on many requests: those named, or all that the filters find, highest priority first.
 
     Each request has its own result. If any is refused, the rest are still changed and the exit code is 1.
     At a terminal you see the plan and are asked first, unless you give --yes.
@@ -57,6 +55,7 @@ def _chooses_requests(command: Command) -> Command:
             chosen += names_file.read().translate(_SEPARATORS_TO_SPACES).split()
         if filters:
             chosen = client.names(**filters, sort="-priority")
+        client.timeout = _LONGEST_WAIT_S
         command(client, names=list(dict.fromkeys(chosen)), **options)
 
     return run
@@ -87,48 +86,65 @@ def set_values(client: Client, names: list[str], fields: dict[str, Any], **optio
     _update_all(client, names, fields, **options)
 
 
+@bulk.command()
+@click.option("--approve", is_flag=True, help="Approve the resubmissions too.")
+@click.option("--assign", is_flag=True, help="Approve and assign them, with each request's team and sites.")
+@click.option("--force", is_flag=True, help="Recover even where a retry is not expected to help.")
+@takes_fields
+@_chooses_requests
+def recover(
+    client: Client, names: list[str], fields: dict[str, Any], approve: bool, assign: bool, force: bool, **options: bool
+) -> None:
+    """Resubmit what their families are missing, as `recover` does. Rejected and aborted families are skipped."""
+    status = status_of_resubmissions(approve=approve, assign=assign)
+    send = functools.partial(client.bulk_recover, fields, names=names, status=status, force=force)
+    write_to_many(send, _count_recoveries, **options)
+
+
+@bulk.command()
+@_chooses_requests
+def cancel(client: Client, names: list[str], **options: bool) -> None:
+    """Reject or abort them and their resubmissions, whichever each one's status allows."""
+    write_to_many(functools.partial(client.bulk_cancel, names=names), _count_cancellations, **options)
+
+
+@bulk.command()
+@click.option("--approve", is_flag=True, help="Approve the clones too.")
+@click.option("--assign", is_flag=True, help="Approve and assign them too.")
+@click.option("--cancel", is_flag=True, help="Reject or abort each source and its resubmissions.")
+@takes_fields
+@_chooses_requests
+def clone(
+    client: Client, names: list[str], fields: dict[str, Any], approve: bool, assign: bool, cancel: bool, **options: bool
+) -> None:
+    """Make a fresh request from each one's values in force, at the next ProcessingVersion."""
+    assignment = take_assignment(fields) if assign else None
+    send = functools.partial(
+        client.bulk_clone, fields, names=names, approve=approve, assignment=assignment, cancel_source=cancel
+    )
+    write_to_many(send, count_accepted, **options)
+
+
 def _update_all(
     client: Client, names: list[str], fields: dict[str, Any], *, dry_run: bool, yes: bool, as_json: bool
 ) -> None:
-    def show(written: BulkWritten, dry_run: bool) -> None:
-        _print_results(written, len(names), dry_run=dry_run, as_json=as_json)
-
-    if names and (dry_run or should_ask(dry_run=dry_run, yes=yes, as_json=as_json)):
-        # A preview goes as one call, so that it sees two of its own requests wanting one dataset.
-        send = functools.partial(client.bulk, fields, names=names)
-        written = confirm_and_write(send, show, dry_run=dry_run, yes=yes, as_json=as_json)
-    else:
-        written = _update_in_batches(client, names, fields, lambda written: show(written, dry_run))
-    if not all(row["ok"] for row in written.result):
-        sys.exit(REFUSED)
+    send = functools.partial(client.bulk, fields, names=names)
+    write_to_many(send, can_undo=True, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
-def _update_in_batches(
-    client: Client, names: list[str], fields: dict[str, Any], show: Callable[[BulkWritten], None]
-) -> BulkWritten:
-    starts = range(0, len(names), _AT_ONCE)
-    progress = console(stderr=True)
-    reply = WriteReply(result=[], warnings=[], changes=[])
-    written = BulkWritten(reply)
-    try:
-        for start in track(starts, "Changing", console=progress, disable=not progress.is_terminal):
-            batch = client.bulk(fields, names=names[start : start + _AT_ONCE])
-            reply["result"] += batch.result
-            reply["warnings"] += batch.reply["warnings"]
-            reply["changes"] += batch.changes
-    finally:
-        # Even if a later batch fails, the user must learn what the earlier ones changed.
-        if written.result or not names:
-            show(written)
-    return written
+def _count_recoveries(rows: list[BulkRow], dry_run: bool) -> str:
+    created = sum(len(row.get("created", ())) for row in rows)
+    declined = sum(len(row.get("declined", ())) for row in rows)
+    refused = sum(not row["ok"] for row in rows)
+    if dry_run:
+        return f"Of {len(rows)} families, this would resubmit {created} tasks, decline {declined} and refuse {refused}."
+    return f"{len(rows)} families: {created} tasks resubmitted, {declined} tasks declined, {refused} families refused"
 
 
-def _print_results(written: BulkWritten, chosen: int, *, dry_run: bool, as_json: bool) -> None:
-    refused = [row for row in written.result if not row["ok"]]
-    accepted = len(written.result) - len(refused)
-    done = f"{accepted} of {chosen} accepted, {len(refused)} refused"
-    would = f"This would accept {accepted} of {chosen} and refuse {len(refused)}."
-    print_written(written, done, would=would, as_json=as_json, dry_run=dry_run)
-    label = "would refuse" if dry_run else "refused"
-    for row in refused:
-        print_problem_rows(f"{label}: {row['request']}", row["errors"])
+def _count_cancellations(rows: list[BulkRow], dry_run: bool) -> str:
+    ended = sum(len(row.get("moved", ())) for row in rows)
+    skipped = sum(len(row.get("skipped", ())) for row in rows)
+    refused = sum(not row["ok"] for row in rows)
+    if dry_run:
+        return f"This would end {ended}, skip {skipped} and refuse {refused}."
+    return f"{ended} ended, {skipped} skipped, {refused} refused"

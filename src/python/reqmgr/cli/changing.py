@@ -1,4 +1,4 @@
-"""The commands that change one request."""
+"""The commands that change one request, and `reqmgr undo`."""
 
 from functools import partial
 from typing import Any
@@ -7,8 +7,9 @@ import click
 
 from reqmgr.cli.common import dry_run_option, talks_to_server
 from reqmgr.cli.confirming import confirm_and_write, yes_option
+from reqmgr.cli.digest import write_to_many
 from reqmgr.cli.overrides import takes_fields
-from reqmgr.cli.writing import print_written
+from reqmgr.cli.writing import print_how_to_undo, print_written
 from reqmgr.client import Client, Written
 from reqmgr.model.status import STATUSES
 
@@ -60,6 +61,8 @@ def set_values(
     written = client.update(name, fields, dry_run=dry_run, if_match=if_revision)
     if written.changes:
         print_written(written, f"{name} is updated", as_json=as_json, dry_run=dry_run)
+        if not as_json:
+            print_how_to_undo(written)
     else:
         would = f"{name} would stay as it is"
         print_written(written, f"{name} is as it was", would=would, as_json=as_json, dry_run=dry_run)
@@ -108,3 +111,16 @@ def cancel(client: Client, name: str, yes: bool, dry_run: bool, as_json: bool) -
         print_written(written, done, would=would, as_json=as_json, dry_run=dry_run)
 
     confirm_and_write(partial(client.cancel, name), show, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@click.command()
+@click.argument("write_id", metavar="ID")
+@yes_option
+@dry_run_option
+@talks_to_server
+def undo(client: Client, write_id: str, yes: bool, dry_run: bool, as_json: bool) -> None:
+    """Give each value that a write changed its earlier value and origin back, in every request that it changed.
+
+    `history` shows the ID of each write. Statuses stay, and a value that was changed again since is named and left.
+    """
+    write_to_many(partial(client.undo, write_id), can_undo=True, dry_run=dry_run, yes=yes, as_json=as_json)

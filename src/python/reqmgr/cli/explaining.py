@@ -70,7 +70,10 @@ def _print_layer(layer: HistoryRow) -> None:
     what = layer["kind"]
     if layer["status"]:
         what += f" -> {layer['status']}"
-    print_line(f"@{layer['revision']}  {what}, by {layer['who']} at {shown_time(layer['when'])}")
+    heading = f"@{layer['revision']}  {what}, by {layer['who']} at {shown_time(layer['when'])}"
+    if layer["can_undo"]:
+        heading += f", write {layer['write_id']}"
+    print_line(heading)
     sent = layer["sent"]
     # A splitting edit is sent as a list.
     members = sent if isinstance(sent, dict) else dict(enumerate(sent))

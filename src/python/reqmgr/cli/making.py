@@ -16,6 +16,12 @@ _approve_option = click.option("--approve", is_flag=True, help="Approve it too."
 _assign_option = click.option("--assign", is_flag=True, help="Approve and assign it too.")
 
 
+def take_assignment(fields: dict[str, Any]) -> dict[str, Any]:
+    """Take out the fields that belong to an assignment rather than to a new request, and return them."""
+    for_assignment = [field for field in fields if field in PARAMETERS and PARAMETERS[field].for_assignment]
+    return {field: fields.pop(field) for field in for_assignment}
+
+
 @click.command()
 @click.argument("name")
 @click.argument("task")
@@ -63,8 +69,7 @@ def clone(
     """Make a fresh request from this one's values in force, at the next ProcessingVersion."""
     sections: dict[str, Any] = {"approve": approve, "cancelSource": cancel}
     if assign:
-        for_assignment = [field for field in fields if field in PARAMETERS and PARAMETERS[field].for_assignment]
-        sections["assignRequest"] = {field: fields.pop(field) for field in for_assignment}
+        sections["assignRequest"] = take_assignment(fields)
     sections["cloneRequest"] = {**fields, "RequestName": name}
     written = client.submit(sections, **for_overrides(fields, {"dry_run": dry_run}))
     print_written(written, written.name, as_json=as_json, dry_run=dry_run)

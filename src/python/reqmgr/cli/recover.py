@@ -47,11 +47,7 @@ def recover(
 
     Prints each resubmission's name. Repeating it makes no duplicates. Exits with 1 if a task was declined.
     """
-    status = None
-    if assign:
-        status = "assigned"
-    elif approve:
-        status = "assignment-approved"
+    status = status_of_resubmissions(approve=approve, assign=assign)
     written = client.recover(name, fields, status=status, tasks=tasks or None, force=force, dry_run=dry_run)
 
     if as_json:
@@ -64,6 +60,13 @@ def recover(
             print_written(written, names, as_json=False, dry_run=dry_run)
     if written.reply["declined"]:
         sys.exit(REFUSED)
+
+
+def status_of_resubmissions(*, approve: bool, assign: bool) -> str | None:
+    """Return the status that the options --approve and --assign ask for."""
+    if assign:
+        return "assigned"
+    return "assignment-approved" if approve else None
 
 
 def _report_lines(written: Recovered, dry_run: bool) -> Iterator[str]:

@@ -18,7 +18,7 @@ from reqmgr.cli.files import read_json, read_object
 from reqmgr.cli.terminal import print_json, print_line, print_problems
 from reqmgr.cli.writing import print_written
 from reqmgr.client import Client, ClientError, Written
-from reqmgr.model.problems import Invalid, Problem, Refusal
+from reqmgr.model.problems import Invalid, Problem, Refusal, refuse
 
 _FIELDS_THAT_NAME_THE_PARENT = ("OriginalRequestName", "InitialTaskPath", "CollectionName")
 
@@ -47,6 +47,7 @@ def _submit_many(client: Client, files: tuple[str, ...], parent: str | None, *, 
     """Submit each file in turn. The JSON has the lists of a single reply, and each row names its file."""
     report: dict[str, list[dict[str, Any]]] = {"result": [], "warnings": [], "changes": [], "errors": []}
     exit_code = 0
+    file_by_dataset: dict[str, str] = {}
     for path in files:
         if not as_json:
             print_line(f"{path}:", stderr=not dry_run)
@@ -54,6 +55,8 @@ def _submit_many(client: Client, files: tuple[str, ...], parent: str | None, *, 
             if exit_code == UNREACHABLE:
                 raise Invalid(Problem("", "not-sent", "not sent, because the server is failing"))
             written = _submit_file(client, path, parent, dry_run=dry_run)
+            if dry_run:
+                _take_datasets(written, path, file_by_dataset)
         except (ClientError, Refusal) as error:
             exit_code = max(exit_code, exit_code_of(error))
             print_problems(f"error: {path}", problems_of(error))
@@ -70,6 +73,18 @@ def _submit_many(client: Client, files: tuple[str, ...], parent: str | None, *, 
     if as_json:
         print_json(report)
     sys.exit(exit_code)
+
+
+def _take_datasets(written: Written, path: str, file_by_dataset: dict[str, str]) -> None:
+    """Refuse a file that wants a dataset of an earlier one. The server cannot, since a dry run has stored neither."""
+    datasets = written.reply.get("owns", [])
+    problems = []
+    for dataset in datasets:
+        if dataset in file_by_dataset:
+            message = f"{dataset} would belong to the request in {file_by_dataset[dataset]}"
+            problems.append(Problem("ProcessingVersion", "dataset-taken", message))
+    refuse(problems)
+    file_by_dataset.update(dict.fromkeys(datasets, path))
 
 
 def _submit_file(client: Client, path: str, parent: str | None, *, dry_run: bool) -> Written:

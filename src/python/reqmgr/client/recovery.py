@@ -1,8 +1,9 @@
 """The calls on attempts, failed jobs and their recovery."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
+from reqmgr.client.requests import BulkWritten, bulk_choice
 from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, for_overrides, segment
 from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures, WorkRow
 from reqmgr.model.replies.progress import OutputRow, ProgressRow
@@ -68,11 +69,32 @@ class RecoveryCalls(Transport):
         **options: Unpack[WriteOptions],
     ) -> Recovered:
         """Resubmit every failed task. `status` is assignment-approved or assigned, and `force` overrules a decline."""
-        body = dict(fields or {})
-        if status is not None:
-            body["RequestStatus"] = status
-        if tasks is not None:
-            body["tasks"] = tasks
-        if force:
-            body["force"] = True
+        body = _recovery_body(fields, status, tasks, force)
         return Recovered(self.write("POST", f"recover/{segment(name)}", body, **for_overrides(fields, options)).reply)
+
+    def bulk_recover(
+        self,
+        fields: Fields | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        query: Fields | None = None,
+        status: str | None = None,
+        force: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> BulkWritten:
+        """Recover the families of the requests that are named, or of those that the query finds."""
+        body = bulk_choice(names, query) | {"set": _recovery_body(fields, status, None, force)}
+        return BulkWritten(self.write("POST", "bulk/recover", body, **for_overrides(fields, options)).reply)
+
+
+def _recovery_body(
+    fields: Fields | None, status: str | None, tasks: Sequence[str] | None, force: bool
+) -> dict[str, Any]:
+    body = dict(fields or {})
+    if status is not None:
+        body["RequestStatus"] = status
+    if tasks is not None:
+        body["tasks"] = tasks
+    if force:
+        body["force"] = True
+    return body

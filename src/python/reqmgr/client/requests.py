@@ -8,12 +8,19 @@ from reqmgr.model.replies.writes import BulkRow
 
 
 class BulkWritten(Written):
-    """The reply to a bulk update."""
+    """The reply to a bulk call or to an undo."""
 
     @property
     def result(self) -> list[BulkRow]:
         """Return what became of each request."""
         return super().result
+
+
+def bulk_choice(names: Sequence[str] | None, query: Fields | None) -> dict[str, Any]:
+    """Return the part of a bulk call's body that chooses the requests."""
+    if names is None:
+        return {"query": query}
+    return {"names": list(names)}
 
 
 def resubmission_fields(parent: str, task: str, overrides: Fields | None = None) -> dict[str, Any]:
@@ -97,12 +104,30 @@ class RequestCalls(Transport):
         **options: Unpack[WriteOptions],
     ) -> BulkWritten:
         """Update the requests that are named, or those that the query finds. Each succeeds or fails by itself."""
-        body: dict[str, Any] = {"set": fields}
-        if names is None:
-            body["query"] = query
-        else:
-            body["names"] = list(names)
+        body = bulk_choice(names, query) | {"set": fields}
         return BulkWritten(self.write("POST", "bulk", body, **for_overrides(fields, options)).reply)
+
+    def bulk_cancel(
+        self, *, names: Sequence[str] | None = None, query: Fields | None = None, **options: Unpack[WriteOptions]
+    ) -> BulkWritten:
+        """Reject or abort the requests that are named, or those that the query finds, with their resubmissions."""
+        return BulkWritten(self.write("POST", "bulk/cancel", bulk_choice(names, query), **options).reply)
+
+    def bulk_clone(
+        self,
+        fields: Fields | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        query: Fields | None = None,
+        approve: bool = False,
+        assignment: Fields | None = None,
+        cancel_source: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> BulkWritten:
+        """Clone the requests that are named, or those that the query finds. An `assignment` may be empty."""
+        body = bulk_choice(names, query)
+        body |= {"set": fields, "approve": approve, "assignRequest": assignment, "cancelSource": cancel_source}
+        return BulkWritten(self.write("POST", "bulk/clone", body, **for_overrides(fields, options)).reply)
 
     def undo(self, write_id: str, **options: Unpack[WriteOptions]) -> BulkWritten:
         """Give each value that a write changed its earlier value and origin back, in every request that it changed."""

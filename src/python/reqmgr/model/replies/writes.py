@@ -99,6 +99,7 @@ class WriteReply(TypedDict):
     values: NotRequired[list[RequestValues]]  # It is given with `explain=true`.
     plan: NotRequired[str]  # Only a dry run has it.
     write_id: NotRequired[str]  # A dry run has none.
+    owns: NotRequired[list[str]]  # A submitted request takes these datasets for itself.
     digest: NotRequired[list[FieldDigest]]
     warning_digest: NotRequired[list[WarningDigest]]
     left_out: NotRequired[LeftOut]

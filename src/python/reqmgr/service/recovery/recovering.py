@@ -48,6 +48,13 @@ def recover(service: Service, write: Write, name: str, body: Any) -> RecoverRepl
     return cast(RecoverReply, transact(service, write, decide))
 
 
+def decide_recovery(
+    service: Service, write: Write, root: str, options: RecoverOptions, exit_codes: ExitCodes
+) -> Outcome:
+    """Return the outcome of recovering the family of this original request."""
+    return _Recovery(service, write, root, options, exit_codes).decide()
+
+
 class _Recovery:
     """One decision on a family's recovery. It is made outside the write lock, and again if the family changes."""
 

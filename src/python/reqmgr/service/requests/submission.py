@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from reqmgr.formats.search import claims
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.request_types import ORIGINAL_TYPES
 from reqmgr.schemas.bodies import SPLITTING, SUBMISSION
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
+from reqmgr.service.core.ownership import shares_datasets
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.cascade import decide_cancellation
 from reqmgr.service.requests.cloning import plan_clone
@@ -49,7 +51,16 @@ def decide_submission(
             plan = plan_update(service, write, plan, assignment)
     refuse(problems)
     result = [{"request": plan.name, "status": plan.after.spec.status}]
-    return replace(cancellation, result=result, plans=[*cancellation.plans, plan])
+    beside = cancellation.beside | {"owns": _datasets_owned_alone(plan)}
+    return replace(cancellation, result=result, plans=[*cancellation.plans, plan], beside=beside)
+
+
+def _datasets_owned_alone(plan: Plan) -> list[str]:
+    """Return the datasets that the new request takes, and that must not belong to any other request yet."""
+    spec = plan.after.spec
+    if spec.recovery or shares_datasets(spec):
+        return []
+    return claims(plan.after.record, spec).get("owns", [])
 
 
 def _plan_first_section(

@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
+from reqmgr.schemas.bodies import BULK_RECOVERY
 from reqmgr.schemas.calls import Document, Text
 from reqmgr.schemas.recovery import RECOVER
 from reqmgr.service.ledger.standing import show_progress
-from reqmgr.service.recovery import failures, outputs, recovering
+from reqmgr.service.recovery import bulk, failures, outputs, recovering
 from reqmgr.web.core.replies import batches
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
@@ -62,6 +63,12 @@ def work(call: Call) -> Reply:
 def recover(call: Call) -> Reply:
     """Resubmit all that the family is missing, sized from the evidence. Repeating it makes no duplicates."""
     return recovering.recover(call.service, call.write, call.path["name"], call.body)
+
+
+@routes.write("POST", f"{DATA}/bulk/recover", body=BULK_RECOVERY)
+def recover_many(call: Call) -> Reply:
+    """Recover the families of the requests named, or of those that a query finds. Each has its own result."""
+    return bulk.bulk_recover(call.service, call.write, call.body)
 
 
 def _stream(items: Iterable[Any]) -> Iterator[bytes]:

@@ -60,6 +60,18 @@ def update_many(call: Call) -> Reply:
     return bulk.bulk_update(call.service, call.write, call.body)
 
 
+@routes.write("POST", f"{DATA}/bulk/cancel", body=bodies.BULK_CANCELLATION)
+def cancel_many(call: Call) -> Reply:
+    """Reject or abort the requests named, or those that a query finds, each with its resubmissions."""
+    return bulk.bulk_cancel(call.service, call.write, call.body)
+
+
+@routes.write("POST", f"{DATA}/bulk/clone", body=bodies.BULK_CLONE)
+def clone_many(call: Call) -> Reply:
+    """Clone the requests named, or those that a query finds. Each has its own result."""
+    return bulk.bulk_clone(call.service, call.write, call.body)
+
+
 @routes.write("POST", f"{DATA}/undo/{{write_id}}")
 def undo(call: Call) -> Reply:
     """Give each value that a write changed its earlier value and origin back. Statuses stay."""
