@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.examples import PLACEMENT
 from support.in_process import running_service
 from support.server import Server
 
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 def server(tmp_path_factory):
     """Shared by many tests, so each looks only at the requests that it made."""
     with Server(tmp_path_factory.mktemp("server"), "--dev-user", "ops") as running:
+        # Tests claim for teams of their own, after which an assignment to a team without agents draws a warning.
+        running.client.claim(PLACEMENT["Team"], "idle-agent")
         yield running
 
 

@@ -1,6 +1,7 @@
 """From a spec to a job's description, and from there to its ad."""
 
 import pytest
+from msgspec.structs import replace
 
 from reqmgr.agent.errors import Unrunnable
 from reqmgr.agent.inputs.files import InputFile
@@ -69,9 +70,12 @@ def test_a_job_asks_for_the_platform_that_its_steps_have_in_common(ad_of, of_sec
 
 
 def test_steps_with_no_processor_in_common_cannot_run(service, tmp_path):
-    spec = spec_of(service, step_chain(Step2={"ScramArch": ["el9_aarch64_gcc12"]}))
+    # Such a request is refused when it is created, but can be imported.
+    spec = spec_of(service, step_chain())
+    first, second, _ = spec.tasks[0].steps
+    task = replace(spec.tasks[0], steps=(first, replace(second, architectures=("el9_aarch64_gcc12",))))
     settings = load_settings(None, {"team": "t"}, tmp_path, example=True)
-    assert "no processor in common" in describing.why_task_cannot_run(spec, spec.tasks[0], settings)
+    assert "no processor in common" in describing.why_task_cannot_run(spec, task, settings)
 
 
 def test_a_job_asks_for_a_gpu_that_suits_every_step(ad_of):

@@ -1,5 +1,7 @@
 """Short ways to bring a request to where a test starts, through a client."""
 
+import uuid
+
 import pytest
 
 from reqmgr.client import Refused
@@ -37,6 +39,18 @@ def refusal(call, *arguments, **options):
 
 def warned(written):
     return {warning.field: warning.code for warning in written.warnings}
+
+
+def standing(client, name):
+    """The code of each warning that stays with the request, by its field."""
+    return {row["field"]: row["code"] for row in client.warnings(name)}
+
+
+def imported(client, document):
+    """Import the document under a new name, and return its row."""
+    name = f"old_{uuid.uuid4().hex}"
+    entry = {"document": document | {"_id": name, "RequestName": name}}
+    return client.call("POST", "import", {"requests": [entry]})["result"][0]
 
 
 def declines(written):

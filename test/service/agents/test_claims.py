@@ -7,8 +7,8 @@ import pytest
 from reqmgr.client import Client
 from reqmgr.model.problems import Unavailable
 from reqmgr.schemas.leases import ClaimBody, RenewalBody
-from reqmgr.service.agents import claims, leases, sightings
-from reqmgr.service.core import timers
+from reqmgr.service.agents import claims, leases
+from reqmgr.service.core import sightings, timers
 from reqmgr.service.requests import use_cases
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco

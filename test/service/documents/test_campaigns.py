@@ -75,9 +75,12 @@ def test_a_bad_campaign_is_refused(client, parameters, field):
 
 
 def test_what_a_campaign_lowers_is_warned_of_and_a_groups_folder_stays(client, campaign):
-    client.save_campaign(campaign, {"parameters": SUPPLIED | {"Memory": 2000, "MergedLFNBase": "/store/mc"}})
+    client.save_campaign(
+        campaign, {"parameters": SUPPLIED | {"Team": "blue", "Memory": 2000, "MergedLFNBase": "/store/mc"}}
+    )
     written = client.assign(approved(client, task_chain(Campaign=campaign, Memory=9000, **HARVESTED)))
-    assert [(each.code, "from 3072 to 2000" in each.message) for each in written.warnings] == [("lower-memory", True)]
+    assert [each.code for each in written.warnings] == ["lower-memory", "campaign-overridden"]
+    assert "from 3072 to 2000" in written.warnings[0].message
     client.assign(name := approved(client, store_results(Campaign=campaign)))
     assert client.document(name)["MergedLFNBase"] == "/store/results/top"
 
@@ -118,3 +121,9 @@ def test_a_chain_keeps_off_the_sites_that_a_later_tasks_campaign_bans(client, ca
     name = approved(client, task_chain(Campaign=campaign, Task3={"Campaign": f"{campaign}_reco"}))
     client.assign(name, {"Team": "blue"})
     assert client.spec(name)["sites"]["whitelist"] == ["T2_XX_Alpha"]
+
+
+def test_the_command_lists_each_campaign_with_what_it_supplies(server, client, campaign):
+    client.save_campaign(campaign, {"go": True, "parameters": SUPPLIED, "policy": {"tune": True}})
+    (line,) = (line for line in server.cli("campaign", "list").stdout.splitlines() if line.startswith(campaign))
+    assert line.split()[2:] == ["green", "1", "1", "tune"]

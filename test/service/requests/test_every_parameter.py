@@ -174,6 +174,8 @@ def expected_refusal(case, spec, stage):
 
 
 def refusal_at_any_stage(case, spec):
+    if case.parameter.name == "BlockWhitelist" and spec.top.dataset:  # The block is of another dataset.
+        return {case.path: "selects-nothing"}
     if case.parameter.name == "RequiresGPU" and spec.type.has_workers:
         return {wire_path(case.key, "GPUParams"): "required"}
     return {}

@@ -1,12 +1,10 @@
 """Requests are taken as real tools send them."""
 
-import uuid
-
 import pytest
 
 from reqmgr.model.parameters import PARAMETERS
 from support.examples import PLACEMENT, rereco, step_chain, task_chain
-from support.steps import approved, assigned, refusal, tasks, warned
+from support.steps import approved, assigned, imported, refusal, tasks, warned
 
 
 @pytest.mark.parametrize(("make", "link"), [(task_chain, "Task1"), (step_chain, "Step1")])
@@ -62,13 +60,6 @@ def test_a_request_that_waits_for_a_name_part_can_be_read_and_cloned(client):
     assert "/UNSET-" in client.document(name)["OutputDatasets"][-1]
     assert warned(client.clone(name)) == {"AcquisitionEra": "incomplete"}
     assert client.explain(name, "Gen", "AcquisitionEra")[0]["value"] == "Early"
-
-
-def imported(client, document):
-    """Import the document under a new name, and return its row."""
-    name = f"old_{uuid.uuid4().hex}"
-    entry = {"document": document | {"_id": name, "RequestName": name}}
-    return client.call("POST", "import", {"requests": [entry]})["result"][0]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import click
 
 from reqmgr.cli.common import REFUSED, dry_run_option, talks_to_server
 from reqmgr.cli.files import read_json
-from reqmgr.cli.terminal import print_json, print_line
+from reqmgr.cli.terminal import print_json, print_line, print_table
 from reqmgr.cli.writing import print_written
 from reqmgr.client import Client
 from reqmgr.model.replies.writes import UploadRow
@@ -96,3 +96,37 @@ def go(client: Client, name: str, dry_run: bool, as_json: bool) -> None:
     """Set "go": true in a campaign's document, which lifts the hold that "go": false makes."""
     written = client.save_campaign(name, {**client.campaign(name), "go": True}, dry_run=dry_run)
     print_written(written, f"{name} may go", would=f"This would let {name} go.", as_json=as_json, dry_run=dry_run)
+
+
+@campaign.command("list")
+@talks_to_server
+def list_campaigns(client: Client, as_json: bool) -> None:
+    """List the campaigns that have a document, with the team and the number of sites that each supplies."""
+    campaigns = client.campaigns()
+    if as_json:
+        print_json(campaigns)
+    elif campaigns:
+        headings = ("Campaign", "Go", "Team", "Sites", "Banned", "Policy")
+        print_table(headings, [_campaign_row(name, campaigns[name]) for name in sorted(campaigns)])
+    else:
+        print_line("No campaign has a document yet; `reqmgr campaign save` stores one.", stderr=True)
+
+
+def _campaign_row(name: str, document: dict[str, Any]) -> list[Any]:
+    # The schema libraries are slow to import, and the other commands here do not need them.
+    from reqmgr.schemas.campaign import supplied_values
+
+    values = supplied_values(document)
+    switches = document.get("policy")
+    acts = [act for act, is_on in switches.items() if is_on is True] if isinstance(switches, dict) else []
+    whitelist = values.get("SiteWhitelist", ())
+    blacklist = values.get("SiteBlacklist", ())
+    sites = len(set(whitelist) - set(blacklist))
+    return [
+        name,
+        document.get("go"),
+        values.get("Team"),
+        sites or None,
+        len(blacklist) or None,
+        ", ".join(acts) or None,
+    ]

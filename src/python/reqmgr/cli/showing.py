@@ -9,9 +9,11 @@ import msgspec
 from reqmgr.cli.common import talks_to_server
 from reqmgr.cli.terminal import can_show, print_json, print_line, print_table, shown
 from reqmgr.client import Client
+from reqmgr.client.transport import as_problem
 from reqmgr.model.published import PublishedSpec, PublishedTask
 from reqmgr.model.spec import HOUSEKEEPING
 from reqmgr.model.splitting import size_in_words
+from reqmgr.model.warnings import folded
 
 _HEADINGS = ("Task", "Memory MB", "Cores", "s/event", "Job size", "Wall time")
 
@@ -35,7 +37,7 @@ _NO_MARK = "  "
 @click.option("--document", is_flag=True, help="Print ReqMgr2's flat document instead.")
 @talks_to_server
 def show(client: Client, name: str, every_task: bool, document: bool, as_json: bool) -> None:
-    """Show a request's task tree, with what one job of each task gets."""
+    """Show a request's task tree, with what one job of each task gets, and its warnings."""
     spec_json = client.spec(name)
     if document:
         print_json(client.document(name))
@@ -55,6 +57,11 @@ def show(client: Client, name: str, every_task: bool, document: bool, as_json: b
     print_line("Outputs:")
     for dataset in spec.output_datasets or ["none"]:
         print_line(f"  {dataset}")
+    if warnings := folded(map(as_problem, client.warnings(name))):
+        print_line()
+        print_line("Warnings:")
+        for warning in warnings:
+            print_line(f"  {warning}")
 
 
 def _print_heading(spec: PublishedSpec) -> None:

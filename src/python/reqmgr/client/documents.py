@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, segment
+from reqmgr.model.auxiliary import CAMPAIGNS, CONFIG_TYPES
 from reqmgr.model.replies.writes import UploadRow
 
 _CONFIG_CACHE = "/couchdb/reqmgr_config_cache"
@@ -24,6 +25,11 @@ class DocumentCalls(Transport):
     def campaign(self, name: str) -> dict[str, Any]:
         """Return a campaign's document."""
         return dict(self.read(f"campaignconfig/{segment(name)}")[0])
+
+    def campaigns(self) -> dict[str, dict[str, Any]]:
+        """Return the document of every campaign, by name."""
+        prefix = f"{CONFIG_TYPES[CAMPAIGNS]}_"
+        return {document.pop("_id").removeprefix(prefix): document for document in self.read(f"{CAMPAIGNS}/ALL_DOCS")}
 
     def save_campaign(self, name: str, document: Fields, **options: Unpack[WriteOptions]) -> Written:
         """Create or replace a campaign's document."""

@@ -12,7 +12,7 @@ from reqmgr.model.replies.requests import (
     SplittingRow,
     SummaryPage,
 )
-from reqmgr.model.replies.writes import ChangeRow
+from reqmgr.model.replies.writes import ChangeRow, ProblemRow
 
 if TYPE_CHECKING:
     from reqmgr.model.published import PublishedSpec
@@ -69,6 +69,10 @@ class ReadingCalls(Transport):
     def explain(self, name: str, task: str | None = None, field: str | None = None) -> list[Explanation]:
         """Return where values came from: one field, all of one task's, or by default every task's resources."""
         return self.read(f"explain/{segment(name)}", task=task, field=field)
+
+    def warnings(self, name: str) -> list[ProblemRow]:
+        """Return the warnings that are true of a request now, with the minor ones last."""
+        return self.read(f"warnings/{segment(name)}")
 
     def history(self, name: str) -> list[HistoryRow]:
         """Return each layer of a request as it was sent, oldest first."""

@@ -17,7 +17,7 @@ from reqmgr.model.links import link_kind, wire_path
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import HARDWARE, JOB_SIZES, NAME_PARTS, PARAMETERS, stages_of
 from reqmgr.model.problems import Problem
-from reqmgr.model.record import Values
+from reqmgr.model.record import Layer, LayerKind, Values
 from reqmgr.model.setting import value_of
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.request import Arguments
@@ -118,6 +118,19 @@ def drop_copies_of_document(arguments: Arguments, spec: Spec, *, but: Collection
     _drop(arguments, spec, top_level, copied, kept_in_links)
 
 
+def copies_left_out(sent: Arguments, layer: Layer, spec: Spec) -> Copies:
+    """Return the copies that were left out of a stored layer of a resubmission, given what its caller sent."""
+    stage = Stage.RESUBMISSION if layer.kind is LayerKind.RESUBMISSION else Stage.ASSIGNMENT
+    values = {}
+    for name, value in sent.values.items():
+        if name not in layer.values and stage in PARAMETERS[name].stages:
+            values[name] = value
+    own_in_link = {}
+    for link in spec.links.values():
+        own_in_link[link.name] = _own_fields(sent.links.get(link.key, {}), chosen=layer.links.get(link.key, {}))
+    return Copies(values, own_in_link)
+
+
 def copies_not_applied(copies: Copies, spec: Spec) -> Iterator[Problem]:
     """Warn of each copy that differs from what a task of the resubmission gets, since the caller may have meant it."""
     for name, value in copies.values.items():
@@ -165,8 +178,13 @@ def _drop(
         chosen = {name: value for name, value in sent.items() if value != shown.get(name) or name in kept_in_links}
         if chosen:
             arguments.links[link.key] = chosen
-        own_in_link[link.name] = chosen.keys() | (sent.keys() - set(_ALWAYS_COPIED))
+        own_in_link[link.name] = _own_fields(sent, chosen)
     return Copies({name: arguments.values.pop(name) for name in copied}, own_in_link)
+
+
+def _own_fields(sent: Values, chosen: Values) -> set[str]:
+    """Return the fields for which a call shows that a link has a value of its own."""
+    return set(chosen) | (set(sent) - set(_ALWAYS_COPIED))
 
 
 def _tasks_with_another_value(spec: Spec, name: str, value: Any) -> list[str]:

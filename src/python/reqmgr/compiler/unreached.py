@@ -11,9 +11,9 @@ from reqmgr.compiler.distribution import LayerReport, Offer
 from reqmgr.compiler.reach import is_used, runs_link
 from reqmgr.model.links import wire_path
 from reqmgr.model.parameter import NO_DEFAULT, Parameter, Reach
-from reqmgr.model.parameters import NAME_PARTS, PARAMETERS
-from reqmgr.model.problems import Problem
-from reqmgr.model.record import Layer
+from reqmgr.model.parameters import NAME_PARTS, PARAMETERS, SITE_LISTS
+from reqmgr.model.problems import MinorWarning, Problem
+from reqmgr.model.record import CREATION_KINDS, Layer
 from reqmgr.model.relative import ListEdit
 from reqmgr.model.setting import FieldPath, Scope, Setting
 from reqmgr.model.spec import WORKERS, Spec, Task
@@ -21,6 +21,11 @@ from reqmgr.model.splitting import EDITABLE, job_size
 
 # These count for the request as a whole, or for the shape of its tree, whichever tasks take them.
 _ALWAYS_COUNT = ("Campaign", "PrepID", "TransientOutputModules")
+# These decide what is read or written, so it always matters if one of them is unused.
+_NEVER_ROUTINE = (
+    *("InputDataset", "RunWhitelist", "RunBlacklist", "BlockWhitelist", "BlockBlacklist", "LumiList", "IncludeParents"),
+    *("MCPileup", "DataPileup", "EnableHarvesting", "IgnoredOutputModules"),
+)
 _NOT_RUN = "it is for tasks that this request does not run"
 
 
@@ -49,6 +54,14 @@ def lost_in_clone(spec: Spec, copy: LayerReport) -> Iterator[Problem]:
             yield _no_effect(FieldPath(path.field, Scope.MAP_ENTRY, path.target), why)
 
 
+def too_early(name: str, *, exact: bool) -> Problem:
+    """Return the warning for a field that a new request has, and that counts only at a later stage."""
+    parameter = PARAMETERS[name]
+    when = "at assignment" if parameter.for_assignment else "in a Resubmission"
+    kind = Problem if exact or name in SITE_LISTS else MinorWarning
+    return kind(name, "no-effect", f"it reaches no task: it counts only {when}")
+
+
 def _no_effect(path: FieldPath, why: str) -> Problem:
     return Problem(str(path), "no-effect", f"it reaches no task: {why}")
 
@@ -59,11 +72,31 @@ def _unreached_field(
     why = _why_unused(spec, report, path, value, link)
     parameter = PARAMETERS[path.field]
     if why and path == FieldPath("GlobalTag") and spec.type.steps_in_one_job:
-        yield Problem("GlobalTag", "no-effect", f"it reaches only merges and harvests, and no step: {why}")
-        return
+        message = f"it reaches only merges and harvests, and no step: {why}"
     # Scripts send whole templates, in which a field at its default asks for nothing.
-    if why and (report.layer.exact or parameter.is_resource or not _is_as_good_as_absent(parameter, value)):
-        yield _no_effect(path, why)
+    elif why and (report.layer.exact or parameter.is_resource or not _is_as_good_as_absent(parameter, value)):
+        message = f"it reaches no task: {why}"
+    else:
+        return
+    kind = Problem if _was_probably_meant(spec, report.layer, parameter, value) else MinorWarning
+    yield kind(str(path), "no-effect", message)
+
+
+def _was_probably_meant(spec: Spec, layer: Layer, parameter: Parameter, value: Any) -> bool:
+    """Return whether an unused value looks like somebody's choice, rather than a part of a tool's template."""
+    if layer.exact or isinstance(value, ListEdit) or parameter.name in _NEVER_ROUTINE:
+        return True
+    if layer.kind not in CREATION_KINDS:
+        return parameter.is_resource or parameter.is_splitting
+    workers = [task for task in spec.tasks.values() if task.type in WORKERS]
+    if parameter.name == "Memory":
+        in_force = [task.memory_limit_mb for task in workers]
+    elif parameter.name == "Multicore":
+        in_force = [step.cores for task in workers for step in task.steps]
+    else:
+        return False
+    # Producers repeat one task's figure at the top level. Any other figure that jobs fall short of was meant.
+    return any(each < int(value) for each in in_force) and int(value) not in in_force
 
 
 def _is_as_good_as_absent(parameter: Parameter, value: Any) -> bool:

@@ -1,8 +1,10 @@
 """What one job asks of the batch system, by the formulas and default limits of CMS's agents."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from reqmgr.model.published import JobNeeds, TaskType
+from reqmgr.model.published import GpuRequirements, JobNeeds, Step, TaskType
 from reqmgr.model.spec import Task
 
 UNSET_MEMORY_MB = 1000
@@ -12,6 +14,13 @@ _KB_PER_GB = 1_000_000
 # Finishing work that is under way goes before starting more.
 _RANK = {TaskType.CLEANUP: 1, TaskType.LOG_COLLECT: 2, TaskType.SKIM: 3, TaskType.MERGE: 4, TaskType.HARVESTING: 5}
 _PRIORITY_PER_RANK = 10_000_000
+
+
+class CapabilityRange(NamedTuple):
+    """A range of CUDA capabilities. No GPU is in it if `lowest` is above `highest`."""
+
+    lowest: float
+    highest: float
 
 
 def wall_time_minutes(events: int, time_per_event_s: float) -> int:
@@ -24,6 +33,22 @@ def disk_kb(events: int, size_per_event_kb: float) -> int:
     """Return the disk to ask for, rounded up to whole GB and kept within the agents' limits."""
     gigabytes = math.ceil(events * size_per_event_kb / _KB_PER_GB)
     return _KB_PER_GB * min(max(gigabytes, 1), LARGEST_DISK_GB)
+
+
+def processors_in_common(steps: tuple[Step, ...]) -> set[str]:
+    """Return the processors, such as amd64, for which every step has an architecture. All steps run in one job."""
+    return set.intersection(*({name.split("_")[1] for name in step.architectures} for step in steps))
+
+
+def capabilities_in_common(needs: Sequence[GpuRequirements]) -> CapabilityRange:
+    """Return the CUDA capabilities that lie within the range of each of these needs."""
+    ranges = [[_capability(version) for version in each["CUDACapabilities"]] for each in needs]
+    return CapabilityRange(lowest=max(map(min, ranges)), highest=min(map(max, ranges)))
+
+
+def _capability(version: str) -> float:
+    major, minor = version.split(".")[:2]
+    return float(f"{major}.{minor}")
 
 
 def job_needs(task: Task, request_priority: int) -> JobNeeds:

@@ -48,9 +48,23 @@ CUDA_VERSION = Form(r"[0-9]{1,5}\.[0-9]{1,5}(\.[0-9]{1,5})?", 'a version as text
 LINE = Form(r"[^\x00-\x1f\x7f]{1,1000}", "one line of up to 1000 characters")
 LONG_LINE = Form(r"[^\x00-\x1f\x7f]{1,9999}", "one line of under 10000 characters")
 
+# The forms above are those in which a value can be read. These are narrower, and are what WMCore and DBS go on to take.
+GLOBAL_TAG = Form(r"[a-zA-Z0-9 ._:-]{1,100}", "up to 100 letters, digits, spaces, ., _, : or -")
+PLAIN_RELEASE = Form(r"CMSSW[a-zA-Z0-9_]+", "only letters, digits and _")
+STAGE_OUT_BASE = Form(
+    r"(/[a-z0-9]+){2,3}|/store/(results|user|group)/[a-z0-9_-]+",
+    "no _ or - in its last folder, except below /store/results, /store/user and /store/group",
+)
+
 LONGEST_PROCESSED_NAME = 199
+LONGEST_MODULE_NAME = 45  # This is what DBS holds.
 
 _STORAGE_SUFFIX = re.compile(r"_(Disk|Tape|MSS|Buffer|Export)$")
+
+
+def dataset_of(block: str) -> str:
+    """Return the dataset that a block belongs to."""
+    return block.partition("#")[0]
 
 
 def site_beside(storage: str) -> str:

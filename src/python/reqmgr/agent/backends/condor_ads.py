@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import classad2
 
 from reqmgr.agent.errors import Unrunnable
-from reqmgr.agent.jobs.describing import processors_in_common
 from reqmgr.agent.jobs.description import Description
+from reqmgr.model.job import capabilities_in_common, processors_in_common
 from reqmgr.model.published import GpuRequirements, Step
 
 # Unless a job's requirements name TARGET.Arch themselves, HTCondor confines it to the submitting machine's processor.
@@ -124,8 +124,7 @@ def _gpu_attributes(steps: tuple[Step, ...]) -> dict[str, str]:
     memory_mb = max(each["GPUMemoryMB"] for each in wanted)
     runtime = max((each["CUDARuntime"] for each in wanted), key=_version_number)
     capabilities = {capability for each in wanted for capability in each["CUDACapabilities"]}
-    lowest = max(min(map(_capability, each["CUDACapabilities"])) for each in wanted)
-    highest = min(max(map(_capability, each["CUDACapabilities"])) for each in wanted)
+    lowest, highest = capabilities_in_common(wanted)
     is_required = any(step.gpu == "required" for step in steps)
     if lowest > highest and is_required:
         raise Unrunnable("the CUDACapabilities of the steps have no GPU in common")
@@ -152,10 +151,6 @@ def _gpu_requirements(steps: Iterable[Step]) -> list[GpuRequirements]:
 
 def _major_and_minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
-
-
-def _capability(version: str) -> float:
-    return float(_major_and_minor(version))
 
 
 def _version_number(version: str) -> int:

@@ -11,10 +11,10 @@ from reqmgr.agent.jobs.description import Description, JobInput, JobOutput, Need
 from reqmgr.agent.jobs.task_run import Job, TaskRun
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.model.attempt import Work
-from reqmgr.model.job import disk_kb, wall_time_minutes
+from reqmgr.model.job import disk_kb, processors_in_common, wall_time_minutes
 from reqmgr.model.lumis import lumi_count
 from reqmgr.model.names import site_of
-from reqmgr.model.published import PublishedSpec, PublishedTask, Sites, Step
+from reqmgr.model.published import PublishedSpec, PublishedTask, Sites
 from reqmgr.model.sites import is_site_allowed
 
 
@@ -53,11 +53,6 @@ def describe_again(
 ) -> Description:
     """Return a queued attempt's description under a newer spec. Its inputs and outputs stay as they were."""
     return replace(describe(spec, task_run, job, restrictions), inputs=before.inputs, outputs=before.outputs)
-
-
-def processors_in_common(steps: tuple[Step, ...]) -> set[str]:
-    """Return the processors, such as amd64, for which every step has an architecture. All steps run in one job."""
-    return set.intersection(*({name.split("_")[1] for name in step.architectures} for step in steps))
 
 
 def why_task_cannot_run(spec: PublishedSpec, task: PublishedTask, settings: AgentSettings) -> str | None:

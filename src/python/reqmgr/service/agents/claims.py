@@ -19,11 +19,11 @@ from reqmgr.model.totals import InputTotals, input_totals
 from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
 from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease, Unrunnable
-from reqmgr.service.agents.sightings import note_sighting
 from reqmgr.service.core import holds
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
+from reqmgr.service.core.sightings import note_sighting
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query

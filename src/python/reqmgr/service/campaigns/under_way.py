@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from reqmgr.formats.search import Summary
 from reqmgr.model.sites import SiteLists
 from reqmgr.model.status import ABORTED, FORCED, NOT_YET_STAGED, TRANSITIONS, WITH_AGENT
-from reqmgr.service.agents import leases, sightings
+from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease
-from reqmgr.service.agents.sightings import Sighting
 from reqmgr.service.campaigns.findings import Code, Finding, command
-from reqmgr.service.core import holds
+from reqmgr.service.core import holds, sightings
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holders import LEASE_KIND
+from reqmgr.service.core.sightings import Sighting
 
 
 class AgentSurvey:

@@ -48,7 +48,7 @@ def _clone_original(
     service: Service, write: Write, source: Request, name: str, arguments: Arguments, body: Any
 ) -> Checked:
     request_type = source.spec.request_type
-    drop_fields_of_later_stages(arguments, request_type)
+    drop_fields_of_later_stages(arguments, request_type, exact=write.exact)
     if arguments.is_document and not write.exact:
         # A version that is sent counts, or the clone would get the next one instead.
         drop_copies_of_document(arguments, source.spec, but=["ProcessingVersion"])

@@ -13,6 +13,7 @@ from marshmallow import ValidationError
 from reqmgr.compiler.compile import new_resolver
 from reqmgr.compiler.shape import Configs, CreationArguments
 from reqmgr.compiler.structure import configurations_named, shape_problems, structure_problems
+from reqmgr.compiler.unreached import too_early
 from reqmgr.model.caller import Role
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, defaults, stages_of
@@ -46,7 +47,7 @@ def plan_creation(service: Service, write: Write, body: Any, configs: ConfigSour
             arguments.remove(entry)
             message = "a new request has no value to add to; give the number of MB"
             arguments.problems.append(Problem(entry.path, "invalid", message))
-    drop_fields_of_later_stages(arguments, request_type)
+    drop_fields_of_later_stages(arguments, request_type, exact=write.exact)
     name = new_name(write, arguments.values.get("RequestString"), arguments)
     layers = (
         defaults_layer(service, write, name, request_type),
@@ -75,7 +76,7 @@ def read_new_request(body: dict[str, Any], request_type: str) -> Arguments:
     return read_request(fields, request_type)
 
 
-def drop_fields_of_later_stages(arguments: Arguments, request_type: str) -> None:
+def drop_fields_of_later_stages(arguments: Arguments, request_type: str, *, exact: bool) -> None:
     """Take out, with a warning, the fields that count only at assignment or in a resubmission."""
     for name, value in list(arguments.values.items()):
         parameter = PARAMETERS[name]
@@ -83,8 +84,7 @@ def drop_fields_of_later_stages(arguments: Arguments, request_type: str) -> None
             continue
         del arguments.values[name]
         if value != parameter.default:
-            when = "at assignment" if parameter.for_assignment else "in a Resubmission"
-            arguments.warnings.append(Problem(name, "no-effect", f"it reaches no task: it counts only {when}"))
+            arguments.warnings.append(too_early(name, exact=exact))
 
 
 def room_for_request_string(write: Write) -> int:

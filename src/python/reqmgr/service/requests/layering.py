@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from reqmgr.compiler.advice import advice
+from reqmgr.compiler.campaign_losses import campaign_losses
 from reqmgr.compiler.checks import map_problems, result_problems
+from reqmgr.compiler.impossible import impossibilities, new_impossibilities
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.unreached import unreached
 from reqmgr.model.problems import Problem, refuse
@@ -13,6 +15,7 @@ from reqmgr.schemas.request import Arguments
 from reqmgr.service.catalogues.name_checks import catalogue_problems
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
+from reqmgr.service.requests.warnings import repeated_work, unknown_team
 
 
 class Checked(NamedTuple):
@@ -36,13 +39,22 @@ def check_new_layer(
     request = Request.of(record, earlier)
     spec = request.spec
     arguments.report(result_problems(record, before, spec))
+    arguments.report(new_impossibilities(before, spec))
     arguments.report(queue_problems(service, record, before, spec))
     refuse(arguments.problems)
     refuse(catalogue_problems(service, spec, layer))
-    warnings = (
+    warnings = [
         *arguments.warnings,
         *unreached(spec, request.resolver.report_on(layer)),
         *advice(record, before, spec),
         *queue_warnings(service, record, before, spec),
-    )
-    return Checked(request, warnings)
+    ]
+    is_assignment = layer.status == "assigned"
+    if is_assignment:
+        warnings += impossibilities(spec)  # It was stored or imported with these, or it would have been refused.
+        warnings += campaign_losses(record, spec, request.resolver)
+    if is_assignment or "Team" in layer.values:
+        warnings += unknown_team(service, spec)
+    if is_assignment or layer.status == "new":
+        warnings += repeated_work(service, spec)
+    return Checked(request, tuple(warnings))

@@ -15,10 +15,12 @@ from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.replies.requests import LARGEST_PAGE
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES, TRANSITIONS
+from reqmgr.model.warnings import warning_rows
 from reqmgr.recovery.ledger.progress import State
 from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
 from reqmgr.service.core import holds
 from reqmgr.service.reading import comparing, families, listing, queries
+from reqmgr.service.requests.warnings import current_warnings
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
 from reqmgr.web.core.replies import batches, is_unchanged
@@ -115,6 +117,12 @@ def explain(call: Call) -> Reply:
     """Show each value's origin: its layer, who set it and when, what it replaced, or its formula and inputs."""
     request = call.service.load(call.path["name"])
     return result(*explanation(request.spec, call.query["task"], call.query["field"]))
+
+
+@routes.add("GET", f"{DATA}/warnings/{{name}}")
+def warnings(call: Call) -> Reply:
+    """List the warnings that are true of the request now. What may hurt jobs comes first, and the minor ones last."""
+    return result(*warning_rows(current_warnings(call.service, call.service.load(call.path["name"]))))
 
 
 @routes.add("GET", f"{DATA}/history/{{name}}")

@@ -1,0 +1,111 @@
+"""The warnings that stay with a request, and those among them that depend on agents or on other requests."""
+
+import math
+from collections.abc import Iterator
+
+from reqmgr.compiler.standing import standing_warnings
+from reqmgr.model.lumis import LumiSet
+from reqmgr.model.problems import Problem, suggestion
+from reqmgr.model.spec import Spec, Task
+from reqmgr.model.status import LIVE, WITH_AGENT
+from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.holders import queue_holds
+from reqmgr.service.core.ownership import shares_datasets
+from reqmgr.service.core.sightings import agents_seen, all_agents_seen
+from reqmgr.service.requests.queue_limits import merge_memory_warnings, retry_memory_warnings
+from reqmgr.store.interface import Query
+
+_AWAITING_AN_AGENT = LIVE - WITH_AGENT
+
+
+def current_warnings(service: Service, request: Request) -> list[Problem]:
+    """Return each warning that is true of the request now."""
+    spec = request.spec
+    warnings = [
+        *unknown_team(service, spec),
+        *repeated_work(service, spec),
+        *standing_warnings(request.record, spec, request.resolver),
+    ]
+    if service.settings.workqueue_url or queue_holds(service, request.record):
+        warnings += (warning for warning, _ in (*merge_memory_warnings(spec), *retry_memory_warnings(spec)))
+    return list(dict.fromkeys(warnings))
+
+
+def unknown_team(service: Service, spec: Spec) -> Iterator[Problem]:
+    """Warn if the request waits for a team that no agent has ever claimed for, although agents have for others."""
+    if spec.status not in _AWAITING_AN_AGENT or service.settings.workqueue_url:
+        return  # The agents behind WMCore's work queue never claim.
+    team = spec.value("Team")
+    if not team or agents_seen(service, team):
+        return
+    if others := sorted({sighting.team for sighting in all_agents_seen(service)}):
+        message = f"no agent has ever claimed for {team}, only for {', '.join(others[:10])}{suggestion(team, others)}"
+        yield Problem("Team", "unknown-team", message)
+
+
+def repeated_work(service: Service, spec: Spec) -> Iterator[Problem]:
+    """Warn if an extension would write lumis that another request writes to the same dataset."""
+    if spec.recovery or not shares_datasets(spec) or not spec.output_datasets:
+        return
+    owners = service.store.summaries(service.store.find(Query({"owns": spec.output_datasets})))
+    others = [service.load(root).spec for root in sorted({owner.root for owner in owners} - {spec.name})]
+    if spec.top.generation:
+        yield from _repeated_lumis(spec.top, [other for other in others if other.top.generation])
+        return
+    for other in others:
+        if _may_read_the_same(spec.top, other.top):
+            message = (
+                f"{other.name} reads the same input into the same dataset, so events would be there twice; "
+                "keep the two apart with RunWhitelist, BlockWhitelist or LumiList"
+            )
+            yield Problem("InputDataset", "repeats-work", message)
+
+
+def _repeated_lumis(generator: Task, others: list[Spec]) -> Iterator[Problem]:
+    own = _generated_lumis(generator)
+    taken = {other.name: _generated_lumis(other.top) for other in others}
+    for name, lumis in taken.items():
+        if shared := range(max(own.start, lumis.start), min(own.stop, lumis.stop)):
+            first_free = max(each.stop for each in taken.values())
+            message = (
+                f"{name} writes lumis {shared[0]} to {shared[-1]} of the same dataset, so they would be there twice; "
+                f"clone this request with FirstLumi {first_free}, and a FirstEvent after the other's last"
+            )
+            yield Problem("FirstLumi", "repeats-work", message)
+
+
+def _generated_lumis(generator: Task) -> range:
+    """Return the lumi numbers that a generator uses. Each job starts a new lumi."""
+    assert generator.generation
+    job = generator.splitting["events_per_job"]
+    lumi = generator.splitting["events_per_lumi"]
+    whole_jobs, rest = divmod(generator.generation.total_events, job)
+    count = whole_jobs * math.ceil(job / lumi) + math.ceil(rest / lumi)
+    return range(generator.generation.first_lumi, generator.generation.first_lumi + count)
+
+
+def _may_read_the_same(one: Task, other: Task) -> bool:
+    """Return whether two first tasks read one dataset, and neither their runs, blocks nor lumis keep them apart."""
+    if one.dataset is None or other.dataset is None or one.dataset.name != other.dataset.name:
+        return False
+    if one.lumi_mask and other.lumi_mask and not LumiSet.of(one.lumi_mask) & LumiSet.of(other.lumi_mask):
+        return False
+    return not (_is_left_out_by(one, other) or _is_left_out_by(other, one))
+
+
+def _is_left_out_by(task: Task, other: Task) -> bool:
+    """Return whether the task is limited to runs or blocks of which the other reads none."""
+    assert task.dataset
+    assert other.dataset
+    runs = _listed_runs(task) - set(other.dataset.run_blacklist)
+    if _listed_runs(other):
+        runs &= _listed_runs(other)
+    blocks = set(task.dataset.block_whitelist) - set(other.dataset.block_blacklist)
+    if other.dataset.block_whitelist:
+        blocks &= set(other.dataset.block_whitelist)
+    return bool((_listed_runs(task) and not runs) or (task.dataset.block_whitelist and not blocks))
+
+
+def _listed_runs(task: Task) -> set[int]:
+    assert task.dataset
+    return set(task.dataset.run_whitelist) or {int(run) for run in task.lumi_mask}
