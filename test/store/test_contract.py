@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 from typing import get_args
 
 import orjson
@@ -75,9 +76,28 @@ def test_old_receipts_are_dropped_and_young_ones_stay(store, monkeypatch):
     store.commit([], Receipt("old", "f", b"{}"))
     between = time.time()
     store.commit([], Receipt("young", "f", b"{}"))
-    monkeypatch.setattr(base, "time", type("Clock", (), {"time": lambda: between + base.RECEIPT_LIFE_S}))
+    steady = time.monotonic() - time.time() + between + base.RECEIPT_LIFE_S
+    clock = SimpleNamespace(time=lambda: between + base.RECEIPT_LIFE_S, monotonic=lambda: steady)
+    monkeypatch.setattr(base, "time", clock)
     store.commit([row("a")])
     assert (store.receipt("old"), store.receipt("young").key, store.size()) == (None, "young", 2)
+
+
+def test_a_forward_step_of_the_clock_drops_no_receipt(store, monkeypatch):
+    store.commit([], Receipt("young", "f", b"{}"))
+    clock = SimpleNamespace(time=lambda: time.time() + 2 * base.RECEIPT_LIFE_S, monotonic=time.monotonic)
+    monkeypatch.setattr(base, "time", clock)
+    store.commit([row("a")])
+    assert store.receipt("young").key == "young"
+
+
+def test_bodies_that_are_read_in_several_goes_come_whole_and_in_order(store, monkeypatch):
+    monkeypatch.setattr(base, "_BYTES_AT_ONCE", 25)
+    for number in range(7):
+        store.put_document(Document("kind", str(number), 1, b'"%010d"' % number), None)
+    asked = ["5", "gone", "1", "1", "6", "0", "gone", "3", "gone"]
+    found = [(each.key, each.body) for each in store.documents_with_keys("kind", asked)]
+    assert found == [(key, b'"%010d"' % int(key)) for key in asked if key != "gone"]
 
 
 def test_a_deleted_request_is_gone_and_its_name_is_free(store):

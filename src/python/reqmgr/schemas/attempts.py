@@ -11,11 +11,12 @@ from reqmgr.model.attempt import Attempt, End, Phase, Work
 from reqmgr.model.lumis import joined
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
-from reqmgr.schemas.json_input import check_depth, parse_json_list
+from reqmgr.schemas.json_input import check_depth, check_value_count, parse_json_list
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.schemas.values import choice
 
 MOST_FILES_BY_RANGES = 10_000_000  # This limit is for one job. What is done is kept file by file.
+MOST_VALUES_IN_A_BATCH = 3_000_000  # A batch of usual records reaches its 32 MB first.
 LARGEST_RECORD_MB = 2  # This is well inside what CouchDB takes as a document.
 
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
@@ -32,6 +33,7 @@ def batch_schema() -> dict[str, Any]:
 
 def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     """Return every record of a batch, or refuse the batch and name the bad records and their fields."""
+    check_value_count(body, MOST_VALUES_IN_A_BATCH)
     names_by_path = {task.path: task.name for task in spec.tasks.values()}
     attempts: list[Attempt] = []
     problems: list[Problem] = []

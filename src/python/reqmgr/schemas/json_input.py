@@ -11,9 +11,12 @@ from typing import Any
 import msgspec
 import orjson
 
-from reqmgr.model.problems import Invalid, Problem, quoted
+from reqmgr.model.problems import Invalid, Problem, TooLarge, quoted
 
 MAX_DEPTH = 32
+# A value takes up to a hundred bytes once it is parsed. A body of 4 MB has no room for more than this many.
+MOST_VALUES = 2_100_000
+_COUNTED_AT_ONCE = 2**20
 
 _LIST_START = re.compile(r"[ \t\r\n]*\[[ \t\r\n]*")
 _LIST_END = re.compile(r"[ \t\r\n]*\][ \t\r\n]*")
@@ -69,6 +72,28 @@ def parse_json_list(data: bytes, largest_item_mb: int) -> Iterator[Any]:
                 return
             else:
                 raise json.JSONDecodeError("Expecting ',' or the end of the list", text, position)
+
+
+def check_value_count(data: bytes, most: int) -> None:
+    """Refuse a JSON document that holds more values than this, without building any of them."""
+    if len(data) <= most or _count_value_marks(data) <= most:
+        return
+    # The marks may be inside of texts, which are every other part between quotes.
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    values = 0
+    quotes = 0
+    for start in range(0, len(unescaped), _COUNTED_AT_ONCE):
+        parts = unescaped[start : start + _COUNTED_AT_ONCE].split(b'"')
+        values += _count_value_marks(b"".join(parts[quotes % 2 :: 2]))
+        quotes += len(parts) - 1
+        if values > most:
+            message = f"the JSON is past the limit of {most:,} values; send it in smaller parts"
+            raise TooLarge(Problem("", "too-large", message))
+
+
+def _count_value_marks(data: bytes) -> int:
+    """Count the commas and the opening brackets, one of which comes before each value of a list or an object."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
 def check_depth(parsed: Any) -> None:

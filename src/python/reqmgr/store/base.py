@@ -47,6 +47,7 @@ from reqmgr.store.tables import IS_RECEIPT, IS_REQUEST, Tables, json_list
 RECEIPT_LIFE_S = 7 * 24 * 3600
 BATCH = 100
 
+_BYTES_AT_ONCE = 2**21
 _SWEEP_EVERY_S = 600
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
 _KEYS_STARTING = "SELECT key FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL ORDER BY key"
@@ -70,6 +71,7 @@ class TableStore(ABC):
         self._tables = tables
         self._render = render
         self._last_sweep = 0.0
+        self._clock_at_start = time.time() - time.monotonic()  # The wall clock was this far ahead of the steady one.
 
     @abstractmethod
     def _write(self, edits: Sequence[Edit]) -> None:
@@ -93,9 +95,8 @@ class TableStore(ABC):
 
     def request_documents(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         self._catch_up()
-        for batch in batches(names):
-            for key, document in self._with_bodies("document", [REQUEST + name for name in batch]):
-                yield key.removeprefix(REQUEST), document
+        for key, document in self._with_bodies("document", [REQUEST + name for name in names]):
+            yield key.removeprefix(REQUEST), document
 
     def summaries(self, names: Sequence[str]) -> list[Summary]:
         self._catch_up()
@@ -161,9 +162,8 @@ class TableStore(ABC):
 
     def documents_with_keys(self, kind: str, keys: Sequence[str]) -> Iterator[Document]:
         self._catch_up()
-        for batch in batches(keys):
-            for row in self._with_bodies("version, body", [document_key(kind, key) for key in batch]):
-                yield as_document(*row)
+        for row in self._with_bodies("version, body", [document_key(kind, key) for key in keys]):
+            yield as_document(*row)
 
     def document_version(self, kind: str, key: str) -> int | None:
         self._catch_up()
@@ -172,10 +172,10 @@ class TableStore(ABC):
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
         self._catch_up()
         start = DOCUMENT if kind is None else document_key(kind, prefix)
-        # They are read one at a time, since each may be tens of megabytes.
-        for (key,) in self._tables.rows(_KEYS_STARTING, start):
-            found = self._document(key)
-            if found and found.key.startswith(prefix):
+        keys = [key for (key,) in self._tables.rows(_KEYS_STARTING, start)]
+        for row in self._with_bodies("version, body", keys):
+            found = as_document(*row)
+            if found.key.startswith(prefix):
                 yield found
 
     def put_document(self, document: Document, replaces: int | None) -> None:
@@ -202,12 +202,25 @@ class TableStore(ABC):
     def _document(self, key: str) -> Document | None:
         return next((as_document(*row) for row in self._with_bodies("version, body", [key])), None)
 
-    def _with_bodies(self, columns: str, keys: Sequence[str]) -> list[Any]:
-        """Return the key and `columns` of each entry that exists, in the order asked. The last column is a body."""
+    def _with_bodies(self, columns: str, keys: Sequence[str]) -> Iterator[Any]:
+        """Yield the key and `columns` of each entry that exists, in the order asked. The last column is a body.
+
+        A body may be tens of megabytes, so they are read by the megabyte and not by their number.
+        """
+        start = 0
+        while batch := keys[start : start + BATCH]:
+            rows = self._first_with_bodies(columns, batch)
+            for row in rows:
+                yield row[1:]
+            start += rows[-1][0] + 1 if rows else len(batch)
+
+    def _first_with_bodies(self, columns: str, keys: Sequence[str]) -> list[Any]:
+        """Return the rows of `_with_bodies` for the first of the keys. Each starts with its position among them."""
         joined = "LEFT JOIN bodies ON bodies.id = entries.id WHERE version IS NOT NULL"
+        sql = f"SELECT listed.key, entries.key, {columns} {_LISTED} {joined}"
         for _ in range(3):
-            rows = self._tables.rows(f"SELECT entries.key, {columns} {_LISTED} {joined}", json_list(keys))
-            lacking = [row[0] for row in rows if row[-1] is None]
+            rows = self._tables.first_rows(_BYTES_AT_ONCE, sql, json_list(keys))
+            lacking = [row[1] for row in rows if row[-1] is None]
             if not lacking:
                 return rows
             self._fetch_bodies(lacking)
@@ -227,7 +240,7 @@ class TableStore(ABC):
         if outdated:
             _log.info("rendering %d requests again, since another release stored them", len(outdated))
         for batch in batches(outdated):
-            entries = [_entry_of(row) for row in self._with_bodies(_ENTRY_COLUMNS, batch)]
+            entries = map(_entry_of, self._with_bodies(_ENTRY_COLUMNS, batch))
             fresh = [render_again(entry, [entry.body], self._render) for entry in entries if entry.body]
             self._tables.save(entry for entry in fresh if entry)
         # The note only saves time at the next start. Without it, a server can still start on a full disk.
@@ -237,7 +250,8 @@ class TableStore(ABC):
     def _sweep(self) -> None:
         """Drop old receipts, a batch at a time, and the marks that deleted receipts and documents leave."""
         now = time.time()
-        cutoff = now - RECEIPT_LIFE_S
+        # If the wall clock has been stepped forward since the start, receipts are no older for that.
+        cutoff = min(now, self._clock_at_start + time.monotonic()) - RECEIPT_LIFE_S
         expired = self._tables.rows(f"SELECT key FROM entries WHERE {IS_RECEIPT} AND written < ? LIMIT {BATCH}", cutoff)
         if expired:
             self._write([Edit(Entry(key, None), replaces=1) for (key,) in expired])

@@ -88,9 +88,26 @@ class Tables:
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         """Return all the rows of a query."""
+        with self._reader() as reader:
+            return reader.execute(sql, values).fetchall()
+
+    def first_rows(self, most_bytes: int, sql: str, *values: Any) -> list[Any]:
+        """Return a query's rows, up to the one with which the blobs in their last column pass `most_bytes`."""
+        rows = []
+        size = 0
+        with self._reader() as reader, closing(reader.execute(sql, values)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                size += len(row[-1] or b"")
+                if size > most_bytes:
+                    break
+        return rows
+
+    @contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
         reader = self._readers.get()
         try:
-            return reader.execute(sql, values).fetchall()
+            yield reader
         except sqlite3.DatabaseError as error:
             raise self._failure("read", error) from None
         finally:

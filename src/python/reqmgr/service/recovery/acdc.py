@@ -11,7 +11,8 @@ from reqmgr.recovery import acdc
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, Write, transact
+from reqmgr.service.core.uploads import store_each
+from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
 from reqmgr.service.ledger.loading import has_ended
 
@@ -24,17 +25,12 @@ def save(service: Service, write: Write, documents: Any) -> list[Row]:
         raise Invalid(Problem("docs", "invalid", f"expected a list of documents, got {quoted(documents)}"))
     refuse(_find_problems(documents))
 
-    def decide() -> Outcome:
-        draft = Draft(service)
-        rows = []
-        for sent in documents:
-            if _is_deletion(sent):
-                rows.append(_remove(draft, sent["_id"], sent.get("_rev")))
-            else:
-                rows.append(_add(draft, sent))
-        return Outcome(rows, draft=draft)
+    def add_or_remove(draft: Draft, sent: dict[str, Any]) -> Row:
+        if _is_deletion(sent):
+            return _remove(draft, sent["_id"], sent.get("_rev"))
+        return _add(draft, sent)
 
-    return transact(service, write, decide)["result"]
+    return store_each(service, write, documents, lambda sent: len(orjson.dumps(sent)), add_or_remove)
 
 
 def remove(service: Service, write: Write, key: str, revision: Any) -> Row:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from reqmgr.model.acdc_collections import parent_of_collection
+from reqmgr.model.attempt import Work
 from reqmgr.model.lumis import lumi_count
 from reqmgr.model.problems import Problem, TooLarge
 from reqmgr.model.spec import Spec, Task
@@ -28,7 +29,7 @@ from reqmgr.service.ledger.loading import Family, family_of
 from reqmgr.service.recovery import acdc
 
 MOST_LUMIS = 1_000_000
-MOST_FILES_BY_LUMIS = 10_000_000
+LARGEST_DOCUMENT_MB = 32
 MADE_HERE = ":attempts-"  # This is in the id of every document that nobody uploaded.
 
 FileEntries = dict[str, dict[str, Any]]
@@ -145,10 +146,8 @@ def _listed(service: Service, content: dict[str, Any]) -> Listed:
 def _made_here(fileset: _Fileset, piece: Piece, entries: FileEntries) -> Listed:
     work = piece.work
     task = fileset.task
-    # A document lists a job's lumis one by one, under each of its files.
-    lumis = lumi_count(work.lumis)
-    if lumis > MOST_LUMIS or len(work.files) * lumis > MOST_FILES_BY_LUMIS:
-        limits = f"{MOST_LUMIS} lumis, or {MOST_FILES_BY_LUMIS} files x lumis"
+    if lumi_count(work.lumis) > MOST_LUMIS or _listed_bytes(work) > LARGEST_DOCUMENT_MB * 2**20:
+        limits = f"{MOST_LUMIS} lumis, or {LARGEST_DOCUMENT_MB} MB"
         raise TooLarge(Problem(task.name, "too-large", f"a failed job is past an ACDC document's limit of {limits}"))
     digest = hashlib.sha256(msgspec.json.encode((task.name, work.files, work.lumis, work.first_event))).hexdigest()[:32]
     key = f"{fileset.collection}{MADE_HERE}{digest}"
@@ -161,6 +160,15 @@ def _made_here(fileset: _Fileset, piece: Piece, entries: FileEntries) -> Listed:
         return {"_id": key, "_rev": revision, **content, "collection_name": fileset.collection, "files": files}
 
     return Listed(key, revision, fileset.collection, task.path, len(work.files) or 1, None, write_out)
+
+
+def _listed_bytes(work: Work) -> int:
+    """Return about how long a job's document is. It lists the job's lumis one by one, under each of its files."""
+    under_each_file = 0
+    for run, ranges in work.lumis.items():
+        under_each_file += len(f'{{"run_number":{run},"lumis":[]}},')
+        under_each_file += sum((last - first + 1) * len(f"{last},") for first, last in ranges)
+    return len(work.files) * under_each_file
 
 
 def _with_uploaded_details(name: str, made: dict[str, Any], entries: FileEntries, task: Task) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The ACDC database as WMCore reads it: uploaded documents, and failed attempts written out in the same form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -56,9 +56,9 @@ class Listing:
         rows = (Row(each.id, view.key(each), view.value(each)) for each in self._listed.values())
         return selected((row for row in rows if row.key is not None), selection)
 
-    def documents(self, ids: Sequence[str]) -> dict[str, bytes]:
-        """Return the documents with these ids, as JSON."""
-        return {key: orjson.dumps(self._listed[key].read()) for key in ids if key in self._listed}
+    def documents(self, ids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield the id and the JSON of each of these documents. Each is written out only when it is asked for."""
+        return ((key, orjson.dumps(self._listed[key].read())) for key in ids if key in self._listed)
 
 
 def collections_in(view_name: str, selection: Selection) -> list[str] | None:
@@ -91,7 +91,7 @@ def document(service: Service, key: str) -> bytes:
     """Return one document, whether it was uploaded or is made here."""
     if MADE_HERE in key:
         for as_input in (False, True):
-            if found := Listing(service, [key.partition(":")[0]], as_input).documents([key]):
+            if found := dict(Listing(service, [key.partition(":")[0]], as_input).documents([key])):
                 return found[key]
     if stored := acdc.document(service, key):
         return orjson.dumps(stored)

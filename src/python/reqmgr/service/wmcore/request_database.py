@@ -49,15 +49,15 @@ def revisions(service: Service, names: Sequence[str]) -> dict[str, str]:
     return {each.name: couch_revision(each.revision, each.name.encode()) for each in service.store.summaries(names)}
 
 
-def documents(service: Service, names: Sequence[str]) -> dict[str, bytes]:
-    """Return the document of each of these requests that exists, with the members that CouchDB would add."""
-    known = revisions(service, names)
-    found = {}
-    for name, document in queries.documents(service, list(known)):
-        couch_members = orjson.dumps({"_rev": known[name], "_attachments": _SPEC_STUB})
-        # The two JSON objects are joined as text, which saves parsing the document.
-        found[name] = couch_members.removesuffix(b"}") + b"," + document.removeprefix(b"{")
-    return found
+def documents(service: Service, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and document of each of these requests that exists, with the members that CouchDB would add."""
+    for start in range(0, len(names), PAGE_SIZE):
+        page = names[start : start + PAGE_SIZE]
+        known = revisions(service, page)
+        for name, document in queries.documents(service, [name for name in page if name in known]):
+            couch_members = orjson.dumps({"_rev": known[name], "_attachments": _SPEC_STUB})
+            # The two JSON objects are joined as text, which saves parsing the document.
+            yield name, couch_members.removesuffix(b"}") + b"," + document.removeprefix(b"{")
 
 
 def id_rows(service: Service, selection: Selection) -> Iterator[Row]:

@@ -27,6 +27,7 @@ _TABLES = {
     "success_spans": """task INTEGER, width_class INTEGER, run INTEGER, first INTEGER, last INTEGER, job TEXT,
         PRIMARY KEY (task, width_class, run, first, last, job)""",
 }
+_STEPS_AT_ONCE = 50_000
 _TABLES_OF_THE_FIRST_RELEASE = ("facts", "setbacks")
 # A span's last lumi is at most this far after its first, in each class.
 SPAN_WIDTHS = tuple(16**power for power in range(1, 15))
@@ -101,6 +102,13 @@ def _update_lumi_steps(database: sqlite3.Connection, task_id: int, old: list[_Na
                 verdict = named.job.verdict
                 for run, lumi, step in lumi_steps(work.lumis):
                     changes[verdict, run, lumi] += sign * step
+            if len(changes) > _STEPS_AT_ONCE:
+                _add_lumi_steps(database, task_id, changes)
+                changes.clear()
+    _add_lumi_steps(database, task_id, changes)
+
+
+def _add_lumi_steps(database: sqlite3.Connection, task_id: int, changes: dict[tuple[Verdict, int, int], int]) -> None:
     rows = [(task_id, verdict.value, run, lumi, change) for (verdict, run, lumi), change in changes.items() if change]
     database.executemany(
         """INSERT INTO lumi_steps VALUES (?, ?, ?, ?, ?)

@@ -16,6 +16,7 @@ import msgspec
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.lumis import Mask, Overlay
+from reqmgr.model.portions import portions
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import KINDS, Fact, JobWithVerdict
 from reqmgr.recovery.tally import RULES, JobLumis, Tally, UnfinishedJob
@@ -32,6 +33,7 @@ CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (task, job);
 """
 _TASK_ID = "(SELECT id FROM tasks WHERE request = ? AND name = ?)"
 _PAGE = 2000
+_PAGE_BYTES = 2**21  # A record may take megabytes, and ten times as many once it is decoded.
 
 _encode = msgspec.json.Encoder().encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -239,11 +241,13 @@ class SqliteAttempts:
 
     def _pages(self, request: str, task: str) -> Iterator[EntriesByJob]:
         """Yield all entries of a task, a page of jobs at a time."""
-        sql = f"SELECT DISTINCT job FROM attempts WHERE task = {_TASK_ID} AND job > ? ORDER BY job LIMIT {_PAGE}"
+        sql = f"""SELECT job, sum(length(entry)) FROM attempts WHERE task = {_TASK_ID} AND job > ?
+            GROUP BY job ORDER BY job LIMIT {_PAGE}"""
         last_name = ""
-        while names := [job for (job,) in self._rows(sql, request, task, last_name)]:
-            yield self._read_entries(request, task, names)
-            last_name = names[-1]
+        while sizes := dict(self._rows(sql, request, task, last_name)):
+            for names in portions(sizes, sizes.__getitem__, most_items=_PAGE, most_bytes=_PAGE_BYTES):
+                yield self._read_entries(request, task, names)
+                last_name = names[-1]
 
     def _insert(self, task_id: int, by_job: EntriesByJob) -> None:
         rows = ((task_id, job, _encode(entry)) for job, entries in by_job.items() for entry in entries)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import orjson
+from isal import isal_zlib
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Answer, Database
@@ -17,6 +18,7 @@ Json = dict[str, Any]
 
 # CouchDB refuses a document past 8 MB, but does not count its attachments.
 _LARGEST_INLINE = 2**20
+_COMPRESSED = "application/zlib"
 
 
 def to_document(entry: Entry) -> Json:
@@ -43,13 +45,17 @@ def to_document(entry: Entry) -> Json:
     if entry.body is None:
         return document | {"_deleted": True}
     if len(entry.body) + len(entry.document) > _LARGEST_INLINE:
-        return document | {"_attachments": {"body": attachment(entry.body), "document": attachment(entry.document)}}
+        return document | {"_attachments": {"body": _compressed(entry.body), "document": _compressed(entry.document)}}
     return document | {"body": entry.body.decode(), "document": entry.document.decode()}
 
 
 def attachment(content: bytes) -> Json:
     """Return an inline attachment. Its data is JSON already, which saves a copy of what may be many megabytes."""
     return {"content_type": "application/octet-stream", "data": orjson.Fragment(b'"%b"' % base64.b64encode(content))}
+
+
+def _compressed(content: bytes) -> Json:
+    return attachment(isal_zlib.compress(content)) | {"content_type": _COMPRESSED}
 
 
 def leaves_of(document: Json) -> tuple[str, ...]:
@@ -74,7 +80,10 @@ def to_entry(document: Json) -> Entry:
 def _content(document: Json, name: str) -> bytes | None:
     if "_attachments" in document:
         attached = document["_attachments"][name]
-        return None if attached.get("stub") else base64.b64decode(attached["data"])
+        if attached.get("stub"):
+            return None
+        content = base64.b64decode(attached["data"])
+        return isal_zlib.decompress(content) if attached["content_type"] == _COMPRESSED else content
     return document[name].encode() if name in document else None
 
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import TableStore, batches
+from reqmgr.store.base import TableStore
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.copy import DESIGN, Copy
 from reqmgr.store.couch.direct import DirectDocuments
@@ -123,8 +123,8 @@ class CouchStore(TableStore):
             self._writer.refresh()
             # Fetching takes a while, and what it brings may be a part of a later commit, so catch up after it.
             while lacking := [key for (key,) in self._tables.rows(_WITHOUT_BODY)]:
-                for batch in batches(lacking):
-                    self._with_bodies("length(body)", batch)
+                for _ in self._with_bodies("body", lacking):
+                    pass
                 self._writer.refresh()
             yield from super().snapshot()
 

@@ -1,6 +1,5 @@
 """ReqMgr2's calls that serve one of its pages or tools."""
 
-from collections.abc import Iterator
 from importlib.metadata import version
 
 import orjson
@@ -13,13 +12,12 @@ from reqmgr.schemas.calls import Choice
 from reqmgr.service.wmcore import request_database
 from reqmgr.service.wmcore.multi_update import multi_update
 from reqmgr.service.wmcore.workloads import workload_of
-from reqmgr.web.core.replies import batches
+from reqmgr.web.core.replies import joined
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
 
 _VERSION = version("reqmgr")
-_LINES_AT_ONCE = 500
 
 
 @routes.write("POST", f"{DATA}/request/multi_update", body=MULTI_UPDATE)
@@ -32,15 +30,10 @@ def update_several(call: Call) -> Reply:
 def workload_config(call: Call) -> Reply:
     """Read the WMWorkload as one text, with a line `a.b.c = value` for each value."""
     request = call.service.load(call.path["name"])
-    return _stream_as_one_text(dotted_lines(request.record.name, workload_of(call.service, request)))
-
-
-def _stream_as_one_text(lines: Iterator[str]) -> Iterator[bytes]:
-    """Every line holds its whole path, so those of a long chain come to many megabytes."""
-    yield b'{"result":["'
-    for batch in batches(lines, _LINES_AT_ONCE):
-        yield orjson.dumps("\n".join(batch) + "\n")[1:-1]
-    yield b'"]}'
+    # Every line holds its whole path, so those of a long chain come to many megabytes.
+    lines = dotted_lines(request.record.name, workload_of(call.service, request))
+    escaped = (orjson.dumps(f"{line}\n")[1:-1] for line in lines)
+    return joined(b'{"result":["', escaped, b'"]}', separator=b"")
 
 
 @routes.add("GET", f"{DATA}/spec_template", query={"name": Choice(REQUEST_TYPES, "The request type.", required=True)})

@@ -1,7 +1,7 @@
 """Helpers for the replies that are not plain JSON with the status 200."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import cherrypy
@@ -9,6 +9,7 @@ import cherrypy
 T = TypeVar("T")
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
+PIECE_BYTES = 2**20  # A long reply is sent in pieces of about this size.
 
 
 def set_headers(headers: Mapping[str, str]) -> None:
@@ -47,6 +48,35 @@ def is_unchanged(etag: str) -> bool:
         return False
     response.status = 304
     return True
+
+
+def joined(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes = b",") -> bytes | Iterator[bytes]:
+    """Return a body that has the parts between its start and its end. It is streamed unless it is short.
+
+    The first parts are read before answering, so that a store that is down still gives a 503.
+    """
+    pieces = _pieces(start, parts, end, separator)
+    first = next(pieces)
+    second = next(pieces, None)
+    if second is None:
+        return first
+    return chain([first, second], pieces)
+
+
+def _pieces(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes) -> Iterator[bytes]:
+    waiting = [start]
+    size = 0
+    before = b""
+    for part in parts:
+        waiting.append(before)
+        before = separator
+        if size and size + len(part) > PIECE_BYTES:
+            yield b"".join(waiting)
+            waiting = []
+            size = 0
+        waiting.append(part)
+        size += len(part)
+    yield b"".join([*waiting, end])
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:

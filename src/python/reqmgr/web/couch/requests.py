@@ -59,7 +59,7 @@ def information(call: Call) -> Reply:
 def document(call: Call) -> Reply:
     """Read one request's document, without an envelope."""
     name = call.path["name"]
-    if found := request_database.documents(call.service, [name]):
+    if found := dict(request_database.documents(call.service, [name])):
         return found[name]
     raise NotFound(Problem("", "not-found", f"there is no request named {quoted(name)}"))
 

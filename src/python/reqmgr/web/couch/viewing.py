@@ -1,7 +1,6 @@
 """Reads the options of a CouchDB view, and answers with its rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -9,11 +8,10 @@ import orjson
 from reqmgr.formats.couch_rows import UNBOUNDED, Row, Selected, Selection, selected
 from reqmgr.schemas.calls import Document, Flag, JsonText, ListOf, Object, Text, Value, Whole
 from reqmgr.service.reading.queries import MOST_FILTER_VALUES
-from reqmgr.web.core.replies import batches
+from reqmgr.web.core.replies import joined
 from reqmgr.web.core.routes import Call, Reply
 
 _KEYS = ListOf(Value(), "Only the rows with these keys.", most=MOST_FILTER_VALUES)
-_AT_ONCE = 100
 
 VIEW_QUERY: dict[str, Value] = {
     "key": JsonText(Value(), "Only the rows with this key."),
@@ -31,7 +29,8 @@ VIEW_QUERY: dict[str, Value] = {
 KEYS_BODY = Object({"keys": _KEYS}, open=True)
 DOCUMENTS_BODY = Object({"docs": ListOf(Document(), required=True)}, open=True)
 
-DocumentReader = Callable[[Sequence[str]], Mapping[str, bytes]]
+# This yields the id and the JSON of each document that exists, in the order asked, and reads them as it goes.
+DocumentReader = Callable[[Sequence[str]], Iterator[tuple[str, bytes]]]
 
 
 def selection_of(call: Call) -> Selection:
@@ -75,12 +74,8 @@ def all_documents_reply(call: Call, rows: Iterator[Row], selection: Selection, d
 
 def stream_rows(head: bytes, rows: list[dict[str, Any]], tail: bytes, documents: DocumentReader | None) -> Reply:
     """Reply with rows between a head and a tail. With `documents`, each row gets its document."""
-    encoded = (_encode(batch, documents) for batch in batches(rows, _AT_ONCE))
-    # The first are read before answering, so that a store that is down still gives a 503.
-    first = head + next(encoded, b"")
-    if len(rows) <= _AT_ONCE:
-        return first + tail
-    return chain([first], (b"," + batch for batch in encoded), [tail])
+    listed = _with_documents(rows, documents) if documents else rows
+    return joined(head, map(orjson.dumps, listed), tail)
 
 
 def _rows_reply(call: Call, page: list[dict[str, Any]], total: int, skip: int, documents: DocumentReader) -> Reply:
@@ -88,15 +83,15 @@ def _rows_reply(call: Call, page: list[dict[str, Any]], total: int, skip: int, d
     return stream_rows(head, page, b"]}", documents if call.query["include_docs"] else None)
 
 
-def _encode(rows: list[dict[str, Any]], documents: DocumentReader | None) -> bytes:
-    """Return the rows as JSON, without the brackets of their list."""
-    if documents:
-        found = documents(list({row["id"] for row in rows if "id" in row}))
-        rows = [_with_document(row, found) for row in rows]
-    return orjson.dumps(rows)[1:-1]
-
-
-def _with_document(row: dict[str, Any], documents: Mapping[str, bytes]) -> dict[str, Any]:
-    if "id" not in row:
-        return row
-    return {**row, "doc": orjson.Fragment(documents.get(row["id"], b"null"))}
+def _with_documents(rows: list[dict[str, Any]], documents: DocumentReader) -> Iterator[dict[str, Any]]:
+    """Yield the rows, and give each that has an id its document, which is null if that has been deleted."""
+    found = documents([row["id"] for row in rows if "id" in row])
+    next_id, next_document = next(found, (None, b""))
+    for row in rows:
+        if "id" not in row:
+            yield row
+        elif row["id"] == next_id:
+            yield {**row, "doc": orjson.Fragment(next_document)}
+            next_id, next_document = next(found, (None, b""))
+        else:
+            yield {**row, "doc": None}

@@ -13,6 +13,7 @@ from cheroot import wsgi
 
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.settings import Settings
+from reqmgr.web.core.replies import PIECE_BYTES
 from reqmgr.web.server.connection import Connection
 from reqmgr.web.server.pool import Pool, connection_limit
 from reqmgr.web.server.request import HEAD_LIMIT
@@ -28,6 +29,15 @@ class _Gateway(wsgi.Gateway_10):
         environ = super().get_environ()  # type: ignore[no-untyped-call]
         environ[READ_BODY] = self.req.read_body
         return environ
+
+    def write(self, chunk: bytes) -> None:
+        """Send a part of the reply, a piece at a time.
+
+        Fault: cheroot copies all that is left to send each time that the socket takes some, in quadratic time.
+        Test: test_a_large_reply_arrives_whole.
+        """
+        for start in range(0, len(chunk), PIECE_BYTES):
+            super().write(chunk[start : start + PIECE_BYTES])  # type: ignore[no-untyped-call]
 
 
 class HttpServer(wsgi.Server):

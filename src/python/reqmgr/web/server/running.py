@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable
 
@@ -29,6 +30,8 @@ def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> 
     # What start-up made stays for good, and a call's objects die without the collector, so it can run far less.
     gc.freeze()
     gc.set_threshold(20_000)
+    # A short call lets go of the interpreter at every query. Beside a long call it waits this long to get it back.
+    sys.setswitchinterval(0.001)
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, signal.default_int_handler)
     try:

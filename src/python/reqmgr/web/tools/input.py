@@ -8,7 +8,7 @@ import cherrypy
 
 from reqmgr.model.problems import Invalid, Problem, Refusal, refuse, suggestion
 from reqmgr.schemas.calls import ListOf, Object, Value
-from reqmgr.schemas.json_input import parse_json
+from reqmgr.schemas.json_input import MOST_VALUES, check_value_count, parse_json
 from reqmgr.service.core.context import Service
 from reqmgr.web.core.routes import Call, Route, current_call
 
@@ -50,6 +50,7 @@ def check_input() -> None:
     try:
         call.query = _read_query(request.query_string, call.route.query)
         if isinstance(call.route.body, Value):
+            check_value_count(call.raw_body, MOST_VALUES)
             call.body = call.route.body.read(parse_json(call.raw_body) if call.raw_body.strip() else {})
     except Refusal as refusal:
         raise call.refused(refusal) from None
