@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 import msgspec
 import orjson
@@ -23,12 +23,11 @@ from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.service.requests.warnings import current_warnings
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
-from reqmgr.web.core.replies import batches, is_unchanged
+from reqmgr.web.core.replies import is_unchanged, joined
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
 
-_AT_ONCE = 100
 _SHAPING: dict[str, Value] = {
     "detail": Flag("Give documents, and not only names.", default=True),
     "mask": ListOf(Text(), "Keep only these fields."),
@@ -165,16 +164,15 @@ def request_types(call: Call) -> Reply:
 def _documents_reply(call: Call, names: Sequence[str]) -> Reply:
     """Reply with the stored documents of some requests. They are joined as bytes, without being parsed."""
     members = _members(call, list(dict.fromkeys(names)))
-    # The first are read before answering, so that a store that is down still gives a 503.
-    first = list(islice(members, _AT_ONCE))
-    if call.query["common_dict"] or not first:
-        start, end = b'{"result":[', b"]}"
+    first = next(members, None)
+    if first is None:
+        body = joined(b'{"result":[', [], b"]}")
+    elif call.query["common_dict"]:
+        body = joined(b'{"result":[', chain([first], members), b"]}")
     else:
-        start, end = b'{"result":[{', b"}]}"
-    if len(first) == _AT_ONCE:
-        rest = (b"," + b",".join(batch) for batch in batches(members, _AT_ONCE))
-        return chain([start + b",".join(first)], rest, [end])
-    body = start + b",".join(first) + end
+        body = joined(b'{"result":[{', chain([first], members), b"}]}")
+    if not isinstance(body, bytes):
+        return body
     return b"" if is_unchanged(f'"c{zlib.crc32(body):08x}{len(body):x}"') else body
 
 

@@ -1,6 +1,6 @@
 """What attempts say about jobs, and the recovery of failed work."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -10,12 +10,10 @@ from reqmgr.schemas.calls import Document, Text
 from reqmgr.schemas.recovery import RECOVER
 from reqmgr.service.ledger.standing import show_progress
 from reqmgr.service.recovery import bulk, failures, outputs, recovering
-from reqmgr.web.core.replies import batches
+from reqmgr.web.core.replies import joined
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
-
-_AT_ONCE = 500
 
 
 @routes.add("GET", f"{DATA}/job/{{name}}/{{task}}/{{job}}")
@@ -71,10 +69,5 @@ def recover_many(call: Call) -> Reply:
     return bulk.bulk_recover(call.service, call.write, call.body)
 
 
-def _stream(items: Iterable[Any]) -> Iterator[bytes]:
-    yield b'{"result":['
-    separator = b""
-    for batch in batches(items, _AT_ONCE):
-        yield separator + msgspec.json.encode(batch)[1:-1]
-        separator = b","
-    yield b"]}"
+def _stream(items: Iterable[Any]) -> Reply:
+    return joined(b'{"result":[', map(msgspec.json.encode, items), b"]}")

@@ -1,7 +1,7 @@
 """Helpers for the replies that are not plain JSON with the status 200."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from typing import TypeVar
 
 import cherrypy
@@ -77,10 +77,3 @@ def _pieces(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes) 
         waiting.append(part)
         size += len(part)
     yield b"".join([*waiting, end])
-
-
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Yield the items in lists of at most `size`, for a reply that is streamed."""
-    waiting = iter(items)
-    while batch := list(islice(waiting, size)):
-        yield batch
