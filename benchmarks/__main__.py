@@ -19,6 +19,7 @@ from benchmarks import (
     ledger,
     many_jobs,
     overview,
+    pages,
     plot,
     side_by_side,
     writers,
@@ -27,7 +28,20 @@ from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
-PARTS = ("floors", "latency", "growth", "size", "attempts", "ledger", "jobs", "idle", "writers", "overview", "campaign")
+PARTS = (
+    "floors",
+    "latency",
+    "growth",
+    "size",
+    "attempts",
+    "ledger",
+    "jobs",
+    "idle",
+    "writers",
+    "overview",
+    "pages",
+    "campaign",
+)
 
 
 @click.command()
@@ -75,6 +89,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             writers.report(writers.measure(folder, couch))
         if "overview" in parts:
             overview.report(overview.measure(folder))
+        if "pages" in parts:
+            pages.report(pages.measure(folder))
         if "campaign" in parts:
             campaign.report(campaign.measure(folder))
 

@@ -28,7 +28,7 @@ _DECLINED = 10
 _IDLE_S = 30
 _CALLS = 5
 _NEW_REQUESTS = 100
-_LEASE_S = 86400
+LEASE_S = 86400
 _GENERATOR = {"RequestNumEvents": 400, "EventsPerLumi": 100, "EventsPerJob": 100}
 
 
@@ -63,8 +63,9 @@ def _fill_campaign(service, campaign):
         claims.renew(service, WRITE, grant["request"], RenewalBody(lease=grant["lease"], status=status))
 
 
-def _fill(folder, count):
-    with running_service(folder, lease_s=_LEASE_S) as service:
+def fill(folder, count):
+    """Store campaigns of a hundred requests, which wait, run or have been declined."""
+    with running_service(folder, lease_s=LEASE_S) as service:
         save_configs(service, WRITE, workload.CONFIGS)
         for number in range(count // _CAMPAIGN_SIZE):
             _fill_campaign(service, f"Campaign{number}")
@@ -76,7 +77,7 @@ def _processor_s(server):
     return sum(psutil.Process(server.process.pid).cpu_times()[:2])
 
 
-def _wait_until_idle(server):
+def wait_until_idle(server):
     """Wait for several passes of the controller in which it finds nothing to do. Asking the server would cost time."""
 
     def is_quiet():
@@ -102,9 +103,9 @@ def _cost_of_assigning(server, caller):
 
 
 def _measure_size(folder, count):
-    _fill(folder, count)
-    with Server(folder, "--dev-user", "ops", env={"REQMGR_LEASE_S": str(_LEASE_S)}, configs=None) as server:
-        _wait_until_idle(server)
+    fill(folder, count)
+    with Server(folder, "--dev-user", "ops", env={"REQMGR_LEASE_S": str(LEASE_S)}, configs=None) as server:
+        wait_until_idle(server)
         start_s = _processor_s(server)
         time.sleep(_IDLE_S)
         idle_share = (_processor_s(server) - start_s) / _IDLE_S
