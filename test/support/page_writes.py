@@ -14,6 +14,7 @@ from typing import NamedTuple
 from reqmgr.client import Refused
 from support.attempts import failed, succeeded
 from support.browser import field, notice, press, submit
+from support.campaigns import complete
 from support.examples import PLACEMENT, rereco
 from support.families import TOP
 from support.steps import advance, tasks
@@ -161,3 +162,57 @@ def undo_from_the_notice(stage):
     submit(stage.page, "Save changes")
     notice(stage.page).get_by_role("button", name="Undo").click()
     return Scene(stage.set_memory(name), lambda: stage.memory(name) == 2000)
+
+
+def reasons_for_holding(stage, name):
+    return [hold["reason"] for hold in stage.client.holds() if hold["name"] == name]
+
+
+@row("hold")
+def hold_a_request(stage):
+    name = stage.request("assigned")
+    stage.page.goto(f"requests/{name}")
+    press(stage.page, f"Hold the request {name}")
+    field(stage.page, "Reason").fill("mine")
+    interfere = partial(stage.client.hold, "request", name, "theirs")
+    return Scene(interfere, lambda: reasons_for_holding(stage, name) == ["mine"])
+
+
+@row("hold-anything")
+def hold_a_team(stage):
+    team = f"{stage.campaign}-team"
+    stage.page.goto("")
+    press(stage.page, "Put a hold")
+    field(stage.page, "Kind").select_option("team")
+    field(stage.page, "Name").fill(team)
+    field(stage.page, "Reason").fill("mine")
+    interfere = partial(stage.client.hold, "team", team, "theirs")
+    return Scene(interfere, lambda: reasons_for_holding(stage, team) == ["mine"])
+
+
+@row("release")
+def release_a_campaign(stage):
+    stage.request("assigned")
+    hold = partial(stage.client.hold, "campaign", stage.campaign)
+    hold("for now")
+    stage.page.goto(f"campaigns/{stage.campaign}")
+    press(stage.page, f"Release the campaign {stage.campaign}")
+    return Scene(partial(hold, "for a graver reason"), lambda: reasons_for_holding(stage, stage.campaign) == [])
+
+
+@row("switch-policy")
+def switch_policy(stage):
+    stage.client.save_campaign(stage.campaign, {})
+    stage.page.goto(f"campaigns/{stage.campaign}")
+    press(stage.page, "Switch on recover")
+    interfere = partial(stage.client.change_policy, stage.campaign, {"close_out": True})
+    expected = {"assign": False, "tune": False, "recover": True, "close_out": False}
+    return Scene(interfere, lambda: stage.client.policy(stage.campaign)["policy"] == expected)
+
+
+@row("attention-close-out")
+def close_out_from_attention(stage):
+    name = complete(stage.client, stage.campaign)
+    stage.page.goto(f"campaigns/{stage.campaign}")
+    press(stage.page, f"Close out {name}")
+    return Scene(partial(stage.client.resubmit, name, TOP), lambda: stage.statuses(name).count("closed-out") == 1)

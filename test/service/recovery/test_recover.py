@@ -294,3 +294,26 @@ def test_the_commands_show_failures_recover_them_and_apply_suggestions(server, c
 def test_suggestions_never_go_below_what_a_job_is_known_to_need(client, records, expected):
     suggestions = summary_of(client, with_attempts(client, records))["suggestions"]
     assert {each["field"]: each["after"] for each in suggestions} == expected
+
+
+def test_force_can_be_given_for_one_task_alone(client):
+    records = [failed(1, 8001, task="Digi"), failed(2, 8001, task="Reco")]
+    name = with_attempts(client, records, examples.task_chain())
+    written = client.recover(name, {"force_tasks": ["Reco"]})
+    assert [row["task"] for row in written.result] == ["Reco"]
+    assert [row["task"] for row in written.reply["declined"]] == ["Digi"]
+    assert refusal(client.recover, name, {"force_tasks": ["Rceo"]}) == (400, {"force_tasks": "invalid"})
+
+
+def test_an_entry_of_a_map_is_warned_of_only_if_no_resubmission_has_its_task(client):
+    name = failed_chain(client)
+
+    def warnings_on_memory(memory):
+        written = client.recover(name, {"Memory": memory}, dry_run=True)
+        return [warning for warning in written.warnings if warning.field.startswith("Memory")]
+
+    assert warnings_on_memory({"Gen": 3500})
+    assert not warnings_on_memory({"Digi": 3500})
+    digi, reco = client.recover(name, {"Memory": {"Digi": 3500}}).result
+    assert memories(client, digi["request"]) == {"Digi": 3500, "Reco": 2000}
+    assert memories(client, reco["request"]) == {"Reco": 2000}

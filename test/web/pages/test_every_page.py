@@ -79,10 +79,47 @@ def test_the_demo_has_something_for_every_page(browser, demo, failing):
         check(page)
 
 
+def pages_of_campaigns(demo):
+    """The demo has a campaign with a policy and one without a document, and a family that ends in each way."""
+
+    def request(text):
+        return f"requests/{demo.client.names(text=text)[0]}"
+
+    of_many = ["", "attention?code=missing-work", "campaigns/Reprocess2030", "campaigns/Example2030"]
+    failures = [f"{request(text)}/failures" for text in ("jets", "cosmics")]
+    return [*of_many, *failures, request("timing"), request("alignment")]
+
+
+@pytest.mark.parametrize("color_scheme", ["light", "dark"])
+def test_the_pages_of_campaigns_pass_axe_and_fit_a_phone(browser, demo, color_scheme):
+    with visit(browser, demo, color_scheme=color_scheme) as page:
+        for path in pages_of_campaigns(demo):
+            assert page.goto(path).ok
+            check(page)
+        page.goto("")
+        press(page, "Put a hold")
+        check(page)
+        page.goto("campaigns/Calibration2030")
+        press(page, "Switch on recover")
+        expect(preview(page)).to_contain_text("The policy would then take 1 step")
+        check(page)
+
+
+def test_every_link_on_the_pages_of_campaigns_leads_somewhere(demo):
+    links = set()
+    for path in pages_of_campaigns(demo):
+        text = requests.get(f"{demo.url}/reqmgr2/{path}").text
+        ids = re.findall(r' id="([^"]+)"', text)
+        assert len(ids) == len(set(ids))
+        assert set(re.findall(r'href="#([^"]+)"', text)) <= set(ids)
+        links.update(re.findall(r'href="(/[^"]+)"', text))
+    assert [link for link in links if not requests.get(demo.url + html.unescape(link)).ok] == []
+
+
 def test_a_narrow_dark_screen_has_enough_contrast_and_keeps_its_labels(browser, demo, failing):
     with visit(browser, demo, color_scheme="dark") as page:
         page.set_viewport_size({"width": 400, "height": 800})
-        for path in ("", f"requests/{failing}", f"requests/{failing}/failures"):
+        for path in ("requests", f"requests/{failing}", f"requests/{failing}/failures"):
             page.goto(path)
             settle(page)
             assert axe_findings(page) == []
@@ -98,6 +135,9 @@ def test_a_request_with_sixty_tasks_is_usable(page, client):
     expect(page.get_by_role("group", name="The task tree").get_by_role("link")).to_have_count(count)
     expect(page.get_by_role("rowheader")).to_have_count(count)
     check(page)
+    page.get_by_role("navigation", name="On this page").get_by_role("link", name="Details").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#details :focus")).to_be_in_viewport()
 
     page.goto(f"requests/{name}/assign")
     field(page, "Memory of ReconstructionOfEverything12").fill("7000")
@@ -176,6 +216,8 @@ def test_the_page_names_the_agent_and_repeats_its_note(server, client):
         ("?stauts=new", 400, "did you mean status?"),
         ("fetch", 400, "fetch?rid=NAME"),
         ("requests/nobody/failures", 404, "no request named"),
+        ("campaigns/Nothing", 404, "no campaign named"),
+        ("attention?code=hled", 400, "did you mean held?"),
         ("reqests", 404, "is served at"),
         ("requests/nobody/failurs", 404, "is served at"),
     ],
@@ -184,3 +226,10 @@ def test_a_wrong_address_gets_a_page_that_says_why(server, path, status, says):
     reply = requests.get(f"{server.url}/reqmgr2/{path}")
     assert (reply.status_code, reply.headers["Content-Type"].partition(";")[0]) == (status, "text/html")
     assert says in reply.text
+
+
+def test_a_program_still_gets_json_for_a_wrong_address(server):
+    as_browser = {"Accept": "text/html"}
+    assert requests.get(f"{server.url}/nothing", headers=as_browser).text.startswith("<!doctype html>")
+    assert requests.get(f"{server.url}/nothing").json()["status"] == 404
+    assert requests.get(f"{server.data}/nothing", headers=as_browser).json()["status"] == 404

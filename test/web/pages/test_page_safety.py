@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import field, follow, notice, press, preview, problems, submit, visit
+from support.campaigns import complete, incomplete, new_campaign, waiting
 from support.credentials import configured_server, frontend_key_file, signed
 from support.examples import CONFIGS, task_chain
 from support.steps import advance, approved, assigned
@@ -58,17 +59,41 @@ def test_a_caller_whom_the_front_end_vouches_for_needs_no_sign_in(browser, serve
     [
         ("reader", [], [], 403),
         ("ppd", ["Edit", "Clone", "Reject"], ["Approve", "Reprioritise", "Reject"], 403),
-        ("ops", ["Assign", "Edit", "Clone", "Reject"], ["Approve", "Assign", "Reprioritise", "Reject"], 200),
+        ("ops", ["Assign", "Edit", "Clone", "Hold", "Reject"], ["Approve", "Assign", "Reprioritise", "Reject"], 200),
     ],
 )
 def test_a_role_is_offered_only_what_it_may_do(page, client, role, on_request, on_list, assignment_form):
     name = approved(client, task_chain())
     sign_in(page, client, role, f"a-{role}")
+    page.goto("requests")
     assert page.locator("[data-selection] [data-opens]").all_text_contents() == on_list
     page.goto(f"requests/{name}")
     assert page.locator(".heading .buttons > *").all_text_contents() == on_request
     assert page.get_by_role("link", name="Resubmit Gen", exact=True).count() == (role != "reader")
     assert page.goto(f"requests/{name}/assign").status == assignment_form
+
+
+@pytest.mark.parametrize(
+    ("role", "offered"),
+    [
+        ("reader", set()),
+        ("ppd", {"Recover", "Undo"}),
+        ("ops", {"Recover", "Undo", "Close out", "Hold", "Put a hold", "Release", "Switch on"}),
+    ],
+)
+def test_a_role_is_offered_only_its_own_ways_to_run_a_campaign(page, client, role, offered):
+    campaign = new_campaign(client)
+    complete(client, campaign)
+    incomplete(client, campaign)
+    held = waiting(client, campaign)
+    client.update(held, {"Memory": 3000})
+    client.hold("request", held, "not yet")
+    sign_in(page, client, role, f"another-{role}")
+    found = set()
+    for path in ("", f"campaigns/{campaign}", f"requests/{held}"):
+        page.goto(path)
+        found.update(page.locator("[data-opens]:not(.ends), .attention a.button").all_text_contents())
+    assert found == offered
 
 
 def test_a_form_outlives_its_session(page, client):
@@ -88,8 +113,10 @@ def test_a_form_outlives_its_session(page, client):
 def test_markup_in_any_field_is_shown_as_text(page, client):
     name = assigned(client, task_chain(Comments=MARKUP, PrepID=MARKUP, GlobalTag=MARKUP), Team=MARKUP)
     advance(client, name, "running-open")
-    said = dict.fromkeys(("agent", "job", "site", "node", "reason", "log"), MARKUP)
-    client.report_attempts(name, [{"task": "Gen", "attempt": 1, "end": "lost", "final": True, **said}])
+    texts = dict.fromkeys(("agent", "job", "site", "node", "reason", "log"), MARKUP)
+    client.report_attempts(name, [{"task": "Gen", "attempt": 1, "end": "lost", "final": True, **texts}])
+    client.hold("request", name, MARKUP)
+    campaign = client.document(name)["Campaign"]
     sign_in(page, client, "ops", "author")
 
     def is_text():
@@ -98,7 +125,8 @@ def test_markup_in_any_field_is_shown_as_text(page, client):
 
     page.goto("fetch?rid=<marquee>loud</marquee>")
     expect(page.locator("main")).to_contain_text("<marquee>loud</marquee>")
-    for path in ("", f"requests/{name}", f"requests/{name}/tasks/Gen", f"requests/{name}/failures"):
+    of_many = ("", "requests", "attention?code=held", f"campaigns/{campaign}")
+    for path in (*of_many, f"requests/{name}", f"requests/{name}/tasks/Gen", f"requests/{name}/failures"):
         page.goto(path)
         is_text()
     follow(page, "job '")

@@ -71,6 +71,6 @@ def _load(service: Service) -> None:
     assignment = {"Team": "simulation", "SiteWhitelist": SITES}
     running = submit_in_past(service, {"cloneRequest": clone, "assignRequest": assignment}, hours_ago=49)
     use_cases.update(service, PastWrite(hours_ago=48), running, {"Memory": {"Reco": 12000}})
-    run(service, running, 48, replace(SHORT_OF_MEMORY, times_out_every=70), jobs=160)
+    run(service, running, 48, replace(SHORT_OF_MEMORY, times_out_every=70), jobs=96)
 
     add_campaigns(service)

@@ -84,7 +84,7 @@ class Simulation:
         success = self._success(self._spec.top, job, work, ended)
         assert success.started is not None
         if BAD_SITE in self._spec.value("SiteWhitelist") and job % _STARTS_AT_BAD_SITE == 0:
-            failure = _fail(success, 127, "cmsRun: command not found")
+            failure = _fail(success, 10034, "the release is not installed")
             times = {"started": success.started - 2400, "ended": success.started - 600}
             yield msgspec.structs.replace(failure, site=BAD_SITE, final=False, peak_rss_mb=None, **times)
             success = msgspec.structs.replace(success, attempt=2)

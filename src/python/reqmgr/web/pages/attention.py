@@ -93,7 +93,6 @@ def _with_actions(call: Call, rows: Sequence[AttentionRow]) -> list[Item]:
 def _action_for(service: Service, row: AttentionRow, status: str | None) -> Action | None:
     name = row["member"]
     code = Code(row["code"])
-    api_url = f"{DATA}/request/{name}"
     if code is Code.HELD:
         return _release(service, name)
     if code is Code.MISSING_WORK:
@@ -102,11 +101,11 @@ def _action_for(service: Service, row: AttentionRow, status: str | None) -> Acti
         return Action("Review", request_url(name, "failures"))
     if code is Code.NOT_CLOSED:
         question = f"Close out {name} and its resubmissions?"
-        return Action("Close out", api_url, role_for_status("closed-out"), "close-out", question)
+        return Action("Close out", f"{DATA}/request/{name}", role_for_status("closed-out"), "close-out", question)
     if code is Code.UNRUNNABLE:
         return Action("Edit", request_url(name, "edit"), Role.PPD)
     if status == "new":
-        return Action("Approve", api_url, role_for_status("assignment-approved"), "approve", f"Approve {name}?")
+        return Action("Review", request_url(name), role_for_status("assignment-approved"))
     if status in ("assignment-approved", "failed"):
         return Action("Assign", request_url(name, "assign"), role_for_status("assigned"))
     return None

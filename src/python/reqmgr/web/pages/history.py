@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from reqmgr.formats.explain import history
-from reqmgr.model.record import Layer, LayerKind, Record
+from reqmgr.model.record import Record
 from reqmgr.model.replies.requests import HistoryRow
 from reqmgr.web.pages.words import counted
 
-_CAN_BE_UNDONE = (LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING, LayerKind.UNDO)
 _SHOWN_BY_THE_BADGE = ("RequestStatus", "cascade")
 _MOST_FIELDS_NAMED = 5
 
@@ -26,17 +25,18 @@ def history_entries(record: Record) -> list[Entry]:
     """Return an entry for each layer of a request, newest first."""
     entries = []
     undone: set[str] = set()
+    offered: set[str] = set()
     for layer, row in zip(reversed(record.layers), reversed(history(record)), strict=True):
         is_undone = layer.id in undone
         if not is_undone:
             undone.update(layer.undoes)
-        write_to_undo = layer.write_id if _changes_values(layer) and not is_undone else None
+        # One write may make several layers, of which the newest has the button.
+        write_to_undo = None
+        if row["can_undo"] and not is_undone and layer.write_id not in offered:
+            write_to_undo = layer.write_id
+            offered.add(layer.write_id)
         entries.append(Entry(row, _summarise(row["sent"]), is_undone, write_to_undo))
     return entries
-
-
-def _changes_values(layer: Layer) -> bool:
-    return layer.kind in _CAN_BE_UNDONE and bool(layer.values or layer.links or layer.tasks)
 
 
 def _summarise(sent: object) -> str:

@@ -16,6 +16,7 @@ class FamilyProgress:
     progress: Progress
     sentence: str
     tone: str
+    is_abandoned: bool = False  # It was cancelled before it had delivered anything.
 
     @property
     def is_waiting(self) -> bool:
@@ -30,13 +31,15 @@ class FamilyProgress:
     @property
     def lacks_work(self) -> bool:
         """Return whether some work is neither known to be done nor still on its way."""
+        if self.is_abandoned:
+            return False
         if self.progress.state is State.RUNNING:
             return any(dataset.missing for dataset in self.progress.datasets)
         return self.progress.state in (State.INCOMPLETE, State.UNKNOWN)
 
     def bar(self, dataset: DatasetProgress) -> list[Segment]:
         """Return the segments of a dataset's bar. Without a total, the bar would suggest a share that nobody knows."""
-        if self.is_waiting or dataset.expected is None:
+        if self.is_waiting or self.is_abandoned or dataset.expected is None:
             return []
         return segments({"done": dataset.done, "running": dataset.running, "missing": dataset.missing})
 
@@ -60,8 +63,7 @@ def family_progress(digest: Digest, original_status: str) -> FamilyProgress:
         sentence = _describe_recovery(worst) if is_recovering else _describe_running(worst)
         tone = "warning" if worst and worst.missing else "live"
     elif original_status in CANCELLED and not any(dataset.done for dataset in progress.datasets):
-        sentence = "Cancelled, with nothing delivered"
-        tone = "ended"
+        return FamilyProgress(progress, "Cancelled, with nothing delivered", "ended", is_abandoned=True)
     else:
         sentence = _describe_incomplete(worst)
         tone = "bad"

@@ -1,7 +1,7 @@
 """This module turns the recovery that is proposed for a family into a form.
 
-Its boxes start empty, and the page fills their hints from each dry run. So a box shows either what the jobs will get,
-or what was typed for them.
+Its boxes start empty, and the page takes their hints and the reasons from each dry run. So a box shows either what
+the jobs will get, or what was typed for them.
 """
 
 from collections import defaultdict
@@ -13,7 +13,7 @@ from reqmgr.model.caller import Caller
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Clash, Invalid, Problem
-from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, RecoveryRow, TaskFailures
+from reqmgr.model.replies.jobs import DeclinedRow, RecoveryRow, TaskFailures
 from reqmgr.model.spec import WORKERS, Spec, Task
 from reqmgr.model.status import AWAITING_ASSIGNMENT, role_for_status
 from reqmgr.service.core.context import Service
@@ -39,8 +39,6 @@ class Offer:
     """What is proposed for one task. Work that stopped there in different members takes a resubmission for each."""
 
     task: str
-    failed_jobs: int = 0
-    reasons: list[ProposalReason] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)  # These resubmissions exist already, and would be carried on.
     declines: list[str] = field(default_factory=list)
@@ -97,13 +95,9 @@ def _offer(
     spec: Spec, task: Task, recoveries: list[RecoveryRow], declines: list[DeclinedRow], can_be_forced: bool
 ) -> Offer:
     offer = Offer(task.name, can_be_forced=bool(declines) and can_be_forced)
-    offer.failed_jobs = sum(row["failed_jobs"] for row in (*recoveries, *declines))
     offer.waiting = [row["request"] for row in recoveries if not row["created"]]
     offer.declines = [row["message"] for row in declines]
-    to_be_made = [row for row in recoveries if row["created"]]
-    for row in (*to_be_made, *declines):
-        offer.reasons += row["reasons"]
-    if to_be_made or offer.can_be_forced:
+    if offer.can_be_forced or any(row["created"] for row in recoveries):
         offer.boxes = _boxes_for(spec, task)
     return offer
 

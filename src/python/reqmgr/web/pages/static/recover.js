@@ -2,7 +2,7 @@
 // Each task may have an `.offer` with a tick and boxes. A dialog without any recovers all that is missing.
 
 import { requestUrl } from "./api.js";
-import { element, quiet } from "./dom.js";
+import { element, fill, quiet } from "./dom.js";
 import { controls } from "./fields.js";
 import { showValueInForce } from "./hints.js";
 import { changeList, changesOf, jobsPreview, placementPreview } from "./preview.js";
@@ -42,15 +42,18 @@ export class RecoverForm extends WriteForm {
     return reply;
   }
 
-  preview({ ok, result, changes, values }) {
+  preview({ ok, result, declined = [], changes, values }) {
     if (!this.hasInput()) return quiet("No task is chosen.");
     if (!ok) return [];
+    for (const tick of this.#ticks.filter((each) => each.checked)) {
+      const isOfTask = ({ task }) => task === tick.value;
+      showOffer(tick.closest(".offer"), result.filter(isOfTask), declined.filter(isOfTask), values);
+    }
     if (result.length === 0) return quiet("Nothing would be resubmitted.");
     return result.map((row) => {
       const own = changesOf(row.request, changes).filter(({ field }) => field !== "RequestString");
       if (!row.created) return [existingHeading(row), changeList(own)];
       const inForce = values.find(({ request }) => request === row.request);
-      this.#showProposal(row, inForce);
       const heading = element("p", { class: "plan" }, `The resubmission of ${row.task} will be `, element("b", {}, row.status), ".");
       return [heading, jobsPreview(inForce, own), placementPreview(inForce, own)];
     });
@@ -83,18 +86,36 @@ export class RecoverForm extends WriteForm {
       for (const control of controls(offer)) control.disabled = !tick.checked;
     }
   }
+}
 
-  // Attempts go on arriving and the proposal follows them, so the hints in the boxes follow it too.
-  #showProposal(row, inForce) {
-    const offer = this.#ticks.find((tick) => tick.value === row.task)?.closest(".offer");
-    if (!offer) return;
-    for (const control of controls(offer)) {
-      const [field, task] = control.name.split(".");
-      // A SplitFactor is no value of a task, so its hint comes from the proposal.
-      control.placeholder = typed(row.fields[field]?.[task]);
-      showValueInForce(control, inForce);
-    }
+// Attempts go on arriving and the proposal follows them, so all that an offer shows follows the latest dry run.
+// A task has several rows if its work stopped in several members of the family.
+function showOffer(offer, rows, declined, values) {
+  const toBeMade = rows.filter((row) => row.created);
+  const failedJobs = [...rows, ...declined].reduce((sum, row) => sum + row.failed_jobs, 0);
+  offer.querySelector("[data-failed-jobs]").textContent = failedJobs > 0 ? counted(failedJobs, "failed job") : "";
+  const reasons = [...toBeMade, ...declined].flatMap((row) => row.reasons);
+  fill(offer.querySelector("[data-reasons]"), reasons.map(reasonItem));
+
+  for (const control of controls(offer)) {
+    const hints = new Set(toBeMade.map((row) => showHint(control, row, values)));
+    if (hints.size === 1) continue;
+    control.placeholder = hints.size > 1 ? "differs" : "";
+    control.parentElement.querySelector(".origin").textContent = "";
   }
+}
+
+// Show in an empty box what one resubmission's jobs would get, and return that text.
+function showHint(control, row, values) {
+  const [field, task] = control.name.split(".");
+  // A SplitFactor is no value of a task, so its hint comes from the proposal.
+  if (field === "SplitFactor") control.placeholder = typed(row.fields[field]?.[task] ?? 1);
+  showValueInForce(control, values.find(({ request }) => request === row.request));
+  return control.placeholder;
+}
+
+function reasonItem({ field, after, message }) {
+  return element("li", {}, field && element("b", {}, `${field} ${typed(after)}: `), `${message}.`);
 }
 
 function existingHeading({ request, task, status }) {
