@@ -54,7 +54,7 @@ def _wait_until_counted(caller, path):
 
 
 def measure_folder(folder):
-    """Return the milliseconds of each page on a filled store: at its first load, and the median and most of the rest."""
+    """Return the milliseconds of each page on a filled store: its first load, and the median and most after."""
     environment = {"REQMGR_LEASE_S": str(overview.LEASE_S)}
     with Server(folder, "--dev-user", "ops", env=environment, configs=None) as server:
         overview.wait_until_idle(server)
