@@ -83,7 +83,7 @@ class Targets:
             return set(self.links)
         if field in HARDWARE:
             return {*self.links, *(name for name, task_type in self.tasks.items() if task_type not in HOUSEKEEPING)}
-        if field == "SplitFactor":
+        if field in ("SplitFactor", "JobTimeLimit"):
             return set(self.workers)
         return set(self.tasks)
 
@@ -120,5 +120,5 @@ def is_used(spec: Spec, target: str, field: str) -> bool:
     if field in EDITABLE[task.algorithm].values():
         return True
     if task.type in WORKERS:
-        return field not in JOB_SIZES
+        return field not in (*JOB_SIZES, "JobTimeLimit")
     return parameter.is_resource and parameter.by_task

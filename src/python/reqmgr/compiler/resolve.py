@@ -16,7 +16,7 @@ from reqmgr.compiler.site_lists import apply_site_edit, list_given_by_user
 from reqmgr.model.cut import cuts_work
 from reqmgr.model.links import task_name
 from reqmgr.model.parameters import LISTS_OF_SITES, PARAMETERS
-from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind
+from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind, Values
 from reqmgr.model.relative import ListEdit, MemoryIncrease
 from reqmgr.model.setting import FieldPath, Setting
 from reqmgr.model.spec import TaskType
@@ -78,7 +78,8 @@ class Resolver:
     def undo(self, layer: Layer, before: "Resolver", after: "Resolver") -> None:
         """Lay an undo on top. `before` and `after` are snapshots from either side of the write that it undoes."""
         self.layers_applied += 1
-        for task, fields in {None: layer.values, **layer.tasks}.items():
+        given_back: list[tuple[str | None, Values]] = [(None, layer.values), *layer.tasks.items()]
+        for task, fields in given_back:
             values = self.values_of(task)
             earlier = before.values_of(task)
             for field in fields:

@@ -214,7 +214,7 @@ def _why_no_task_takes(spec: Spec, parameter: Parameter, link: str | None) -> st
 def _why_not_split_so(spec: Spec, field: str, link: str | None) -> str:
     task = spec.tasks[link] if link else spec.top
     key = spec.links[task.link].key
-    if link is None and key and task.type in WORKERS:
+    if link is None and key and task.type in WORKERS and PARAMETERS[field].reach is Reach.FIRST:
         first = next(iter(spec.links))
         return f"it is for {first}, which this resubmission does not run; use {wire_path(key, field)}"
     takes = " and ".join(EDITABLE[task.algorithm].values())

@@ -155,7 +155,8 @@ add("EventsPerLumi", Kind.WHOLE, "Events in one generated lumi; a job's if not g
 add("LumisPerJob", Kind.WHOLE, "Lumis in one LumiBased job.", default=8)
 add("FilesPerJob", Kind.WHOLE, "Files in one FileBased job.", default=1)
 add = _group("Splitting", _UNTIL_COMPLETE, is_splitting=True, types=())
-add("JobTimeLimit", Kind.WHOLE, "The longest that a one-lumi job may be estimated at.", unit="s")
+add("JobTimeLimit", Kind.WHOLE, "The longest that a one-lumi job may be estimated at; 48 hours if not given.",
+    unit="s", types=_RERECO + _CHAINS, by_task=True, reach=Reach.WORKERS)
 add("HaltJobOnFileBoundaries", Kind.FLAG, "End a job where an input file ends.")
 
 add = _group("Naming", _UNTIL_ASSIGNED, reach=Reach.LINKS, by_task=True, in_links=_CHAIN_LINKS)

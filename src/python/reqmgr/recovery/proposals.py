@@ -82,7 +82,7 @@ class Obstacle(NamedTuple):
     code: str
     message: str
     jobs: int
-    lifted_by: str = ""  # If the caller gives this field a value, the obstacle is gone.
+    lifted_by: tuple[str, ...] = ()  # If the caller gives one of these fields a value, the obstacle is gone.
 
 
 @dataclass
@@ -106,7 +106,7 @@ class Proposal:
 
     def declined_for(self, overridden: Collection[str]) -> list[Obstacle]:
         """Return the obstacles that rule the resubmission out. It is made if it can help even one job."""
-        standing = [obstacle for obstacle in self.obstacles if obstacle.lifted_by not in overridden]
+        standing = [obstacle for obstacle in self.obstacles if set(obstacle.lifted_by).isdisjoint(overridden)]
         if sum(obstacle.jobs for obstacle in standing) >= self.failed_jobs:
             return standing
         return []
@@ -163,10 +163,10 @@ def _obstacles_in_the_jobs(evidence: Evidence, causes: Counter[Cause]) -> Iterat
     if jobs := evidence.jobs_ending_in(LUMI_TOO_LONG):
         message = (
             f"{_jobs(jobs)} held one lumi that is estimated to take longer than JobTimeLimit, which no job size can "
-            "mend; give a lower TimePerEvent if that is too high, or else force the recovery and raise JobTimeLimit "
-            "(job_time_limit) in its splitting"
+            "mend; give a lower TimePerEvent if that is too high, or else a higher JobTimeLimit, and a SoftTimeout to "
+            "match"
         )
-        yield Obstacle("lumi-too-long", message, jobs, lifted_by="TimePerEvent")
+        yield Obstacle("lumi-too-long", message, jobs, lifted_by=("TimePerEvent", "JobTimeLimit"))
 
 
 def _unexplained_failures(evidence: Evidence, causes: Counter[Cause], failed_jobs: int) -> Iterator[Obstacle]:
@@ -197,7 +197,7 @@ def _propose_memory(evidence: Evidence, proposal: Proposal) -> None:
     ceiling_mb = max(cap_mb, task.memory_limit_mb)
     if stuck := sum(jobs for kill, jobs in kills.items() if kill.is_latest and kill.limit_mb >= ceiling_mb):
         message = f"{_jobs(stuck)} ran out of memory at {ceiling_mb:g} MB or more, and proposals stop at {cap_mb} MB"
-        proposal.obstacles.append(Obstacle("memory-cap", message, stuck, lifted_by="Memory"))
+        proposal.obstacles.append(Obstacle("memory-cap", message, stuck, lifted_by=("Memory",)))
 
     worst = max(kills, key=lambda kill: (kill.needed_mb, kill.limit_mb))
     memory_mb = min(worst.needed_mb, cap_mb)
@@ -236,7 +236,7 @@ def _propose_time_and_size(evidence: Evidence, proposal: Proposal) -> None:
     if _job_size(task) <= task.splitting.get("events_per_lumi", 1):
         if too_large:
             message = f"{what}, and a job of {job_size(task)} cannot shrink"
-            proposal.obstacles.append(Obstacle("smallest-job", message, too_large, lifted_by="SplittingAlgo"))
+            proposal.obstacles.append(Obstacle("smallest-job", message, too_large, lifted_by=("SplittingAlgo",)))
         return
 
     divisions = list(_divisions_to_fit_the_time(evidence, time_per_event_s, some_were_too_large=too_large > 0))

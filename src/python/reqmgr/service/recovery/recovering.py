@@ -7,8 +7,9 @@ from typing import Any, cast
 
 from reqmgr.model.acdc_collections import collections_held, name_collection
 from reqmgr.model.caller import Role
-from reqmgr.model.parameters import PARAMETERS
+from reqmgr.model.parameters import PARAMETERS, SITE_LISTS
 from reqmgr.model.problems import Problem
+from reqmgr.model.relative import ListEdit
 from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
@@ -63,7 +64,8 @@ class _Recovery:
     ) -> None:
         self._service = service
         self._exit_codes = exit_codes
-        self._write = write
+        self._write = replace(write, exact=True)  # Neither a proposal nor an override is copied from a document.
+        self._is_or_would_be = "would be" if write.dry_run else "is"
         self._options = options
         self.family = load_family(service, root)
         self._ledger = self.family.ledger
@@ -148,11 +150,15 @@ class _Recovery:
         if obstacles:
             message = "; ".join(obstacle.message for obstacle in obstacles)
             self._declined.append({**row, "code": obstacles[0].code, "message": message})
-            self._warnings.append(Problem(task.name, "declined", f"not recovered: {message}"))
+            self._warnings.append(Problem(task.name, "declined", f"no resubmission, because {message}"))
             return
         for obstacle in (*proposal.obstacles, *proposal.doubts):
-            if obstacle.lifted_by not in overridden:
-                self._warnings.append(Problem(task.name, obstacle.code, f"resubmitted, although {obstacle.message}"))
+            if overridden.isdisjoint(obstacle.lifted_by):
+                self._warnings.append(
+                    Problem(
+                        task.name, obstacle.code, f"it {self._is_or_would_be} resubmitted, although {obstacle.message}"
+                    )
+                )
         plan = self._plan_with_learnt_sizes(diagnosis, row)
         self._learnt.learn_from_resubmission(plan.after.spec.top, task)
         self._add(self._hand_out(self._advance(plan), diagnosis), row, created=True)
@@ -230,6 +236,9 @@ class _Recovery:
         # The failures were found here, whatever server the settings or an imported parent name.
         if parent.value("ACDCServer") != own_couch:
             defaults["ACDCServer"] = own_couch
+        if "SiteBlacklist" in proposed and own.keys() & set(SITE_LISTS):
+            own = own | {"SiteBlacklist": _with_proposed_bans(own, proposed["SiteBlacklist"], parent)}
+            proposed = {name: value for name, value in proposed.items() if name not in SITE_LISTS}
         # A map of the caller's that does not name a task stands beside the proposal for that task.
         both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
         return defaults | proposed | own | both | fixed
@@ -243,7 +252,7 @@ class _Recovery:
         if news and request.spec.status in AWAITING_ASSIGNMENT:
             return self._advance(plan_update(self._service, self._write, plan, news))
         why = f"{member.name} already recovers {request.spec.top.name} and is {request.spec.status}"
-        warnings = [Problem(name, "no-effect", f"not applied: {why}; set it there") for name in news]
+        warnings = [Problem(name, "no-effect", f"it does not apply: {why}; set it there") for name in news]
         return self._advance(plan.then(request, warnings))
 
     def _advance(self, plan: Plan) -> Plan:
@@ -260,7 +269,9 @@ class _Recovery:
         for code, is_at_risk in risks.items():
             if self._options.forces(diagnosis.task.name) and is_at_risk:
                 self._draft.put(given.FORCED_KIND, plan.name, b"{}")
-                message = "resubmitted, although some of this work may be in a dataset already"
+                message = (
+                    f"it {self._is_or_would_be} resubmitted, although some of this work may be in a dataset already"
+                )
                 self._warnings.append(Problem(diagnosis.task.name, code, message))
         return plan
 
@@ -275,6 +286,15 @@ def _names_from(spec: Spec, first_task: Task) -> set[str]:
     for child in first_task.children:
         names |= _names_from(spec, spec.tasks[child])
     return names
+
+
+def _with_proposed_bans(own: dict[str, Any], proposed_blacklist: list[str], parent: Spec) -> ListEdit:
+    """Return the caller's edit of the blacklist with the proposal's bans added, but for sites that the caller wants."""
+    edit = own.get("SiteBlacklist", ListEdit())
+    wanted = {*edit.removed, *own.get("SiteWhitelist", ListEdit()).added}
+    already_banned = set(parent.value("SiteBlacklist"))
+    bans = [site for site in proposed_blacklist if site not in wanted and site not in already_banned]
+    return ListEdit(add=[*bans, *edit.added], remove=edit.removed)
 
 
 def _active_in(chain: AcdcChain) -> list[Member]:
@@ -314,6 +334,9 @@ def _is_sole_loser(chain: AcdcChain, member: Member) -> bool:
 
 def _was_sent(request: Request, name: str, value: Any) -> bool:
     """Return whether this is the latest value that anyone has sent for the field."""
+    if isinstance(value, ListEdit):
+        in_force = request.spec.value(name, [])
+        return bool(value.applied_to(in_force) == in_force)
     bodies = [layer.sent for layer in request.record.layers if isinstance(layer.sent, dict)]
     latest = next((body[name] for body in reversed(bodies) if name in body), None)
     if isinstance(value, dict) and isinstance(latest, dict):

@@ -19,11 +19,22 @@ export function previewMessages(form, reply, tryAgain) {
   }
   const needed = reply.errors.filter((error) => isStillNeeded(form, error));
   const refusals = reply.errors.filter((error) => !needed.includes(error));
+  const serious = reply.warnings.filter((warning) => !warning.minor);
+  const minor = reply.warnings.filter((warning) => warning.minor);
   return [
     refusals.length > 0 && message("bad", "This would be refused", asItems(refusals)),
     needed.length > 0 && message("info", "Still needed", asItems(needed)),
-    reply.warnings.length > 0 && message("warning", counted(reply.warnings.length, "warning"), asItems(reply.warnings)),
+    serious.length > 0 && message("warning", counted(serious.length, "warning"), asItems(serious)),
+    minor.length > 0 && folded(minor, asItems(minor)),
   ];
+}
+
+// Return one line that names the fields of the minor warnings, and opens to show each of them.
+function folded(minor, items) {
+  const fields = [...new Set(minor.map((warning) => warning.field))].join(", ");
+  const summary = element("summary", {}, `Unused or rounded down, which does no harm: ${fields}`);
+  const list = element("ul", {}, items.map((item) => element("li", {}, item)));
+  return element("details", { class: "minor-warnings message info" }, summary, list);
 }
 
 export function conflictMessage(lines) {
