@@ -91,7 +91,9 @@ def _with_origins(spec: Spec, settings: Settings) -> dict[str, ValueInForce]:
 def _step_settings(spec: Spec, step: str) -> dict[str, Setting]:
     """Return the values that a step of a StepChain has apart from the job that runs it."""
     settings = spec.links[step].settings
-    return {name: setting for name, setting in settings.items() if PARAMETERS[name].reach is Reach.LINKS}
+    # A resubmission's first step also has values that are no parameters, such as its parent's job size.
+    own = [name for name in settings if name in PARAMETERS and PARAMETERS[name].reach is Reach.LINKS]
+    return {name: settings[name] for name in own}
 
 
 def history(record: Record) -> list[HistoryRow]:
