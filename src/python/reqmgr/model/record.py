@@ -134,7 +134,9 @@ class Record:
     def can_undo(self, layer: Layer) -> bool:
         """Return whether one of the request's layers has set values in place of earlier ones."""
         came_with_creation = layer.write_id == self.layers[0].write_id or layer.kind in _FIRST_KINDS
-        return layer.sets_values and layer.kind is not LayerKind.STATISTICS and not came_with_creation
+        if came_with_creation or layer.kind is LayerKind.STATISTICS:
+            return False
+        return layer.sets_values or layer.kind is LayerKind.UNDO
 
     def with_layers(self, *layers: Layer) -> "Record":
         """Return the record with more layers on top."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from reqmgr.compiler.advice import advice
 from reqmgr.compiler.checks import result_problems
+from reqmgr.compiler.impossible import new_impossibilities
 from reqmgr.compiler.restating import why_too_late
 from reqmgr.compiler.undoing import Effect, effects_of
 from reqmgr.model.caller import Role
@@ -30,6 +31,7 @@ from reqmgr.store.interface import Query
 _SIZE_FIELDS = ("SplittingAlgo", *JOB_SIZES)
 _NEEDED_TO_RUN = ("Team", "SiteWhitelist")
 _IMMUTABLE = "immutable"
+_NO_VALUE_CHANGED = Problem("", "no-effect", "that write changed no value, and statuses stay")
 
 
 def undo(service: Service, write: Write, write_id: str) -> WriteReply:
@@ -55,9 +57,13 @@ def plan_undo(service: Service, write: Write, request: Request, write_id: str) -
     plan = Plan.unchanged(request)
     record = request.record
     undone = _layers_to_undo(record, write_id)
-    effects = list(effects_of(record, undone)) if undone else []
+    if not undone:
+        return plan.then(request, [_NO_VALUE_CHANGED])
+    effects = list(effects_of(record, undone))
     if not effects:
-        return plan.then(request, [Problem("", "no-effect", "that write changed no value, and statuses stay")])
+        # The undo is recorded all the same, since that ends the warnings about values which reached no task.
+        record = record.with_layers(_undo_layer(write, record.name, write_id, undone, restored=()))
+        return plan.then(Request.of(record), [_NO_VALUE_CHANGED])
 
     stage = stage_of(service, record)
     left = _reasons_to_leave(request, stage, undone, effects)
@@ -74,7 +80,10 @@ def plan_undo(service: Service, write: Write, request: Request, write_id: str) -
     record = record.with_layers(_undo_layer(write, record.name, write_id, undone, restored))
     after = Request.of(record)
     before = request.spec
-    refuse([*result_problems(record, before, after.spec), *queue_problems(service, record, before, after.spec)])
+    problems = list(result_problems(record, before, after.spec))
+    problems += new_impossibilities(before, after.spec)
+    problems += queue_problems(service, record, before, after.spec)
+    refuse(problems)
     # Memory goes back with the cores if the write changed both, and otherwise the two were a pair before it.
     warnings += [each for each in advice(record, before, after.spec) if each.code != "cores-without-memory"]
     warnings += queue_warnings(service, record, before, after.spec)
