@@ -53,6 +53,8 @@ def test_the_recipes_do_what_they_say(tmp_path):
         ]
         assert f"{steps}: no-agent since" in printed
         assert f"{again}: would assign" in printed
+        assert [row["kind"] for row in client.history(steps)][-3:] == ["edit", "edit", "undo"]
+        assert client.page(campaign="Trial2030")["by_status"] == {"rejected": 2}
         assert client.report_by_campaign(campaign="Example2030")[0]["policy"] == ["tune", "recover", "close_out"]
         assert client.document(again)["ProcessingVersion"] == 2
 
