@@ -66,7 +66,7 @@ def edited(service, plan, edit, write):
 
 
 def all_that_shows(request):
-    """Return the spec, the document, the warnings and every origin, as they are when the record has been stored and read again."""
+    """Return the spec, the document, the warnings and every origin, after the record is stored and read."""
     request = Request.of(load_record(dump_record(request.record)))
     spec = request.spec
     document = flat_document(request.record, spec)
