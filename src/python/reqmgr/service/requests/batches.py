@@ -12,6 +12,7 @@ from reqmgr.model.problems import Clash, Forbidden, Invalid, NotFound, Problem, 
 from reqmgr.model.replies.writes import BulkRow, ProblemRow
 from reqmgr.service.core import previews
 from reqmgr.service.core.context import Service
+from reqmgr.service.core.giving_way import giving_way
 from reqmgr.service.core.ownership import Ownership
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, plan_of_outcome, transact
 from reqmgr.service.requests.digest import BulkReply
@@ -37,6 +38,7 @@ def accepted_row(name: str) -> BulkRow:
     return BulkRow(request=name, ok=True, errors=[])
 
 
+@giving_way()
 def write_to_each(
     service: Service, write: Write, find_names: Callable[[], list[str]], decide: DecideOne, *, singly: bool = False
 ) -> WriteReply:
