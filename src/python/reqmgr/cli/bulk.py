@@ -8,7 +8,7 @@ import click
 from reqmgr.cli.changing import accept_incomplete_option, status_argument
 from reqmgr.cli.common import Command, dry_run_option, talks_to_server
 from reqmgr.cli.confirming import yes_option
-from reqmgr.cli.digest import count_accepted, write_to_many
+from reqmgr.cli.digest import LONGEST_WAIT_S, count_accepted, write_to_many
 from reqmgr.cli.filters import Filters, takes_filters
 from reqmgr.cli.making import take_assignment
 from reqmgr.cli.overrides import takes_fields
@@ -19,7 +19,6 @@ from reqmgr.model.replies.writes import BulkRow
 
 # A file of names may be a column or a row of a spreadsheet.
 _SEPARATORS_TO_SPACES = str.maketrans(",;\"'", "    ")
-_LONGEST_WAIT_S = 3600  # The whole write is one call, so that it has one plan and one id to undo it by.
 
 
 @click.group()
@@ -55,7 +54,7 @@ def _chooses_requests(command: Command) -> Command:
             chosen += names_file.read().translate(_SEPARATORS_TO_SPACES).split()
         if filters:
             chosen = client.names(**filters, sort="-priority")
-        client.timeout = _LONGEST_WAIT_S
+        client.timeout = LONGEST_WAIT_S
         command(client, names=list(dict.fromkeys(chosen)), **options)
 
     return run

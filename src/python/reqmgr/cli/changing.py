@@ -7,7 +7,7 @@ import click
 
 from reqmgr.cli.common import dry_run_option, talks_to_server
 from reqmgr.cli.confirming import confirm_and_write, yes_option
-from reqmgr.cli.digest import write_to_many
+from reqmgr.cli.digest import LONGEST_WAIT_S, write_to_many
 from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.writing import print_how_to_undo, print_written
 from reqmgr.client import Client, Written
@@ -123,4 +123,5 @@ def undo(client: Client, write_id: str, yes: bool, dry_run: bool, as_json: bool)
 
     `history` shows the ID of each write. Statuses stay, and a value that was changed again since is named and left.
     """
+    client.timeout = LONGEST_WAIT_S
     write_to_many(partial(client.undo, write_id), can_undo=True, dry_run=dry_run, yes=yes, as_json=as_json)

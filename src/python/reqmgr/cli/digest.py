@@ -10,6 +10,7 @@ from reqmgr.cli.writing import print_changes, print_how_to_undo, print_problem_r
 from reqmgr.client.requests import BulkWritten
 from reqmgr.model.replies.writes import BulkRow, ValuesDigest, WriteReply
 
+LONGEST_WAIT_S = 3600  # The whole write is one call, so that it has one plan and one id to undo it by.
 _MOST_WARNINGS_LISTED = 30
 
 # It returns the last line of the output, given the rows and whether they are those of a dry run.
