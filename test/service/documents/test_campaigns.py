@@ -127,3 +127,9 @@ def test_the_command_lists_each_campaign_with_what_it_supplies(server, client, c
     client.save_campaign(campaign, {"go": True, "parameters": SUPPLIED, "policy": {"tune": True}})
     (line,) = (line for line in server.cli("campaign", "list").stdout.splitlines() if line.startswith(campaign))
     assert line.split()[2:] == ["green", "1", "1", "tune"]
+
+
+def test_a_share_to_pass_that_cannot_be_read_is_named(client, campaign):
+    assert warned(client.save_campaign(campaign, {"fractionpass": 95})) == {"fractionpass": "no-effect"}
+    by_tier = {"all": "0.9", "DQMIO": {"all": 0.5}}
+    assert warned(client.save_campaign(campaign, {"fractionpass": by_tier})) == {"fractionpass.DQMIO": "no-effect"}

@@ -19,7 +19,7 @@ from reqmgr.model.request_types import RERECO
 from reqmgr.schemas.fields import JsonSchema, ParameterField
 from reqmgr.schemas.policy import POLICY
 from reqmgr.schemas.request import read_request
-from reqmgr.schemas.values import items
+from reqmgr.schemas.values import items, number
 
 _SUPPLIED = {
     name: ParameterField(parameter, by_task=False)
@@ -65,7 +65,7 @@ class ReadCampaign(NamedTuple):
 def read_campaign(sent: dict[str, Any]) -> ReadCampaign:
     """Return the campaign with its `parameters` normalised as an assignment's are, or refuse it."""
     document = dict(sent)
-    warnings = [*_ignored_sites(sent), *_unused_members(sent)]
+    warnings = [*_ignored_sites(sent), *_unreadable_fractions(sent), *_unused_members(sent)]
     if isinstance(sent.get("parameters"), dict):
         document["parameters"] = _read_parameters(sent["parameters"], warnings)
     if isinstance(sent.get("policy"), dict):
@@ -86,6 +86,24 @@ def supplied_values(document: Values) -> dict[str, Any]:
         if sites := [entry for entry in _entries(document.get(name)) if _is_site(entry)]:
             values[name] = list(dict.fromkeys([*values.get(name, ()), *sites]))
     return values
+
+
+def read_fraction(value: Any) -> float | None:
+    """Return one share of `fractionpass`, or None if the value is not a number from 0 to 1."""
+    try:
+        return float(number(value, 0, 1))
+    except ValidationError:
+        return None
+
+
+def _unreadable_fractions(document: Values) -> Iterator[Problem]:
+    sent = document.get("fractionpass")
+    by_path = {"fractionpass": sent}
+    if isinstance(sent, dict):
+        by_path = {f"fractionpass.{tier[:200]}": sent[tier] for tier in islice(sent, _MOST_NAMED)}
+    for path, value in by_path.items():
+        if value is not None and read_fraction(value) is None:
+            yield Problem(path, "no-effect", f"expected a number from 0 to 1, got {quoted(value)}, so 1 counts")
 
 
 def _entries(site_list: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.status import ACCEPTS_OUTPUT, CANCELLED
 from reqmgr.recovery.ledger.members import Phase
 from reqmgr.recovery.ledger.progress import DatasetProgress, State
+from reqmgr.schemas.campaign import read_fraction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.ownership import held_by_family, next_free_version, shares_datasets
@@ -53,11 +54,8 @@ def fraction_to_pass(service: Service, original: Request, dataset: str) -> float
     value = campaign.get("fractionpass") if isinstance(campaign, dict) else None
     if isinstance(value, dict):
         value = value.get(dataset.rpartition("/")[2], value.get("all"))
-    try:
-        fraction = float(value) if value is not None else 1.0
-    except (TypeError, ValueError):
-        return 1.0
-    return fraction if 0 <= fraction <= 1 else 1.0
+    fraction = read_fraction(value)
+    return 1.0 if fraction is None else fraction
 
 
 def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool) -> Clearance:
