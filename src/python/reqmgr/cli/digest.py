@@ -12,6 +12,7 @@ from reqmgr.model.replies.writes import BulkRow, ValuesDigest, WriteReply
 
 LONGEST_WAIT_S = 3600  # The whole write is one call, so that it has one plan and one id to undo it by.
 _MOST_WARNINGS_LISTED = 30
+_WIDEST_VALUES = 50
 
 # It returns the last line of the output, given the rows and whether they are those of a dry run.
 Summary = Callable[[list[BulkRow], bool], str]
@@ -67,10 +68,13 @@ def _print_changes(reply: WriteReply, *, stderr: bool) -> None:
 
 
 def _values(values: ValuesDigest) -> str:
+    """Return the range of many numbers, or else as many of the values as fit in a column."""
     if values["more"] and values["least"] is not None:
         return f"{shown(values['least'])} to {shown(values['most'])}"
     texts = [shown(example) for example in values["examples"]]
-    if values["more"]:
+    while len(texts) > 1 and len(" | ".join(texts)) > _WIDEST_VALUES:
+        texts.pop()
+    if values["more"] or len(texts) < len(values["examples"]):
         texts.append("...")
     return " | ".join(texts)
 
