@@ -87,7 +87,8 @@ def _problems_of_form(sections: dict[str, Any]) -> list[Problem]:
         with _collecting("assignRequest", problems):
             assignment = as_object(sections["assignRequest"])
             by_type = [read_update(assignment, request_type).problems for request_type in ORIGINAL_TYPES]
-            refuse(min(by_type, key=len))
+            fewest = min(by_type, key=len)
+            refuse(fewest)
     return problems
 
 
