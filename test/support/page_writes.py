@@ -202,7 +202,7 @@ def release_a_campaign(stage):
 
 @row("switch-policy")
 def switch_policy(stage):
-    stage.client.save_campaign(stage.campaign, {})
+    stage.client.save_campaign(stage.campaign, {"CampaignName": stage.campaign})
     stage.page.goto(f"campaigns/{stage.campaign}")
     press(stage.page, "Switch on recover")
     interfere = partial(stage.client.change_policy, stage.campaign, {"close_out": True})

@@ -33,3 +33,12 @@ def test_a_failure_reaches_a_caller_and_the_next_one_tries_again(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         answers.get(QUESTION, lambda: 1 / 0)
     assert answers.get(QUESTION, lambda: "mended").answer == "mended"
+
+
+def test_an_answer_that_is_long_overdue_is_marked_as_out_of_date(monkeypatch):
+    answers = SlowAnswers()
+    eventually(lambda: answers.get(QUESTION, lambda: "old"), 60)
+    monkeypatch.setattr(slow_answers, "_RECENT_S", 0)
+    may_finish = threading.Event()
+    eventually(lambda: answers.get(QUESTION, lambda: may_finish.wait(60)).is_out_of_date, 60)
+    may_finish.set()

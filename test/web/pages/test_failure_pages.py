@@ -77,12 +77,13 @@ def test_the_proposal_can_be_edited_and_a_task_left_out(page, client):
 
     page.get_by_role("checkbox", name="Digi").check()
     field(page, "Memory of Digi").fill("3500")
-    expect(preview(page).locator("td ins")).to_have_text("3,500 MB")
+    # Digi's resubmission runs Reco too, with the memory that Reco has been found to need.
+    expect(preview(page).locator("td ins")).to_have_text(["3,500 MB", "2,600 MB"])
     submit(page, "Recover and assign")
     expect(notice(page)).to_contain_text("Recovered 1 task.")
     (recovery,) = recoveries(client, name).values()
     made = tasks(client, recovery["request"])
-    assert (made["Digi"]["memory_mb"], made["Reco"]["memory_mb"]) == (3500, 2000)
+    assert (made["Digi"]["memory_mb"], made["Reco"]["memory_mb"]) == (3500, 2600)
 
 
 def test_a_decline_says_why_and_is_overruled_for_its_own_task_alone(page, client):

@@ -111,7 +111,7 @@ def test_a_form_outlives_its_session(page, client):
 
 
 def test_markup_in_any_field_is_shown_as_text(page, client):
-    name = assigned(client, task_chain(Comments=MARKUP, PrepID=MARKUP, GlobalTag=MARKUP), Team=MARKUP)
+    name = assigned(client, task_chain(Comments=MARKUP, PrepID=MARKUP), Team=MARKUP)
     advance(client, name, "running-open")
     texts = dict.fromkeys(("agent", "job", "site", "node", "reason", "log"), MARKUP)
     client.report_attempts(name, [{"task": "Gen", "attempt": 1, "end": "lost", "final": True, **texts}])

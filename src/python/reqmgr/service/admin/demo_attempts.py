@@ -86,7 +86,7 @@ class Simulation:
         if BAD_SITE in self._spec.value("SiteWhitelist") and job % _STARTS_AT_BAD_SITE == 0:
             failure = _fail(success, 10034, "the release is not installed")
             times = {"started": success.started - 2400, "ended": success.started - 600}
-            yield msgspec.structs.replace(failure, site=BAD_SITE, final=False, peak_rss_mb=None, **times)
+            yield msgspec.structs.replace(failure, site=BAD_SITE, final=False, peak_rss_mb=None, cpu_s=None, **times)
             success = msgspec.structs.replace(success, attempt=2)
 
         troubles = self._troubles

@@ -73,7 +73,7 @@ class _Examination:
     def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
         self._service = service
         self._campaigns = Campaigns(service)
-        self._holds = Holds(service)
+        self._holds = Holds(service, families)
         self._agents = AgentSurvey(service, [member for family in families for member in family.under_way])
         self._dry_runs_s = 0.0
 

@@ -1,6 +1,7 @@
 """Finds whole families by a query, with how each one stands. No request is compiled for that."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -99,8 +100,9 @@ class HeldMember(NamedTuple):
 class Holds:
     """The holds as they are now, for asking about many families."""
 
-    def __init__(self, service: Service) -> None:
-        self._by_request = holds.held_requests(service, _CAN_BE_HELD)
+    def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
+        names = {member.name for family in families for member in family.members}
+        self._by_request = holds.held_requests(service, _CAN_BE_HELD, among=names)
 
     def on_family(self, family: FamilySummary) -> HeldMember | None:
         """Return a held member that keeps the family from moving, if there is one."""

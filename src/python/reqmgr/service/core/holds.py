@@ -5,7 +5,7 @@ document with `"go": false` is a hold too.
 """
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
 import msgspec
 import orjson
@@ -88,15 +88,20 @@ def without_held(service: Service, names: Sequence[str]) -> list[str]:
     ]
 
 
-def held_requests(service: Service, statuses: Sequence[str] = UNFINISHED) -> dict[str, HoldRow]:
+def held_requests(
+    service: Service, statuses: Sequence[str] = UNFINISHED, among: Set[str] | None = None
+) -> dict[str, HoldRow]:
     """Return each request in these statuses that can start no job, with a hold that is the cause.
 
-    A site's hold counts once every site that the request allows is held. No request is compiled.
+    A site's hold counts once every site that the request allows is held. No request is compiled, but site lists are
+    slow to read, so a caller that cares for only some requests names them in `among`.
     """
     holds = all_holds(service)
     if not holds:
         return {}
     candidates = service.store.find(Query({"status": statuses}))
+    if among is not None:
+        candidates = [name for name in candidates if name in among]
     is_candidate = set(candidates)
     held = {}
     for hold in holds:
@@ -104,7 +109,8 @@ def held_requests(service: Service, statuses: Sequence[str] = UNFINISHED) -> dic
             held[hold["name"]] = hold
         elif hold["kind"] in ("campaign", "team"):
             for name in requests_under(service, hold["kind"], hold["name"], statuses):
-                held.setdefault(name, hold)
+                if name in is_candidate:
+                    held.setdefault(name, hold)
 
     by_site = {hold["name"]: hold for hold in holds if hold["kind"] == "site"}
     if by_site:

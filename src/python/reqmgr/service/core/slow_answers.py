@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from cachetools import LRUCache
@@ -13,8 +13,8 @@ Answer = TypeVar("Answer")
 
 _MOST_KEPT = 200
 _REST_FACTOR = 10  # An answer is worked out again after this many times as long as it took, to spare the server.
-_RECENT_S = 60  # For an answer that is overdue by more than this, a caller would rather wait for the new one.
-_LONGEST_WAIT_S = 1.5
+_RECENT_S = 60  # An answer that is overdue by more than this is out of date, and worth a short wait for the new one.
+_LONGEST_WAIT_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,7 @@ class Dated(Generic[Answer]):
 
     answer: Answer
     as_of: float | None = None
+    is_out_of_date: bool = False  # It is old, and the next one is on its way.
 
 
 class SlowAnswer(Generic[Answer]):
@@ -42,13 +43,16 @@ class SlowAnswer(Generic[Answer]):
                 self._work = Future()
                 threading.Thread(target=self._run, args=(work_out, self._work), name="summing", daemon=True).start()
             work = self._work
-        if work and overdue_s > _RECENT_S:
+        is_out_of_date = overdue_s > _RECENT_S
+        if work and is_out_of_date:
             wait([work], _LONGEST_WAIT_S)
         if work and work.done():
             with self._lock:
                 if self._work is work:
                     self._work = None
             work.result()  # If the work failed, this call fails with the same error.
+        elif self._latest and is_out_of_date:
+            return replace(self._latest, is_out_of_date=True)
         return self._latest
 
     def _run(self, work_out: Callable[[], Answer], work: Future[None]) -> None:

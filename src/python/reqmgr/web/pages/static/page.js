@@ -7,6 +7,7 @@ import { message } from "./dom.js";
 import { restoreEdits } from "./kept_edits.js";
 import { addToNotice, showNotice } from "./notice.js";
 import { HoldForm, PolicyForm, ReleaseForm } from "./operations.js";
+import "./recount.js";
 import { RecoverForm } from "./recover.js";
 import { RequestForm } from "./request_form.js";
 import { WriteForm } from "./write.js";
