@@ -13,7 +13,7 @@ from reqmgr.model.spec import Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
 from reqmgr.web.pages.words import typed
 
-_CAN_BE_EMPTIED = (Kind.NAMES, Kind.RUNS, Kind.SIZES, Kind.NOTE, Kind.LABEL)
+_CAN_BE_EMPTIED = (Kind.NAMES, Kind.RUNS, Kind.SIZES, Kind.NOTE)
 _LONG = (Kind.NAMES, Kind.RUNS, Kind.NOTE, Kind.OBJECT, Kind.GPU, Kind.LUMI_MASK)
 _NUMERIC = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 
