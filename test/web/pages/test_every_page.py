@@ -86,7 +86,7 @@ def pages_of_campaigns(demo):
         return f"requests/{demo.client.names(text=text)[0]}"
 
     of_many = ["", "attention?code=missing-work", "campaigns/Reprocess2030", "campaigns/Example2030"]
-    failures = [f"{request(text)}/failures" for text in ("jets", "cosmics")]
+    failures = [f"{request(text)}/failures" for text in ("jets", "cosmics", "more-memory")]
     return [*of_many, *failures, request("timing"), request("alignment")]
 
 
@@ -168,7 +168,7 @@ def test_every_type_has_its_pages_at_every_stage_and_so_do_its_resubmissions(ser
     found = [statuses(name, "assign")]
     for status in ("assignment-approved", "running-open", "announced"):
         advance(client, name, status)
-        found.append(statuses(name, "", "edit", "clone", "failures"))
+        found.append(statuses(name, "", "?housekeeping=true", "edit", "clone", "failures"))
     for task, each in tasks(client, name).items():
         found.append(statuses(name, f"tasks/{task}"))
         if each["type"] not in ("Cleanup", "LogCollect"):

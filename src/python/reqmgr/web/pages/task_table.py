@@ -63,7 +63,7 @@ def _memory(spec: Spec, task: Task) -> Cell:
 
 def _cores(spec: Spec, task: Task) -> Cell:
     """Return a job's cores. A StepChain's job has those of its widest step."""
-    if len(task.steps) == 1:
+    if len(task.steps) <= 1:
         return _cell(spec, str(task.cores), task.settings.get("Multicore"))
     widest = max(task.steps, key=lambda step: step.cores).link
     return _cell(spec, str(task.cores), settings_of(spec, widest).get("Multicore"), f"; for the step {widest}")
