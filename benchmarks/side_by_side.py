@@ -13,15 +13,16 @@ SAMPLES = 100
 # Each call's least speed-up over ReqMgr2: on SQLite, and on CouchDB.
 TARGETS = {
     "create a six-task chain": (20, 8),
-    "assign it": (20, 8),
-    "resubmit": (15, 6),
-    "get by name": (3, 2),
-    "list 1,000 with detail": (10, 5),
+    "assign it": (30, 12),
+    "resubmit": (18, 8),
+    "get by name": (3, 3),
+    "list 1,000 with detail": (20, 20),
     "pull an unchanged spec, JSON": (3, 2),
     "pull an unchanged spec, pickle": (3, 2),
+    "first pull after a change, JSON": (1, 1),
+    "first pull after a change, pickle": (1, 1),
 }
-CREATE, ASSIGN, RESUBMIT, GET, LIST, JSON_SPEC, PICKLE = TARGETS
-FIRST_JSON, FIRST_PICKLE = "first pull after a change, JSON", "first pull after a change, pickle"
+CREATE, ASSIGN, RESUBMIT, GET, LIST, JSON_SPEC, PICKLE, FIRST_JSON, FIRST_PICKLE = TARGETS
 
 
 def measure(folder, couch, peer_url, peer_couch_url):
@@ -97,17 +98,18 @@ def _read(callers, names, peer_couch_url):
                 raise RuntimeError(f"{label} listed {len(listed['result'][0])} requests; start it empty")
 
 
-def _speed_up(ratio, target):
-    against = f" ({target}x{', missed' * (ratio < target)})" if target else ""
-    return f"{ratio:.1f}x{against}" if ratio else "-"
-
-
 def report(medians):
-    peer, rows = medians.get("ReqMgr2", {}), []
-    for call in (*TARGETS, FIRST_JSON, FIRST_PICKLE):
+    """Print the medians and the speed-ups, and then name each speed-up that is under its floor."""
+    peer = medians.get("ReqMgr2", {})
+    rows = []
+    missed = []
+    for call, floors in TARGETS.items():
         row = [call, peer.get(call, "-")]
-        for store, target in zip(("SQLite", "CouchDB"), TARGETS.get(call, (None, None)), strict=True):
-            row += [medians[store][call], _speed_up(peer.get(call, 0) / medians[store][call], target)]
+        for store, floor in zip(("SQLite", "CouchDB"), floors, strict=True):
+            speed_up = peer.get(call, 0) / medians[store][call]
+            row += [medians[store][call], f"{speed_up:.1f}x" if speed_up else "-"]
+            if 0 < speed_up < floor:
+                missed.append(f"Under its floor of {floor}x on {store}: {call}.")
         rows.append(row)
-    headings = ("Median ms", "ReqMgr2", "SQLite", "Speed-up (target)", "CouchDB", "Speed-up (target)")
-    print_table("One client", headings, rows)
+    print_table("One client", ("Median ms", "ReqMgr2", "SQLite", "Speed-up", "CouchDB", "Speed-up"), rows)
+    print("", *missed, sep="\n")

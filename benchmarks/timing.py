@@ -1,6 +1,7 @@
 """One HTTP client, kept thin so that it adds little to what it times."""
 
 import base64
+import ctypes
 import http.client
 import json
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 DATA = "/reqmgr2/data"
+_LIBC = ctypes.CDLL(None)
 
 
 class Caller:
@@ -25,11 +27,12 @@ class Caller:
                 "Basic " + base64.b64encode(f"{address.username}:{address.password}".encode()).decode()
             )
         self.seconds = defaultdict(list)
+        self.status = None  # This is the status of the latest reply.
         self._last_used = 0
 
-    def call(self, method, path, body=None, label=None):
-        """The reply's bytes. The time to their end is kept under `label`."""
-        sent = None if body is None else json.dumps(body).encode()
+    def call(self, method, path, body=None, label=None, statuses=(200, 201)):
+        """Return the reply's bytes, and keep the time to their end under `label`. No `statuses` allows any."""
+        sent = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         if time.monotonic() - self._last_used > 3 or self.connection.sock is None:  # Servers drop idle connections.
             self.connection.close()
             self.connection.connect()
@@ -39,7 +42,8 @@ class Caller:
         reply = response.read()
         self.seconds[label].append(time.perf_counter() - start)
         self._last_used = time.monotonic()
-        if response.status not in (200, 201):
+        self.status = response.status
+        if statuses and response.status not in statuses:
             raise RuntimeError(f"{method} {path}: {response.status} {reply[:500]}")
         return reply
 
@@ -54,8 +58,27 @@ class Caller:
 
 
 def peak_mb(server):
-    """The most that was ever resident, as Linux keeps it."""
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+    """Return the most that a server has had resident, as Linux keeps it."""
+    return process_peak_mb(server.process)
+
+
+def process_peak_mb(process):
+    """Return the most that a process has had resident, or 0 if it has ended."""
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def reset_peak(server):
+    """Make Linux count a server's peak memory from now on."""
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
+
+
+def cpu_s(process):
+    """Return the processor time of a process so far. /proc gives it only in hundredths of a second."""
+    clock = ctypes.c_int()
+    if error := _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise OSError(error, "the process has no clock")
+    return time.clock_gettime(clock.value)
 
 
 def stored_bytes(data_dir, couch_url):

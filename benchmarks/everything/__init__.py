@@ -1,0 +1,101 @@
+"""Every route, page and command, at a usual size and at ten times that in each dimension in turn."""
+
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks import workload
+from benchmarks.everything import commands, routes
+from benchmarks.everything.scene import Scene, Size
+from benchmarks.timing import Caller, cpu_s, peak_mb, print_table, process_peak_mb, reset_peak
+from reqmgr.web.application import ROUTES
+from support.server import REQMGR, Server, clean_environment
+
+USUAL = "usual"
+SIZES = {USUAL: Size()} | {each.name: replace(Size(), **{each.name: 10 * each.default}) for each in fields(Size)}
+_WORK_IS_MISSING = 3  # This is the exit code of `reqmgr wait` for the scene's family.
+
+
+class Cost(NamedTuple):
+    """What one call took. A command's time is that of its process and the server's, and its memory is its own."""
+
+    cpu_ms: float
+    peak_mb: float
+
+
+def without_a_case():
+    """Return the routes and commands that this benchmark does not know how to run."""
+    known_commands = commands.CASES.keys() | commands.MEASURED_ELSEWHERE
+    unknown_routes = [routes.label_of(route) for route in ROUTES if not routes.has_case(route)]
+    return unknown_routes + [name for name in commands.command_names() if name not in known_commands]
+
+
+def _call_route(route, server, scene):
+    address, body = routes.prepare_call(route, scene)
+    reset_peak(server)
+    before = cpu_s(server.process)
+    scene.caller.call(route.method, address, body, statuses=(200, 201, 303))
+    return Cost(1000 * (cpu_s(server.process) - before), peak_mb(server))
+
+
+def _run_command(name, server, scene):
+    arguments = [REQMGR, *name.split(), *map(str, commands.CASES[name](scene))]
+    environment = clean_environment(REQMGR_DATA_DIR=str(server.data_dir))
+    output = server.data_dir / "command.log"
+    before = cpu_s(server.process)
+    own_cpu_s = 0
+    own_peak_mb = 0
+    with output.open("w") as log, subprocess.Popen(arguments, env=environment, stdout=log, stderr=log) as command:
+        while command.poll() is None:
+            with suppress(OSError):  # It has just ended.
+                own_cpu_s = cpu_s(command)
+                own_peak_mb = max(own_peak_mb, process_peak_mb(command))
+            time.sleep(0.005)
+    if command.returncode and (name, command.returncode) != ("wait", _WORK_IS_MISSING):
+        raise RuntimeError(f"it ended with {command.returncode}: {output.read_text()[-300:]}")
+    return Cost(1000 * (own_cpu_s + cpu_s(server.process) - before), own_peak_mb)
+
+
+def _measure_size(folder, size, with_commands):
+    """Return each call's cost, or the reason why it failed."""
+    calls = {routes.label_of(route): partial(_call_route, route) for route in ROUTES if routes.has_case(route)}
+    if with_commands:
+        names = [name for name in commands.command_names() if name in commands.CASES]
+        calls |= {f"reqmgr {name}": partial(_run_command, name) for name in names}
+    costs = {}
+    with Server(folder, "--dev-user", "ops", configs=workload.CONFIGS) as server:
+        scene = Scene(Caller(server.url), size, server.data_dir)
+        for label, run in calls.items():
+            try:
+                costs[label] = run(server, scene)
+            except (RuntimeError, KeyError) as failure:  # A route may have a placeholder that no case fills.
+                costs[label] = str(failure)
+    return costs
+
+
+def measure(folder, sizes=(), with_commands=True):
+    """Return the costs by size, and then by call."""
+    return {name: _measure_size(folder / f"everything-{name}", SIZES[name], with_commands) for name in sizes or SIZES}
+
+
+def report(costs):
+    """Print the calls, the slowest first. Exit with an error if any failed or has no case."""
+    problems = [f"{label} has no case" for label in without_a_case()]
+    by_call = {}
+    for size, of_size in costs.items():
+        for label, cost in of_size.items():
+            if isinstance(cost, str):
+                problems.append(f"{label} failed at the size {size}: {cost}")
+            else:
+                by_call.setdefault(label, {})[size] = cost
+    rows = []
+    for label, by_size in sorted(by_call.items(), key=lambda item: max(item[1].values()), reverse=True):
+        cpu_ms = [by_size[size].cpu_ms if size in by_size else "failed" for size in costs]
+        rows.append([label, *cpu_ms, max(cost.peak_mb for cost in by_size.values())])
+    sizes = [size if size == USUAL else f"10x {size.replace('_', ' ')}" for size in costs]
+    print_table("Every route, page and command, on SQLite", ("CPU ms", *sizes, "Peak MB"), rows)
+    if problems:
+        raise SystemExit("\n".join(problems))

@@ -1,0 +1,180 @@
+"""The largest calls that the limits allow: the server's peak memory, and how long a lease renewal waits beside each."""
+
+import json
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks import workload
+from benchmarks.everything.routes import ACDC, CONFIGS, REQUESTS
+from benchmarks.everything.scene import TOP, Scene, Size
+from benchmarks.timing import DATA, Caller, cpu_s, peak_mb, print_table, reset_peak
+from support.attempts import acdc_document, failed, succeeded
+from support.server import Server
+
+_BODY_BYTES = 31 * 2**20
+_SMALL = Size(requests=0, links=1, generations=0, jobs=10, comment_bytes=0)
+_READS = ("request", "spec", "explain", "history", "splitting", "workload_config", "failures", "progress")
+
+# Each group is a generator of calls. A call is a label, a method, a path and a body, and the reply is sent back.
+
+
+def _filled(make):
+    """Return as many items as a body has room for."""
+    count = _BODY_BYTES // (len(json.dumps(make(100_000))) + 2)
+    return [make(number) for number in range(1, count + 1)]
+
+
+def _configurations(scene):
+    text = "".join(f"process.module{number}.cut = cms.double({number % 977})\n" for number in range(700_000))
+    revision = scene.call("PUT", f"{CONFIGS}/large", {})["rev"]
+    yield "attach 31 MB", "PUT", f"{CONFIGS}/large/file?rev={revision}", random.Random(1).randbytes(_BODY_BYTES)
+    yield "read that file", "GET", f"{CONFIGS}/large/file", None
+    yield "save a configuration of 31 MB", "POST", CONFIGS, {"text": text[: _BODY_BYTES - 2**20]}
+    yield "save 10,000 configurations", "POST", f"{CONFIGS}/_bulk_docs", {"docs": [{"text": text[:3000]}] * 10_000}
+    yield "list them with documents", "GET", f"{CONFIGS}/_all_docs?include_docs=true", None
+    yield "31 MB of empty documents", "POST", f"{CONFIGS}/_bulk_docs", b'{"docs":[' + b"{}," * 10_000_000 + b"{}]}"
+
+
+def _acdc(scene):
+    name = scene.assigned()
+    documents = _filled(lambda job: acdc_document(name, [job], task=TOP, lfn=f"/store/data/{job}.root"))
+    yield "upload 31 MB of ACDC documents", "POST", f"{ACDC}/_bulk_docs", {"docs": documents}
+    view = f"{ACDC}/_design/ACDC/_view"
+    yield "list them with documents", "GET", f"{view}/byCollectionName?key=%22{name}%22&include_docs=true", None
+    yield "list them with no key", "GET", f"{view}/byTimestamp", None
+    yield "sum them up", "GET", f"{DATA}/failures/{name}", None
+    name = scene.assigned()
+    one_job = acdc_document(name, list(range(1, 2_000_000, 2)), task=TOP)
+    yield "upload a job of a million lumis", "POST", f"{ACDC}/_bulk_docs", {"docs": [one_job]}
+    yield "sum it up", "GET", f"{DATA}/failures/{name}", None
+
+
+def _attempts(scene):
+    def many_ranges(job):
+        return failed(job, 8001, task=TOP, work={"lumis": {str(job): [[2 * n, 2 * n] for n in range(1, 9000)]}})
+
+    batches = {
+        "31 MB of attempts": _filled(lambda job: failed(job, 50660, task=TOP)),
+        "31 MB of long attempts": _filled(lambda job: succeeded(job, task=TOP, outputs=[{"note": "x" * 10**6}])),
+        "a million lumi ranges": [many_ranges(job) for job in range(1, 111)],
+    }
+    for label, records in batches.items():
+        name = scene.assigned()
+        lease = scene.claim(name)
+        yield f"report {label}", "POST", f"{DATA}/attempts/{name}", records
+        yield "complete that request", "PUT", f"{DATA}/lease/{name}", {"lease": lease, "status": "completed"}
+        yield "list its jobs", "GET", f"{DATA}/jobs/{name}", None
+        yield "sum them up", "GET", f"{DATA}/failures/{name}", None
+        yield "recover them", "POST", f"{DATA}/recover/{name}", {}
+
+
+def _reads_of(name):
+    for read in _READS:
+        yield f"its {read}", "GET", f"{DATA}/{read}/{name}", None
+    yield "its pickle", "GET", f"{REQUESTS}/{name}/spec", None
+    yield "its page", "GET", f"/reqmgr2/requests/{name}", None
+    yield "its form", "GET", f"/reqmgr2/requests/{name}/clone", None
+
+
+def _lumi_mask(scene):
+    body = Scene(scene.caller, Size(requests=0, links=50, generations=0, jobs=10), scene.folder).body()
+    mask = {str(380_000 + run): [[3 * n + 1, 3 * n + 2] for n in range(250)] for run in range(1000)}
+    body["Task1"]["LumiList"] = mask
+    reply = yield "create 50 links with 250,000 lumi ranges", "POST", f"{DATA}/request", body
+    yield from _reads_of(json.loads(reply)["result"][0]["request"])
+    del body["Task1"]["LumiList"]
+    reply = yield "the same, with the mask for every link", "POST", f"{DATA}/request", body | {"LumiList": mask}
+    yield from _reads_of(json.loads(reply)["result"][0]["request"])
+
+
+def _comments(scene):
+    name = scene.caller.create(workload.chain())
+    for edit in range(30):
+        scene.caller.call("PUT", f"{DATA}/request/{name}", {"Comments": f"{edit:04}" * 10**6}, statuses=None)
+    yield "approve after 30 Comments of 4 MB", "PUT", f"{DATA}/request/{name}", workload.APPROVAL
+    yield from _reads_of(name)
+    names = [scene.caller.create(workload.chain(1, Comments="x" * 3 * 10**6, Campaign="Long")) for _ in range(60)]
+    yield "list 60 requests of 3 MB", "GET", f"{DATA}/request?campaign=Long", None
+    yield "list them in a view", "GET", f"{REQUESTS}/_all_docs?include_docs=true", None
+    yield "change them in bulk", "POST", f"{DATA}/bulk", {"names": names, "set": {"RequestPriority": 5}}
+    yield "change them in one transaction", "POST", f"{DATA}/request/multi_update", {"ids": names, "RequestPriority": 6}
+
+
+def _many_requests(scene):
+    names = [scene.caller.create(workload.chain()) for _ in range(1000)]
+    yield "change 1,000 in one transaction", "POST", f"{DATA}/request/multi_update", {"ids": names, "Memory": 3000}
+    history = {"RequestStatus": "new", "RequestTransition": [{"Status": "new", "UpdateTime": 1_900_000_000}]}
+    entries = [{"document": workload.chain(RequestName=f"imported{number}", **history)} for number in range(1000)]
+    yield "rehearse an import of 1,000", "POST", f"{DATA}/import?dry_run=true", {"requests": entries}
+
+
+def _many_tasks(scene):
+    modules = {f"out{number}": {"dataset": {"dataTier": "AOD", "filterName": f"F{number}"}} for number in range(32)}
+    process = {"outputModules_": list(modules), **modules}
+    scene.call("PUT", f"{CONFIGS}/wide", {"pset_tweak_details": {"process": process}})
+    body = workload.chain(50)
+    for number in range(1, 51):
+        body[f"Task{number}"] |= {"ConfigCacheID": "wide", "ProcessingString": f"Wide{number}"}
+        if number > 1:
+            body[f"Task{number}"]["InputFromOutputModule"] = "out0"
+    submission = {"createRequest": body, "assignRequest": scene.assignment()}
+    reply = yield "submit 4,900 tasks", "POST", f"{DATA}/submit", submission
+    yield from _reads_of(json.loads(reply)["result"][0]["request"])
+
+
+GROUPS = {
+    "configurations": _configurations,
+    "acdc": _acdc,
+    "attempts": _attempts,
+    "lumi_mask": _lumi_mask,
+    "comments": _comments,
+    "many_requests": _many_requests,
+    "many_tasks": _many_tasks,
+}
+
+
+def _measure_call(server, scene, method, path, body):
+    """Return the reply, and the cells of the call's row."""
+    caller = Caller(server.url)
+    sent = body if body is None or isinstance(body, bytes) else json.dumps(body, separators=(",", ":")).encode()
+    reset_peak(server)
+    before = cpu_s(server.process)
+    waits = []
+    with ThreadPoolExecutor(1) as thread:
+        reply = thread.submit(caller.call, method, path, sent, statuses=None)
+        is_over = False
+        while not is_over:
+            is_over = reply.done()  # One more renewal follows, since a write may leave work behind.
+            start = time.perf_counter()
+            scene.call("PUT", f"lease/{scene.running}", {"lease": scene.lease})
+            waits.append(time.perf_counter() - start)
+            time.sleep(0.05)
+    megabytes = len(reply.result()) / 2**20
+    return reply.result(), [caller.status, megabytes, cpu_s(server.process) - before, peak_mb(server), max(waits)]
+
+
+def _measure_group(folder, arguments, group):
+    with Server(folder, "--dev-user", "ops", *arguments, configs=workload.CONFIGS) as server:
+        scene = Scene(Caller(server.url), _SMALL, server.data_dir)
+        calls = group(scene)
+        reply = None
+        while True:
+            try:
+                label, method, path, body = calls.send(reply)
+            except StopIteration:
+                return
+            reply, cells = _measure_call(server, scene, method, path, body)
+            yield [label, *cells]
+
+
+def measure(folder, couch, groups=()):
+    """Yield a row for each call, as it is measured. Without `couch` the store is SQLite."""
+    for name in groups or GROUPS:
+        arguments = ("--couch-url", couch.new_url()) if couch else ()
+        yield from _measure_group(folder / f"limits-{name}-{bool(couch)}", arguments, GROUPS[name])
+
+
+def report(rows, store):
+    """Print what `measure` yields."""
+    print_table(f"At the limits, on {store}", ("Call", "Status", "Reply, MB", "CPU s", "Peak MB", "Renewal, s"), rows)
