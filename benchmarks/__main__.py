@@ -12,11 +12,14 @@ import reqmgr
 from benchmarks import (
     at_size,
     attempts,
+    beside,
     campaign,
+    everything,
     floors,
     growth,
     idle,
     ledger,
+    limits,
     many_jobs,
     overview,
     pages,
@@ -41,6 +44,10 @@ PARTS = (
     "overview",
     "pages",
     "campaign",
+    "beside",
+    "limits",
+    "limits-couch",
+    "everything",
 )
 
 
@@ -52,9 +59,10 @@ PARTS = (
 @click.option(
     "--size", type=click.IntRange(2000), default=100_000, show_default=True, help="Requests in the large store."
 )
+@click.option("--sqlite-only", is_flag=True, help="Leave CouchDB out of the part size.")
 @click.option("--crowd-seconds", type=click.IntRange(1, 600), default=60, show_default=True)
 @click.option("--plot", "plot_file", type=click.Path(dir_okay=False), help="Draw the latencies in this PNG.")
-def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file):
+def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_seconds, plot_file):
     """Measure reqmgr on both stores, and print Markdown tables. With no PARTS, all of them."""
     parts = parts or PARTS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
@@ -76,7 +84,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
         if "growth" in parts:
             growth.report(growth.measure(folder))
         if "size" in parts:
-            at_size.report(at_size.measure(folder, couch, size // 1000 * 1000, crowd_seconds), size)
+            figures = at_size.measure(folder, None if sqlite_only else couch, size // 1000 * 1000, crowd_seconds)
+            at_size.report(figures, size)
         if "attempts" in parts:
             attempts.report(attempts.measure(folder, couch))
         if "ledger" in parts:
@@ -93,6 +102,14 @@ def main(parts, peer_url, peer_couch, start_peer, size, crowd_seconds, plot_file
             pages.report(pages.measure(folder))
         if "campaign" in parts:
             campaign.report(campaign.measure(folder))
+        if "beside" in parts:
+            beside.report(beside.measure(folder, couch))
+        if "limits" in parts:
+            limits.report(limits.measure(folder, None), "SQLite")
+        if "limits-couch" in parts:
+            limits.report(limits.measure(folder, couch), "CouchDB")
+        if "everything" in parts:
+            everything.report(everything.measure(folder))
 
 
 if __name__ == "__main__":

@@ -118,7 +118,10 @@ def _measure_store(folder, new_couch_url, size, crowd_seconds):
 
 
 def measure(folder, couch, size, crowd_seconds):
-    stores = {"SQLite": lambda: None, "CouchDB": couch.new_url}
+    """Return the figures by store. Without `couch`, only SQLite is measured."""
+    stores = {"SQLite": lambda: None}
+    if couch:
+        stores["CouchDB"] = couch.new_url
     return {store: _measure_store(folder / f"large-{store}", url, size, crowd_seconds) for store, url in stores.items()}
 
 

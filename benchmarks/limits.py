@@ -77,15 +77,29 @@ def _reads_of(name):
     yield "its form", "GET", f"/reqmgr2/requests/{name}/clone", None
 
 
+def _large_mask():
+    return {str(380_000 + run): [[3 * n + 1, 3 * n + 2] for n in range(250)] for run in range(1000)}
+
+
 def _lumi_mask(scene):
     body = Scene(scene.caller, Size(requests=0, links=50, generations=0, jobs=10), scene.folder).body()
-    mask = {str(380_000 + run): [[3 * n + 1, 3 * n + 2] for n in range(250)] for run in range(1000)}
-    body["Task1"]["LumiList"] = mask
+    body["Task1"]["LumiList"] = _large_mask()
     reply = yield "create 50 links with 250,000 lumi ranges", "POST", f"{DATA}/request", body
     yield from _reads_of(json.loads(reply)["result"][0]["request"])
-    del body["Task1"]["LumiList"]
-    reply = yield "the same, with the mask for every link", "POST", f"{DATA}/request", body | {"LumiList": mask}
-    yield from _reads_of(json.loads(reply)["result"][0]["request"])
+
+
+def _generations(scene):
+    body = scene.body()
+    body["Task1"]["LumiList"] = _large_mask()
+    original = scene.submit(body)
+    name = original
+    for _ in range(10):
+        scene.run(name, [10])
+        name = scene.submit(scene.resubmission(name))
+    yield "sum up 10 generations with 250,000 lumi ranges", "GET", f"{DATA}/failures/{name}", None
+    yield "the last one's page", "GET", f"/reqmgr2/requests/{name}", None
+    yield "its work", "GET", f"{DATA}/work/{name}", None
+    yield "cancel them all", "POST", f"{DATA}/cancel/{original}", None
 
 
 def _comments(scene):
@@ -128,6 +142,7 @@ GROUPS = {
     "acdc": _acdc,
     "attempts": _attempts,
     "lumi_mask": _lumi_mask,
+    "generations": _generations,
     "comments": _comments,
     "many_requests": _many_requests,
     "many_tasks": _many_tasks,
@@ -141,17 +156,21 @@ def _measure_call(server, scene, method, path, body):
     reset_peak(server)
     before = cpu_s(server.process)
     waits = []
+    busy = []  # The server's processor time during each wait. Unlike the wait, it is the same on a busy machine.
     with ThreadPoolExecutor(1) as thread:
         reply = thread.submit(caller.call, method, path, sent, statuses=None)
         is_over = False
         while not is_over:
             is_over = reply.done()  # One more renewal follows, since a write may leave work behind.
             start = time.perf_counter()
+            cpu_at_start = cpu_s(server.process)
             scene.call("PUT", f"lease/{scene.running}", {"lease": scene.lease})
             waits.append(time.perf_counter() - start)
+            busy.append(cpu_s(server.process) - cpu_at_start)
             time.sleep(0.05)
     megabytes = len(reply.result()) / 2**20
-    return reply.result(), [caller.status, megabytes, cpu_s(server.process) - before, peak_mb(server), max(waits)]
+    used_s = cpu_s(server.process) - before
+    return reply.result(), [caller.status, round(megabytes), used_s, peak_mb(server), max(waits), max(busy)]
 
 
 def _measure_group(folder, arguments, group):
@@ -177,4 +196,5 @@ def measure(folder, couch, groups=()):
 
 def report(rows, store):
     """Print what `measure` yields."""
-    print_table(f"At the limits, on {store}", ("Call", "Status", "Reply, MB", "CPU s", "Peak MB", "Renewal, s"), rows)
+    headings = ("Call", "Status", "Reply, MB", "CPU s", "Peak MB", "Longest renewal, s", "CPU s during it")
+    print_table(f"At the limits, on {store}", headings, rows)

@@ -97,7 +97,8 @@ def print_table(title, headings, rows):
 
 def print_stores(title, figures):
     """`figures` is by store, then by name."""
-    rows = [[name, *(each.get(name, "-") for each in figures.values())] for name in figures["CouchDB"]]
+    names = dict.fromkeys(name for each in figures.values() for name in each)
+    rows = [[name, *(each.get(name, "-") for each in figures.values())] for name in names]
     print_table(title, ("", *figures), rows)
 
 

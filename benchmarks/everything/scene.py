@@ -47,11 +47,11 @@ class Scene:
         self.call("PUT", f"campaignconfig/{self.campaign}", {"go": True})
 
         self.original = self.assigned()
-        self._run(self.original, range(1, size.jobs + 1))
+        self.run(self.original, range(1, size.jobs + 1))
         self.newest = self.original
         for _ in range(size.generations):
-            self.newest = self._submit(self._resubmission(self.newest))
-            self._run(self.newest, range(10, size.jobs + 1, 10))
+            self.newest = self.submit(self.resubmission(self.newest))
+            self.run(self.newest, range(10, size.jobs + 1, 10))
         self.running = self.assigned()
         self.lease = self.claim(self.running)
         self._report(self.running, range(1, size.jobs + 1))
@@ -88,7 +88,7 @@ class Scene:
 
     def assigned(self):
         """Create and assign a request, and return its name."""
-        return self._submit(self.body())
+        return self.submit(self.body())
 
     def team_of(self, name):
         """Return the team that a request is assigned to."""
@@ -130,10 +130,12 @@ class Scene:
         ranges = [[first + 3 * number, first + 3 * number + 1] for number in range(self.size.lumi_ranges)]
         return {str(380_000 + run): ranges for run in range(self.size.runs)}
 
-    def _resubmission(self, parent):
+    def resubmission(self, parent):
+        """Return a request that runs again what the parent has lost."""
         return workload.resubmission(parent) | {"InitialTaskPath": f"/{parent}/{TOP}"}
 
-    def _submit(self, body):
+    def submit(self, body):
+        """Create and assign a request, and return its name."""
         reply = self.call("POST", "submit", {"createRequest": body, "assignRequest": self.assignment()})
         return reply["result"][0]["request"]
 
@@ -141,7 +143,8 @@ class Scene:
         for start in range(0, len(jobs), _BATCH):
             self.call("POST", f"attempts/{name}", self.attempts(jobs[start : start + _BATCH]))
 
-    def _run(self, name, jobs):
+    def run(self, name, jobs):
+        """Run these jobs of an assigned request, and complete it."""
         lease = self.claim(name)
         self._report(name, jobs)
         self.call("PUT", f"lease/{name}", {"lease": lease, "status": "completed"})

@@ -12,7 +12,7 @@ from reqmgr.schemas.json_input import check_value_count
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, upload_acdc
 from support.server import Server
-from support.steps import advance, assigned, with_attempts
+from support.steps import advance, assigned, refusal, with_attempts
 
 CONFIGS = "/couchdb/reqmgr_config_cache"
 ACDC_VIEW = "/couchdb/acdcserver/_design/ACDC/_view/byCollectionName"
@@ -88,6 +88,19 @@ def test_large_requests_are_all_listed(server):
     url = f"{server.url}/couchdb/reqmgr_workload_cache/_all_docs?include_docs=true"
     rows = requests.post(url, json={"keys": keys}).json()["rows"]
     assert [row.get("doc", {}).get("RequestName", "gone") for row in rows] == keys
+
+
+def test_a_history_stops_growing_at_its_limit_and_the_request_can_still_end(server):
+    client = server.client
+    name = client.create(examples.rereco()).name
+    for letter in "abc":
+        client.update(name, {"Comments": letter * 3_000_000})
+    assert refusal(client.update, name, {"Comments": "d" * 3_000_000}) == (400, {"": "too-large"})
+    both = {"ids": [client.create(examples.rereco()).name, name], "new_status": "rejected"}
+    assert requests.post(f"{server.data}/request/multi_update", json=both).status_code == 413
+    assert "too long to show here" in requests.get(f"{server.url}/reqmgr2/requests/{name}").text
+    client.update(name, {"RequestStatus": "rejected"})
+    assert client.document(name)["Comments"] == "c" * 3_000_000
 
 
 def check_large_configurations(server):

@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
+import orjson
+
 from reqmgr.compiler.advice import advice
 from reqmgr.compiler.campaign_losses import campaign_losses
 from reqmgr.compiler.checks import map_problems, result_problems
 from reqmgr.compiler.impossible import impossibilities, new_impossibilities
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.unreached import unreached
-from reqmgr.model.problems import Problem, refuse
+from reqmgr.formats.record_json import dump_record
+from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import Record
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.request import Arguments
@@ -16,6 +19,9 @@ from reqmgr.service.catalogues.name_checks import catalogue_problems
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
 from reqmgr.service.requests.warnings import repeated_work, unknown_team
+
+LARGEST_RECORD_MB = 20
+_SMALL_WRITE_BYTES = 10_000
 
 
 class Checked(NamedTuple):
@@ -35,6 +41,7 @@ def check_new_layer(
     of the record's first layers have been applied.
     """
     layer = record.layers[-1]
+    _check_size(record)
     arguments.report(map_problems(arguments.values, earlier.targets))
     request = Request.of(record, earlier)
     spec = request.spec
@@ -58,3 +65,14 @@ def check_new_layer(
     if is_assignment or layer.status == "new":
         warnings += repeated_work(service, spec)
     return Checked(request, tuple(warnings))
+
+
+def _check_size(record: Record) -> None:
+    """Refuse a large write that takes a record past its limit. Small ones always pass, so that any request can end."""
+    if len(orjson.dumps(record.layers[-1].sent)) <= _SMALL_WRITE_BYTES:
+        return
+    if len(dump_record(record)) > LARGEST_RECORD_MB * 2**20:
+        message = (
+            f"with this, the request's history would pass the limit of {LARGEST_RECORD_MB} MB; send less, or clone it"
+        )
+        raise Invalid(Problem("", "too-large", message))

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from reqmgr.model.problems import Invalid, NotFound, Problem, refuse
+from reqmgr.formats.record_json import dump_record
+from reqmgr.model.problems import Invalid, NotFound, Problem, TooLarge, refuse
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.requests.use_cases import decide_update
+
+MOST_MB_AT_ONCE = 16  # All other writes wait while this much is stored.
 
 
 def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteReply:
@@ -25,11 +28,18 @@ def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteR
 def _decide(service: Service, write: Write, names: list[str], fields: dict[str, Any]) -> Outcome:
     outcomes = []
     problems = []
+    size_bytes = 0
     for name in names:
         try:
-            outcomes.append(decide_update(service, write, name, fields))
+            outcome = decide_update(service, write, name, fields)
         except (Invalid, NotFound) as refusal:
             problems += [replace(each, message=f"for {name}: {each.message}") for each in refusal.problems]
+            continue
+        outcomes.append(outcome)
+        size_bytes += sum(len(dump_record(plan.after.record)) for plan in outcome.plans)
+        if size_bytes > MOST_MB_AT_ONCE * 2**20:
+            message = f"these requests take more than the limit of {MOST_MB_AT_ONCE} MB; choose fewer, or use `bulk`"
+            raise TooLarge(Problem("ids", "too-large", message))
     refuse(problems)
 
     plans = {}

@@ -47,9 +47,12 @@ class SqliteAttempts:
     def __init__(self, path: Path | None) -> None:
         """Open the store. With no path it lives in a temporary file, which goes when it is closed."""
         self._lock = threading.RLock()
+        self._counter_lock = threading.RLock() if path else self._lock
         try:
             self._db = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False, timeout=30)
             self._db.executescript(_SCHEMA)
+            # A write to a request checks its count of attempts, and must not wait while a large batch is stored.
+            self._counter = sqlite3.connect(path, check_same_thread=False, timeout=30) if path else self._db
         except sqlite3.DatabaseError as error:
             raise Unavailable(Problem("", "store-failed", f"the store of attempts cannot be opened: {error}")) from None
         if self._value("PRAGMA user_version") != RULES:
@@ -98,7 +101,9 @@ class SqliteAttempts:
 
     def count(self, request: str) -> int:
         """Return how many attempts a request has."""
-        return int(self._value("SELECT attempts FROM totals WHERE request = ?", request) or 0)
+        with _reading(), self._counter_lock:
+            rows = self._counter.execute("SELECT attempts FROM totals WHERE request = ?", (request,)).fetchall()
+        return int(rows[0][0]) if rows else 0
 
     def counts(self, to_verify: Sequence[str] = ()) -> dict[str, int]:
         """Return the number of attempts of every request that has any. Every one is exact."""
@@ -202,15 +207,13 @@ class SqliteAttempts:
 
     def close(self) -> None:
         """Close the file."""
-        with self._lock:
+        with self._lock, self._counter_lock:
+            self._counter.close()
             self._db.close()
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
-        try:
-            with self._lock:
-                return self._db.execute(sql, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise Unavailable(Problem("", "store-failed", f"attempts cannot be read: {error}")) from None
+        with _reading(), self._lock:
+            return self._db.execute(sql, values).fetchall()
 
     def _value(self, sql: str, *values: Any) -> Any:
         """Return the one value that a query gives, or None if it gives no row."""
@@ -261,6 +264,14 @@ class SqliteAttempts:
                 for page in self._pages(request, task):
                     derived.update_tables(self._db, request, task_id, {}, page)
             self._db.execute(f"PRAGMA user_version={RULES}")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise Unavailable(Problem("", "store-failed", f"attempts cannot be read: {error}")) from None
 
 
 def _json_list(names: Iterable[str]) -> str:

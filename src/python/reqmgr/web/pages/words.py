@@ -5,7 +5,11 @@ import math
 import re
 import time
 
+import orjson
+
 from reqmgr.model.status import ARCHIVED, AWAITING_ASSIGNMENT, CANCELLED, FORCED, LIVE
+
+_LONGEST_JSON_KB = 500
 
 
 def number(value: float) -> str:
@@ -81,7 +85,10 @@ def pieces(name: str) -> list[str]:
 
 
 def indented_json(value: object) -> str:
-    """Return a value as JSON with one member to a line."""
+    """Return a value as JSON with one member to a line, or a note if that would be too long for a browser."""
+    size_kb = len(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)) // 1000
+    if size_kb > _LONGEST_JSON_KB:
+        return f"This is {size_kb:,} kB of JSON, which is too long to show here. The command line and the API give it."
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
