@@ -13,6 +13,7 @@ from benchmarks import (
     at_size,
     attempts,
     beside,
+    bulk,
     campaign,
     everything,
     floors,
@@ -41,6 +42,7 @@ PARTS = (
     "jobs",
     "idle",
     "writers",
+    "bulk",
     "overview",
     "pages",
     "campaign",
@@ -96,6 +98,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_secon
             idle.report(idle.measure(folder, couch))
         if "writers" in parts:
             writers.report(writers.measure(folder, couch))
+        if "bulk" in parts:
+            bulk.report(bulk.measure(folder, couch))
         if "overview" in parts:
             overview.report(overview.measure(folder))
         if "pages" in parts:
