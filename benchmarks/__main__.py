@@ -12,7 +12,6 @@ import reqmgr
 from benchmarks import (
     at_size,
     attempts,
-    beside,
     bulk,
     campaign,
     everything,
@@ -26,6 +25,7 @@ from benchmarks import (
     pages,
     plot,
     side_by_side,
+    start,
     writers,
 )
 from benchmarks.workload import CONFIGS
@@ -46,7 +46,7 @@ PARTS = (
     "overview",
     "pages",
     "campaign",
-    "beside",
+    "start",
     "limits",
     "limits-couch",
     "everything",
@@ -106,8 +106,8 @@ def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_secon
             pages.report(pages.measure(folder))
         if "campaign" in parts:
             campaign.report(campaign.measure(folder))
-        if "beside" in parts:
-            beside.report(beside.measure(folder, couch))
+        if "start" in parts:
+            start.report(start.measure(folder))
         if "limits" in parts:
             limits.report(limits.measure(folder, None), "SQLite")
         if "limits-couch" in parts:

@@ -16,7 +16,7 @@ from support.server import REQMGR, Server, clean_environment
 
 USUAL = "usual"
 SIZES = {USUAL: Size()} | {each.name: replace(Size(), **{each.name: 10 * each.default}) for each in fields(Size)}
-_WORK_IS_MISSING = 3  # This is the exit code of `reqmgr wait` for the scene's family.
+_WORK_IS_MISSING = 4  # This is the exit code of `reqmgr wait` for the scene's family.
 
 
 class Cost(NamedTuple):

@@ -40,7 +40,7 @@ def _backup(scene):
 # Each gives the arguments that follow the command's words. They run in the order of their names.
 CASES = {
     **dict.fromkeys(("acts", "attention", "changes", "holds", "leases", "list", "orphans", "report"), _nothing),
-    **dict.fromkeys(("token list", "whoami"), _nothing),
+    **dict.fromkeys(("campaign list", "token list", "whoami"), _nothing),
     **dict.fromkeys(("explain", "failures", "family", "history", "outputs", "progress", "show", "wait"), _original),
     "approve": lambda scene: [scene.new()],
     "assign": lambda scene: [scene.approved(), "--team", unique_name(), "--sites", "T2_XX_Alpha"],

@@ -9,12 +9,14 @@ from benchmarks import workload
 from benchmarks.everything.scene import FAILING_JOB, TOP, unique_name
 from benchmarks.timing import DATA
 from reqmgr.model.auxiliary import CONFIG_TYPES
+from reqmgr.service.campaigns.findings import Code
 
 ACDC = "/couchdb/acdcserver"
 CONFIGS = "/couchdb/reqmgr_config_cache"
 REQUESTS = "/couchdb/reqmgr_workload_cache"
 _WITH_DOCUMENTS = "include_docs=true"
 _DRY_RUN = "dry_run=true"
+_TIER_LISTS = ("tiers_to_DDM", "tiers_no_DDM", "tiers_with_no_custodial")
 _priorities = itertools.count(1)
 
 
@@ -148,6 +150,8 @@ _CASES = {
     "GET /reqmgr2/requests/{name}/assign": lambda scene: _on(scene.approved()),
     "GET /reqmgr2/requests/{name}/edit": lambda scene: _on(scene.running),
     "GET /reqmgr2/requests/{name}/tasks/{task}/resubmit": lambda scene: _on(scene.newest),
+    "GET /reqmgr2/attention": lambda _: Call(query=f"code={next(iter(Code))}"),
+    "GET /reqmgr2/campaigns/{name}": lambda scene: _on(scene.campaign),
     "GET /reqmgr2/fetch": lambda scene: Call(query=f"rid={scene.original}"),
     "POST /reqmgr2/signin": _sign_in,
     "POST /reqmgr2/signout": lambda _: Call(),
@@ -168,7 +172,7 @@ def _auxiliary_call(route, scene):
     content_by_kind = {
         "campaignconfig": {"go": True},
         "parentlocks": {"parentlocks": ["/Muons/Run2030A-v1/RAW"]},
-        "unifiedconfig": {"note": {"value": note, "description": "a note"}},
+        "unifiedconfig": {key: {"value": ["AOD"], "description": "Some tiers."} for key in _TIER_LISTS},
     }
     content = content_by_kind.get(_auxiliary_kind(route), {"note": note})
     scene.call("PUT", path, content)

@@ -7,10 +7,13 @@ import orjson
 import pytest
 import requests
 
+from reqmgr.formats.record_json import dump_record, load_record
 from reqmgr.model.problems import TooLarge
 from reqmgr.schemas.json_input import check_value_count
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, upload_acdc
+from support.families import TOP
+from support.in_process import advanced, created, resubmitted
 from support.server import Server
 from support.steps import advance, assigned, refusal, with_attempts
 
@@ -101,6 +104,17 @@ def test_a_history_stops_growing_at_its_limit_and_the_request_can_still_end(serv
     assert "too long to show here" in requests.get(f"{server.url}/reqmgr2/requests/{name}").text
     client.update(name, {"RequestStatus": "rejected"})
     assert client.document(name)["Comments"] == "c" * 3_000_000
+
+
+def test_a_family_holds_one_copy_of_a_large_inherited_value(service):
+    mask = {"1": [[2 * lumi, 2 * lumi] for lumi in range(1, 20_000)]}
+    child = resubmitted(
+        service, advanced(service, created(service, examples.rereco(LumiList=mask)), "completed"), TOP, {}
+    )
+    stored = dump_record(child.after.record)
+    first, second = (load_record(stored) for _ in "12")
+    assert first == child.after.record
+    assert all(one is other for one, other in zip(first.inherited, second.inherited, strict=True))
 
 
 def check_large_configurations(server):

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -13,6 +14,10 @@ from reqmgr.model.relative import with_relative_values
 _OPTIONAL = ("reason", "replaces_totals", "exact", "undoes")
 _KINDS_SINCE_FORMAT_2 = (LayerKind.OUTPUTS_REMOVED, LayerKind.UNDO)
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
+
+# Every member of a family inherits the same lumi mask, which may take 50 MB. So large records share their layers.
+_LARGE_RECORD_BYTES = 2**17
+_inherited_in_use: WeakValueDictionary[str, Layer] = WeakValueDictionary()
 
 
 def dump_record(record: Record) -> bytes:
@@ -38,14 +43,23 @@ def load_record(stored: bytes) -> Record:
             f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
         )
         raise Unavailable(Problem("", "newer-format", message))
+    inherited = map(_load_layer, data["inherited"])
+    if len(stored) > _LARGE_RECORD_BYTES:
+        inherited = map(_shared, inherited)
     return Record(
         name=data["name"],
         request_type=data["request_type"],
         cloned_from=data["cloned_from"],
         configs={key: tuple(OutputModule(*module) for module in modules) for key, modules in data["configs"].items()},
-        inherited=tuple(map(_load_layer, data["inherited"])),
+        inherited=tuple(inherited),
         layers=tuple(map(_load_layer, data["layers"])),
     )
+
+
+def _shared(layer: Layer) -> Layer:
+    """Return an equal layer that is in memory already, or else this one."""
+    known = _inherited_in_use.setdefault(layer.id, layer)
+    return known if known == layer else layer
 
 
 def _format_of(record: Record) -> int:

@@ -38,7 +38,7 @@ _FIRST_KINDS = CREATION_KINDS | {LayerKind.RESUBMISSION}
 _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Layer:
     """What one write set. `sent` is the body as it came, and `values`, `links` and `tasks` are what it means."""
 
