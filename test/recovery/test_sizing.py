@@ -6,7 +6,8 @@ import pytest
 import requests
 
 from reqmgr.recovery.blame import Blame
-from reqmgr.recovery.proposals import Evidence, propose
+from reqmgr.recovery.proposals.evidence import Evidence
+from reqmgr.recovery.proposals.proposing import propose
 from reqmgr.recovery.tally import ExitCodeCount, tally_of_exit_codes
 from reqmgr.recovery.verdicts import Verdict
 from support import examples

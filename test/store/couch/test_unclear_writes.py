@@ -41,7 +41,7 @@ def replica(store, url, tmp_path):
 
 def test_a_write_waits_for_one_round_trip_and_a_read_after_it_is_none(store, link, monkeypatch):
     store.commit([row("a")])
-    monkeypatch.setattr(writer, "LEASE_S", 600)
+    monkeypatch.setattr(writer, "TRUST_S", 600)
     eventually(lambda: "_bulk_docs" in link.calls)
     link.calls.clear()
     eventually(lambda: store.revision("a") and link.calls)

@@ -140,7 +140,7 @@ class Agent:
 
     def _tend_jobs(self) -> None:
         for run in self._runs():
-            run.tend()
+            run.check_jobs()
         self._judge_nodes()
         if not (self._all_nodes_are_resting or self._reason_to_give_up):
             self._start_jobs()

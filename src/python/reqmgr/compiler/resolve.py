@@ -90,8 +90,9 @@ class Resolver:
         # Site edits are kept for a campaign's lists, so they come and go with the lists that they edited.
         made = [edit for edit in after._site_edits if edit not in before._site_edits]
         removed = [edit for edit in before._site_edits if edit not in after._site_edits]
+        restored = [edit for edit in removed if edit.sent_as in layer.values]
         kept = [edit for edit in self._site_edits if edit not in made or edit.sent_as not in layer.values]
-        self._site_edits = (*kept, *(edit for edit in removed if edit.sent_as in layer.values))
+        self._site_edits = (*kept, *restored)
 
     def values_of(self, task: str | None) -> TaskValues:
         """Return the values of a task or link, or for None those of the request as a whole."""

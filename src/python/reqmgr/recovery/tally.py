@@ -49,10 +49,6 @@ class Tally:
         for of_kind in self._by_kind.values():
             yield from of_kind.items()
 
-    def with_facts(self, more: Iterable[tuple[Fact, int]]) -> "Tally":
-        """Return a new tally that has these amounts added."""
-        return Tally([*self.items(), *more])
-
     def total(self, kind: type[Fact]) -> int:
         """Return the sum of the amounts of one kind of fact."""
         return sum(self._by_kind[kind].values())

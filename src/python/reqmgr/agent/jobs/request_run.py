@@ -30,6 +30,8 @@ from reqmgr.model.status import FORCED
 from reqmgr.recovery.exit_codes import LUMI_TOO_LONG, OUT_OF_DISK, Cause
 from reqmgr.recovery.verdicts import UNCHARGED, Verdict
 
+# An attempt is "charged" if it counts towards max_attempts. One that a site or an operator ended is not, and a job may
+# have this many attempts more for such reasons.
 MOST_UNCHARGED = 10
 
 _RECORD = ".record"
@@ -75,7 +77,7 @@ class RequestRun:
         self._amended_generation: int | None = None
         self._amended_restrictions = Restrictions()
         for job in reported:
-            self._recall(job)
+            self._restore_reported_job(job)
         self._adopt_folders()
 
     @property
@@ -120,7 +122,7 @@ class RequestRun:
                 if has_changed:
                     task_run.clear_obstacle()
 
-    def tend(self) -> None:
+    def check_jobs(self) -> None:
         """Take the results of attempts that have ended, and bring the others in line with the spec."""
         for attempt in list(self.active.values()):
             if ending := self._backend.ending(attempt.folder):
@@ -171,7 +173,7 @@ class RequestRun:
             if self._backend.is_queued(folder):
                 self._backend.stop(folder, reason)
 
-    def _recall(self, reported: ReportedJob) -> None:
+    def _restore_reported_job(self, reported: ReportedJob) -> None:
         if task_run := self.task_runs.get(reported.task):
             job = task_run.job_for(reported.job, reported.work or Work())
             job.charged_before = reported.charged

@@ -70,7 +70,7 @@ class Account:
         """The lumis of which the task has delivered some part, or may have, or may still."""
         return LumiSet.union(each.lumis for each in (self.delivered, self.running, self.unknown, self.untraceable))
 
-    def name_pieces(self, lumis: LumiSet) -> Iterator[Piece]:
+    def pieces_for_lumis(self, lumis: LumiSet) -> Iterator[Piece]:
         """Yield whole lumis of this task's input as pieces that an agent can run, with their files where known."""
         groups = self.reports.given_up
         if self.member.outputs_removed:
@@ -87,7 +87,7 @@ class Account:
             yield Piece.of(Work(lumis=lumis.mask()), self.reports.task)
 
 
-def settle(account: Account, given: WorkSet, shared: LumiSet, circumstances: Circumstances) -> None:
+def fill_account(account: Account, given: WorkSet, shared: LumiSet, circumstances: Circumstances) -> None:
     """Enter the task's input under the account's headings. Jobs that hold `shared` lumis are compared in detail."""
     reports = account.reports
     succeeded = reports.succeeded.as_set(shared)
@@ -112,7 +112,7 @@ def settle(account: Account, given: WorkSet, shared: LumiSet, circumstances: Cir
         rest -= proven
     if rest:
         _enter_rest(account, rest, _fate_of_rest(reports, circumstances))
-    if reports.documented.lumis and not reports.has_attempts:
+    if reports.in_acdc_documents.lumis and not reports.has_attempts:
         account.is_measured = False
 
 
@@ -128,7 +128,7 @@ def _fate_of_rest(reports: TaskReports, circumstances: Circumstances) -> Fate:
         return Fate.LOST if circumstances.would_be_reported else Fate.UNKNOWN
     if member.reports_every_task:
         return Fate.LOST
-    if reports.documented.unnamed or member.documents_go_elsewhere:
+    if reports.in_acdc_documents.unnamed or member.documents_go_elsewhere:
         return Fate.UNTRACEABLE
     return Fate.DELIVERED
 
@@ -197,7 +197,7 @@ def lumis_possibly_half_done(reports: TaskReports, parent: Account) -> LumiSet:
     return parent.reports.succeeded.overlay.repeated
 
 
-def doubt(account: Account, lumis: LumiSet) -> None:
+def mark_untraceable(account: Account, lumis: LumiSet) -> None:
     """Take back the delivery of these lumis, since nothing shows that all of each one got through."""
     doubtful = (lumis & account.delivered.lumis) - account.lost.lumis
     if doubtful:

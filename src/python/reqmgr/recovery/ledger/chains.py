@@ -15,10 +15,10 @@ from reqmgr.model.spec import Task, TaskType
 from reqmgr.recovery.ledger.accounts import (
     Account,
     Circumstances,
-    doubt,
+    fill_account,
     input_from_parent,
     lumis_possibly_half_done,
-    settle,
+    mark_untraceable,
 )
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
@@ -61,9 +61,11 @@ class AcdcChain:
         """Settle the accounts of a task and of its resubmissions, which come in the order of their assignment."""
         shared = _shared_lumis(first, parent, resubmissions)
         given = [each.given.as_set(shared) for each in resubmissions]
-        accounts = [_settle_first(first, parent, resubmissions, shared, circumstances_of(first))]
+        accounts = [_account_of_first(first, parent, resubmissions, shared, circumstances_of(first))]
         for resubmission, work in zip(resubmissions, given, strict=True):
-            accounts.append(_settle_resubmission(resubmission, work, shared, circumstances_of(resubmission.reports)))
+            accounts.append(
+                _account_of_resubmission(resubmission, work, shared, circumstances_of(resubmission.reports))
+            )
         for position, account in enumerate(accounts[1:], start=1):
             if account.unknown:
                 # An operator had this run again, and the later request now answers for it.
@@ -137,7 +139,7 @@ class AcdcChain:
         lumis = work.whole_lumis
         for account in reversed(self.accounts):
             own = lumis & (account.lost.whole_lumis | account.unknown.whole_lumis)
-            pieces += account.name_pieces(own)
+            pieces += account.pieces_for_lumis(own)
             lumis -= own
         return list(self._numbered(self._without_files_taken(pieces)))
 
@@ -147,7 +149,7 @@ class AcdcChain:
         lumis = lost.whole_lumis
         if lumis.is_endless:
             lumis &= account.reports.overlay.lumis
-        return list(self._numbered([*lost.pieces, *account.name_pieces(lumis)]))
+        return list(self._numbered([*lost.pieces, *account.pieces_for_lumis(lumis)]))
 
     def _without_files_taken(self, pieces: list[Piece]) -> list[Piece]:
         """A merge reads whole files, whatever lumis it is told. So a part of a job must not list the other files."""
@@ -177,7 +179,7 @@ class AcdcChain:
                 yield piece
 
 
-def _settle_first(
+def _account_of_first(
     reports: TaskReports,
     parent: Account | None,
     resubmissions: Sequence[Resubmission],
@@ -193,20 +195,20 @@ def _settle_first(
         work = WorkSet(LumiSet.everything())
     # What a resubmission has had was not delivered here, even if this request's record of its failure is gone.
     handed_on = LumiSet.union(each.given.lumis | each.reports.overlay.lumis for each in resubmissions)
-    settle(account, WorkSet(work.whole_lumis - handed_on, work.pieces), shared, circumstances)
+    fill_account(account, WorkSet(work.whole_lumis - handed_on, work.pieces), shared, circumstances)
     if parent and not work.pieces:
-        doubt(account, lumis_possibly_half_done(reports, parent))
+        mark_untraceable(account, lumis_possibly_half_done(reports, parent))
     if not parent and splits_lumis(reports.task) and reports.member.phase is Phase.CUT_SHORT:
-        doubt(account, reports.succeeded.lumis)
+        mark_untraceable(account, reports.succeeded.lumis)
         account.partly_unknown = reports.overlay.lumis
     return account
 
 
-def _settle_resubmission(
+def _account_of_resubmission(
     resubmission: Resubmission, work: WorkSet, shared: LumiSet, circumstances: Circumstances
 ) -> Account:
     account = Account(resubmission.reports, input_pieces=lambda _: resubmission.given.pieces)
-    settle(account, work, shared, circumstances)
+    fill_account(account, work, shared, circumstances)
     if resubmission.perhaps_not_given and not resubmission.reports.has_attempts:
         doubtful = account.delivered.within(resubmission.perhaps_not_given)
         account.delivered -= doubtful
@@ -242,5 +244,5 @@ def _shared_lumis(first: TaskReports, parent: Account | None, resubmissions: Seq
 
 
 def _repeated_in(reports: TaskReports) -> LumiSet:
-    unfinished = (reports.failed, reports.retrying, reports.documented)
+    unfinished = (reports.failed, reports.retrying, reports.in_acdc_documents)
     return LumiSet.union([reports.overlay.repeated, *(group.overlay.repeated for group in unfinished)])

@@ -86,7 +86,7 @@ class TaskReports:
         self.failed = self.group(by_verdict.get(Verdict.FAILED, ReportedJobs()))
         self.retrying = self.group(by_verdict.get(Verdict.RETRYING, ReportedJobs()))
         self._by_document = list(self._read_documents())
-        self.documented = self.group(ReportedJobs.of([job for jobs in self._by_document for job in jobs]))
+        self.in_acdc_documents = self.group(ReportedJobs.of([job for jobs in self._by_document for job in jobs]))
 
     def group(self, jobs: ReportedJobs) -> JobGroup:
         """Return these jobs as a group of this task."""
@@ -95,14 +95,14 @@ class TaskReports:
     @property
     def groups(self) -> tuple[JobGroup, ...]:
         """Every group of jobs."""
-        return self.succeeded, self.failed, self.documented, self.retrying
+        return self.succeeded, self.failed, self.in_acdc_documents, self.retrying
 
     @property
     def given_up(self) -> tuple[JobGroup, ...]:
         """The groups of jobs that nobody will try again. After the request's end, those left retrying are too."""
         if self.member.phase.has_ended:
-            return self.failed, self.retrying, self.documented
-        return self.failed, self.documented
+            return self.failed, self.retrying, self.in_acdc_documents
+        return self.failed, self.in_acdc_documents
 
     @cached_property
     def overlay(self) -> Overlay:
@@ -118,7 +118,7 @@ class TaskReports:
             covered.add(reported)
         count = 0
         for jobs in self._by_document:
-            pieces = [piece for job in jobs if (piece := self.documented.piece_of(job))]
+            pieces = [piece for job in jobs if (piece := self.in_acdc_documents.piece_of(job))]
             new_parts = [part for piece in pieces for part in covered.take(piece)]
             if new_parts or not pieces:
                 count += 1

@@ -60,12 +60,6 @@ def queue_outcome(service: Service, record: Record) -> QueueOutcome | None:
     return QueueOutcome(**orjson.loads(stored.body)) if stored else None
 
 
-def queue_ran_nothing(service: Service, record: Record) -> bool:
-    """Return whether the queue showed that the request was cancelled before an agent took any of its work."""
-    outcome = queue_outcome(service, record)
-    return outcome is not None and not outcome.reached_an_agent
-
-
 def acquisition_of(record: Record) -> str | None:
     """Return the id of the layer that made the request acquired, if one has since its latest assignment."""
     for layer in since_assignment(record.layers):

@@ -108,13 +108,13 @@ class Outcome:
 
     result: list[Any]
     plans: Sequence[Plan] = ()
-    beside: dict[str, Any] = field(default_factory=dict)  # These are further members of the reply.
+    extra_keys: dict[str, Any] = field(default_factory=dict)  # The reply has these keys next to `result`.
     about_many: bool = False  # Name the request in each warning and change, even if there is only one.
     draft: Draft | None = None  # This has the documents to store, and whatever else the decision rests on.
     warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.
     result_if_repeated: list[Any] | None = None  # A receipt keeps this in place of a result that holds a secret.
     is_import: bool = False  # An import records what has happened already, so it runs no hook and no ownership check.
-    binds: Sequence[Any] = ()  # A preview binds these facts too, beside its changes, warnings and documents.
+    binds: Sequence[Any] = ()  # If these facts differ from the dry run's, a write that names its plan is refused.
 
 
 # A hook gets the plans that change a request, and may put documents in the draft or refuse the write. It runs outside
@@ -298,7 +298,7 @@ def _reply(outcome: Outcome) -> WriteReply:
         before = plan.stored or plan.origin
         for change in changes(before.spec if before else None, plan.after.spec):
             reply["changes"].append(cast(ChangeRow, about | change._asdict()))
-    reply.update(cast(WriteReply, outcome.beside))
+    reply.update(cast(WriteReply, outcome.extra_keys))
     if outcome.plans and not about_many:
         reply["jobs"] = list(job_rows(outcome.plans[0].after.spec))
     return reply

@@ -29,7 +29,8 @@ class Question(NamedTuple):
 
 class Dbs:
     def __init__(self, settings: Settings) -> None:
-        self._url, self._timeout_s = (settings.dbs_url or "").rstrip("/"), settings.dbs_timeout_s
+        self._url = (settings.dbs_url or "").rstrip("/")
+        self._timeout_s = settings.dbs_timeout_s
         self._tls: dict[str, Any] = {"verify": str(settings.dbs_ca) if settings.dbs_ca else True}
         if certificate := settings.dbs_certificate:
             self._tls["cert"] = str(certificate), str(settings.dbs_key or certificate)

@@ -95,8 +95,9 @@ def digests_of_many(service: Service, roots: Collection[str]) -> dict[str, Diges
     digests = service.digests
     found = _kept_digests(service, roots)
     unread = [root for root in roots if root not in found]
-    for summary in service.store.summaries(unread) if unread else ():
-        found[summary.name] = digest_of(service, summary.name)
+    if unread:
+        for summary in service.store.summaries(unread):
+            found[summary.name] = digest_of(service, summary.name)
     deadline = time.monotonic() + _CATCH_UP_S
     for root in digests.lagging.keys() & found.keys():
         if time.monotonic() < deadline and found[root].took_s < _CATCH_UP_S:

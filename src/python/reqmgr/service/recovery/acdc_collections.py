@@ -97,7 +97,7 @@ def _lost_without_documents(ledger: Ledger, member: Member, skipped: dict[str, M
             continue
         account = ledger.account_of(member.name, task.name)
         lost = WorkSet(pieces=tuple(ledger.chain_of(member.name, task.name).pieces_lost_by(account)))
-        for piece in (lost - WorkSet(pieces=tuple(account.reports.documented.pieces))).pieces:
+        for piece in (lost - WorkSet(pieces=tuple(account.reports.in_acdc_documents.pieces))).pieces:
             yield _made_here(_Fileset(member.name, member.spec, task), piece, {})
 
 

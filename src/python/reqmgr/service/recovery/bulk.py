@@ -34,9 +34,9 @@ def bulk_recover(service: Service, write: Write, body: BulkUpdate) -> WriteReply
         row["created"] = [each["request"] for each in outcome.result if each["created"]]
         row["declined"] = [
             ProblemRow(field=each["task"], code=each["code"], message=each["message"])
-            for each in outcome.beside["declined"]
+            for each in outcome.extra_keys["declined"]
         ]
-        return replace(outcome, result=[row], beside={})
+        return replace(outcome, result=[row], extra_keys={})
 
     return write_to_each(service, write, lambda: _originals(service, chosen_names(service, body)), recover, singly=True)
 

@@ -12,7 +12,8 @@ from reqmgr.recovery.ledger.accounts import Account
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.members import Member
-from reqmgr.recovery.proposals import Evidence, Obstacle, Proposal, propose
+from reqmgr.recovery.proposals.evidence import Evidence, Obstacle, Proposal
+from reqmgr.recovery.proposals.proposing import propose
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Verdict
 from reqmgr.recovery.work import Piece, lumis_of

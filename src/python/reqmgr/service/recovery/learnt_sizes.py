@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reqmgr.model.spec import WORKERS, Spec, Task
 from reqmgr.model.splitting import size_parameter
-from reqmgr.recovery.proposals import Proposal, Reason
+from reqmgr.recovery.proposals.evidence import Proposal, Reason
 
 
 class LearntValue(NamedTuple):

@@ -15,7 +15,7 @@ from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.members import Member, Phase
-from reqmgr.recovery.proposals import REPLACED_BY, Reason
+from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
@@ -87,15 +87,15 @@ class _Recovery:
         chosen = [each for each in diagnoses if self._options.tasks is None or each.task.name in self._options.tasks]
         for diagnosis in chosen:
             if diagnosis.pieces:
-                self._names_to_run |= _names_from(diagnosis.parent.spec, diagnosis.task)
+                self._names_to_run |= _names_run_from(diagnosis.parent.spec, diagnosis.task)
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
-        beside = {"declined": self._declined[::-1]}
+        extra_keys = {"declined": self._declined[::-1]}
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
         work = [[each.task.name, piece.work] for each in chosen for piece in each.pieces]
-        return Outcome(rows, self._plans[::-1], beside, draft=self._draft, warnings=warnings, binds=work)
+        return Outcome(rows, self._plans[::-1], extra_keys, draft=self._draft, warnings=warnings, binds=work)
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())
@@ -106,7 +106,7 @@ class _Recovery:
         for chain in self._ledger.all_chains():
             is_forced = self._options.forces(chain.task.name)
             pieces = missing_pieces(chain, is_forced)
-            if pieces or _active_in(chain) or any(unrecoverable_work(self._ledger, chain, is_forced)):
+            if pieces or _active_resubmissions(chain) or any(unrecoverable_work(self._ledger, chain, is_forced)):
                 diagnoses.append(diagnose(self._service, self._ledger, chain, pieces, tallies[chain.task.name]))
         return diagnoses
 
@@ -135,10 +135,10 @@ class _Recovery:
             if not diagnosis.pieces:
                 self._declined.append({**row, "code": problem.code, "message": problem.message})
         if not diagnosis.pieces:
-            for member in reversed(_active_in(chain)):
-                self._add(self._carry_on(member), row, created=False)
-        elif waiting := _waiting_in(chain):
-            self._add(self._hand_out(self._carry_on(waiting), diagnosis), row, created=False)
+            for member in reversed(_active_resubmissions(chain)):
+                self._add(self._plan_for_existing(member), row, created=False)
+        elif waiting := _unassigned_resubmission(chain):
+            self._add(self._hand_out(self._plan_for_existing(waiting), diagnosis), row, created=False)
         else:
             self._resubmit_unless_declined(diagnosis, row)
 
@@ -161,7 +161,7 @@ class _Recovery:
                 )
         plan = self._plan_with_learnt_sizes(diagnosis, row)
         self._learnt.learn_from_resubmission(plan.after.spec.top, task)
-        self._add(self._hand_out(self._advance(plan), diagnosis), row, created=True)
+        self._add(self._hand_out(self._advance_status(plan), diagnosis), row, created=True)
 
     def _plan_with_learnt_sizes(self, diagnosis: Diagnosis, row: ProposalRow) -> Plan:
         """Plan the resubmission, and plan it again wherever it turns out to lack a size that the family has learnt."""
@@ -211,16 +211,16 @@ class _Recovery:
         }
         # The parent's collection will do only if it lists just this work, and always will.
         some_was_handed_out = any(member.assigned_at is not None for member in diagnosis.chain.resubmissions)
-        is_all_that_parent_lost = not some_was_handed_out or _is_sole_loser(diagnosis.chain, parent)
+        is_all_that_parent_lost = not some_was_handed_out or _lost_just_what_is_missing(diagnosis.chain, parent)
         is_taken = parent.name in _collections_taken_in(diagnosis.chain)
         if is_taken or parent.phase.is_active or diagnosis.chain.unknown or not is_all_that_parent_lost:
             fields["CollectionName"] = name_collection(parent.name, self._collections)
             self._collections.add(fields["CollectionName"])
         return fields
 
-    def _own_fields_for(self, spec: Spec, first_task: Task) -> dict[str, Any]:
+    def _callers_fields_for(self, spec: Spec, first_task: Task) -> dict[str, Any]:
         """Return the caller's fields, less the entries of maps that are meant for the other resubmissions."""
-        for_others = self._names_to_run - _names_from(spec, first_task)
+        for_others = self._names_to_run - _names_run_from(spec, first_task)
         fields = {}
         for name, value in self._options.fields.items():
             if name not in PARAMETERS or not isinstance(value, dict) or for_others.isdisjoint(value):
@@ -230,7 +230,7 @@ class _Recovery:
         return fields
 
     def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec, task: Task) -> dict[str, Any]:
-        own = self._own_fields_for(parent, task)
+        own = self._callers_fields_for(parent, task)
         defaults = {"RequestString": _request_string(parent, self._write)}
         own_couch = f"{self._service.settings.url}/couchdb"
         # The failures were found here, whatever server the settings or an imported parent name.
@@ -243,19 +243,19 @@ class _Recovery:
         both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
         return defaults | proposed | own | both | fixed
 
-    def _carry_on(self, member: Member) -> Plan:
+    def _plan_for_existing(self, member: Member) -> Plan:
         """Return a plan for a resubmission that exists, with the values that the caller has not given it before."""
         request = self.family.requests[member.name]
         plan = Plan.unchanged(request)
-        own = self._own_fields_for(request.spec, request.spec.top)
-        news = {name: value for name, value in own.items() if not _was_sent(request, name, value)}
-        if news and request.spec.status in AWAITING_ASSIGNMENT:
-            return self._advance(plan_update(self._service, self._write, plan, news))
+        own = self._callers_fields_for(request.spec, request.spec.top)
+        new_values = {name: value for name, value in own.items() if not _was_sent(request, name, value)}
+        if new_values and request.spec.status in AWAITING_ASSIGNMENT:
+            return self._advance_status(plan_update(self._service, self._write, plan, new_values))
         why = f"{member.name} already recovers {request.spec.top.name} and is {request.spec.status}"
-        warnings = [Problem(name, "no-effect", f"it does not apply: {why}; set it there") for name in news]
-        return self._advance(plan.then(request, warnings))
+        warnings = [Problem(name, "no-effect", f"it does not apply: {why}; set it there") for name in new_values]
+        return self._advance_status(plan.then(request, warnings))
 
-    def _advance(self, plan: Plan) -> Plan:
+    def _advance_status(self, plan: Plan) -> Plan:
         status = plan.after.spec.status
         if status in AWAITING_ASSIGNMENT and status != self._options.status:
             for step in route(status, self._options.status):
@@ -280,11 +280,11 @@ class _Recovery:
         self._rows.append({"request": plan.name, "status": plan.after.spec.status, "created": created, **row})
 
 
-def _names_from(spec: Spec, first_task: Task) -> set[str]:
+def _names_run_from(spec: Spec, first_task: Task) -> set[str]:
     """Return the names of the tasks and steps that a resubmission of this task has."""
     names = {first_task.name, *(step.link for step in first_task.steps if len(first_task.steps) > 1)}
     for child in first_task.children:
-        names |= _names_from(spec, spec.tasks[child])
+        names |= _names_run_from(spec, spec.tasks[child])
     return names
 
 
@@ -297,11 +297,11 @@ def _with_proposed_bans(own: dict[str, Any], proposed_blacklist: list[str], pare
     return ListEdit(add=[*bans, *edit.added], remove=edit.removed)
 
 
-def _active_in(chain: AcdcChain) -> list[Member]:
+def _active_resubmissions(chain: AcdcChain) -> list[Member]:
     return [member for member in chain.resubmissions if member.phase.is_active and member.spec.status not in ABORTED]
 
 
-def _waiting_in(chain: AcdcChain) -> Member | None:
+def _unassigned_resubmission(chain: AcdcChain) -> Member | None:
     """Return a resubmission that would get the chain's missing work if it were assigned."""
     taken = _collections_taken_in(chain)
     for member in chain.resubmissions:
@@ -325,7 +325,7 @@ def _collections_of(resubmission: Member) -> list[str]:
     return collections_held(recovery.collection, recovery.parent)
 
 
-def _is_sole_loser(chain: AcdcChain, member: Member) -> bool:
+def _lost_just_what_is_missing(chain: AcdcChain, member: Member) -> bool:
     """Return whether this request is the chain's latest, and has lost exactly what the chain is missing."""
     assigned = [account for account in chain.accounts if account.member.assigned_at is not None]
     latest = assigned[-1]

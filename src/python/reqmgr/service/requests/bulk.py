@@ -34,7 +34,7 @@ def bulk_cancel(service: Service, write: Write, body: BulkChoice) -> WriteReply:
 
     def cancel(write: Write, name: str) -> Outcome:
         outcome = decide_cancellation(service, write, service.load(name))
-        return replace(outcome, result=[{**accepted_row(name), **outcome.beside}], beside={})
+        return replace(outcome, result=[{**accepted_row(name), **outcome.extra_keys}], extra_keys={})
 
     def find_names() -> list[str]:
         return _without_those_cancelled_from_above(service, chosen_names(service, body))
@@ -51,9 +51,9 @@ def bulk_clone(service: Service, write: Write, body: BulkClone) -> WriteReply:
         row = accepted_row(name)
         row["created"] = [outcome.result[0]["request"]]
         if body["cancelSource"]:
-            row["moved"] = outcome.beside["moved"]
-            row["skipped"] = outcome.beside["skipped"]
-        return replace(outcome, result=[row], beside={})
+            row["moved"] = outcome.extra_keys["moved"]
+            row["skipped"] = outcome.extra_keys["skipped"]
+        return replace(outcome, result=[row], extra_keys={})
 
     return write_to_each(service, write, lambda: chosen_names(service, body), clone, singly=True)
 

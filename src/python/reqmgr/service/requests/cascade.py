@@ -55,7 +55,7 @@ def decide_cancellation(service: Service, write: Write, request: Request) -> Out
         raise Invalid(Problem("RequestStatus", "transition", message))
     outcome = decide_cascade(service, write, head, _cancelling_body)
     if not status:
-        outcome.beside["skipped"].insert(0, _skipped_row(request, "it has ended"))
+        outcome.extra_keys["skipped"].insert(0, _skipped_row(request, "it has ended"))
     return outcome
 
 

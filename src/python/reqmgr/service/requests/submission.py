@@ -51,8 +51,8 @@ def decide_submission(
             plan = plan_update(service, write, plan, assignment)
     refuse(problems)
     result = [{"request": plan.name, "status": plan.after.spec.status}]
-    beside = cancellation.beside | {"owns": _datasets_owned_alone(plan)}
-    return replace(cancellation, result=result, plans=[*cancellation.plans, plan], beside=beside)
+    extra_keys = cancellation.extra_keys | {"owns": _datasets_owned_alone(plan)}
+    return replace(cancellation, result=result, plans=[*cancellation.plans, plan], extra_keys=extra_keys)
 
 
 def _datasets_owned_alone(plan: Plan) -> list[str]:

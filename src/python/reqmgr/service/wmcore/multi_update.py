@@ -57,6 +57,6 @@ def _cascade_rows(outcomes: list[Outcome]) -> dict[str, Any]:
     """Return the `moved` and `skipped` of all the cascades together, with each request once in each."""
     rows_by_member: dict[str, dict[str, Any]] = {}
     for outcome in outcomes:
-        for member, rows in outcome.beside.items():
+        for member, rows in outcome.extra_keys.items():
             rows_by_member.setdefault(member, {}).update({row["request"]: row for row in rows})
     return {member: list(rows.values()) for member, rows in rows_by_member.items()}

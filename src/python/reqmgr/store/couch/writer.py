@@ -24,7 +24,7 @@ from reqmgr.store.entries import Entry
 from reqmgr.store.interface import Conflict
 
 # Having read its own name in the head, the writer trusts its copy for this long. A successor waits as long.
-LEASE_S = 0.3
+TRUST_S = 0.3
 
 _SENDS = 3
 _TAKEOVER_TRIES = 100
@@ -60,7 +60,7 @@ class Writer:
             if self._replace_head(replace(head, writer=self._name)) is None:
                 continue
             if head.writer:
-                time.sleep(LEASE_S)
+                time.sleep(TRUST_S)
             # On a cluster, a commit that raced with this write may have been stored too, and may have won.
             if self._copy.catch_up(with_feed=True).writer == self._name:
                 self.has_role = True
@@ -86,8 +86,8 @@ class Writer:
             self._send_documents_of(Head.read(self._database, revision))
         self._drop_revisions(HEAD, head.conflicts)
         with suppress(Conflict):  # The head has changed again, which the next refresh will find.
-            self._settle_entries()
-            self._trusted_until = started + LEASE_S
+            self._recommit_unsettled_entries()
+            self._trusted_until = started + TRUST_S
 
     def commit(self, entries: Sequence[Entry]) -> None:
         """Store all the entries or none. Raise `Conflict` if the head is not the one that this process knows."""
@@ -129,7 +129,7 @@ class Writer:
         self._outbox.add([orjson.dumps(document) for document in head.carried_documents(self._database)])
         self._outbox.flush()
 
-    def _settle_entries(self) -> None:
+    def _recommit_unsettled_entries(self) -> None:
         """Commit again each entry that has conflicting revisions, or that no head of this writer's has listed."""
         for key in self._copy.unsettled_keys(self._head.sequence):
             self._outbox.flush()  # Otherwise CouchDB might lack this writer's own latest revision.

@@ -157,6 +157,6 @@ def current_call() -> Call:
     return call
 
 
-def result(*items: Any, **beside: Any) -> Reply:
+def result(*items: Any, **extra_keys: Any) -> Reply:
     """Return a reply in ReqMgr2's envelope."""
-    return {"result": items, **beside}
+    return {"result": items, **extra_keys}
