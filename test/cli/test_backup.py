@@ -100,7 +100,7 @@ def test_an_interrupted_restore_can_be_repeated_but_other_data_is_never_overwrit
         (gzip.compress(b"".join(LINES[:-1])), "is damaged"),
         (gzip.compress(b"".join([*LINES[:-1], b'{"request": 5}\n', LINES[-1]])), f"line {len(LINES)} of the backup"),
         (gzip.compress(b'{"reqmgr_backup": 2}\n'), "in format 2, and this reqmgr reads up to 1"),
-        (gzip.compress(b'"format":2'.join(b"".join(LINES).rsplit(b'"format":1', 1))), "in format 2"),
+        (gzip.compress(b'"format":99'.join(b"".join(LINES).rsplit(b'"format":1', 1))), "in format 99"),
     ],
     ids=["empty", "unzipped", "cut short", "no end", "odd line", "newer file", "newer record"],
 )

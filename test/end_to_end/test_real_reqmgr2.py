@@ -88,7 +88,7 @@ class Conversation:
     def say(self, label, method, path, body=None):
         reply = self.send(method, path, body)
         content = reply.json() if reply.ok and reply.text[0] in "{[" else {"text": reply.text} if reply.ok else {}
-        beside = ("warnings", "changes", "jobs", "moved", "skipped")
+        beside = ("warnings", "changes", "jobs", "write_id", "moved", "skipped")
         self.keep(label, {"status": reply.status_code, **{k: v for k, v in content.items() if k not in beside}})
 
     def look_at(self, label, name):

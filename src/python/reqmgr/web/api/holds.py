@@ -30,7 +30,7 @@ def hold(call: Call) -> Reply:
     return holding.hold(call.service, call.write, reason=call.body["reason"], **_target(call))
 
 
-@routes.write("DELETE", _PATH, role=Role.OPS, body=None)
+@routes.write("DELETE", _PATH, role=Role.OPS)
 def release(call: Call) -> Reply:
     """Release a hold, so that the work goes on."""
     return holding.release(call.service, call.write, **_target(call))
