@@ -1,9 +1,11 @@
 """A record as the versioned JSON that stores and backups keep."""
 
+import hashlib
 from dataclasses import fields
 from typing import Any
 from weakref import WeakValueDictionary
 
+import msgspec
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
@@ -17,7 +19,7 @@ _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTI
 
 # Every member of a family inherits the same lumi mask, which may take 50 MB. So large records share their layers.
 _LARGE_RECORD_BYTES = 2**17
-_inherited_in_use: WeakValueDictionary[str, Layer] = WeakValueDictionary()
+_inherited_in_use: WeakValueDictionary[bytes, Layer] = WeakValueDictionary()
 
 
 def dump_record(record: Record) -> bytes:
@@ -37,29 +39,37 @@ def dump_record(record: Record) -> bytes:
 
 def load_record(stored: bytes) -> Record:
     """Return the record in stored JSON, and refuse one that a later release wrote."""
-    data = orjson.loads(stored)
+    is_large = len(stored) > _LARGE_RECORD_BYTES
+    data = _parse_all_but_inherited(stored) if is_large else orjson.loads(stored)
     if data["format"] > FORMAT:
         message = (
             f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
         )
         raise Unavailable(Problem("", "newer-format", message))
-    inherited = map(_load_layer, data["inherited"])
-    if len(stored) > _LARGE_RECORD_BYTES:
-        inherited = map(_shared, inherited)
     return Record(
         name=data["name"],
         request_type=data["request_type"],
         cloned_from=data["cloned_from"],
         configs={key: tuple(OutputModule(*module) for module in modules) for key, modules in data["configs"].items()},
-        inherited=tuple(inherited),
+        inherited=tuple(map(_shared_layer if is_large else _load_layer, data["inherited"])),
         layers=tuple(map(_load_layer, data["layers"])),
     )
 
 
-def _shared(layer: Layer) -> Layer:
-    """Return an equal layer that is in memory already, or else this one."""
-    known = _inherited_in_use.setdefault(layer.id, layer)
-    return known if known == layer else layer
+def _parse_all_but_inherited(stored: bytes) -> dict[str, Any]:
+    """Return the members of a record, with each inherited layer still as JSON."""
+    members = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
+    inherited = msgspec.json.decode(members.pop("inherited", b"[]"), type=list[msgspec.Raw])
+    parsed = {name: orjson.loads(memoryview(value)) for name, value in members.items()}
+    return parsed | {"inherited": inherited}
+
+
+def _shared_layer(stored: msgspec.Raw) -> Layer:
+    """Return the layer in this JSON, which is parsed only if no other record has it in memory."""
+    digest = hashlib.sha256(stored).digest()
+    layer = _inherited_in_use.get(digest) or _load_layer(orjson.loads(memoryview(stored)))
+    _inherited_in_use[digest] = layer
+    return layer
 
 
 def _format_of(record: Record) -> int:
