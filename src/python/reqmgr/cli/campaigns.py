@@ -48,29 +48,34 @@ def _print_report(row: ReportRow) -> None:
     print_line(f"Families:   {row['families']} ({states})" if states else "Families:   0")
     print_line(f"Requests:   {row['requests']}")
     print_line(f"Done:       {_percent(row['fraction'])}")
-    print_line(f"Core-hours: {row['core_hours']:,.1f} used, of which {row['wasted_core_hours']:,.1f} wasted")
+    print_line(f"Core-hours: {_hours(row['core_hours'])} used, of which {_hours(row['wasted_core_hours'])} wasted")
     print_line(f"Finish:     {_finish(row)}")
 
 
 def _print_campaigns(rows: list[CampaignRow]) -> None:
     lines = []
     for row in rows:
-        core_hours = (f"{row['core_hours']:,.1f}", f"{row['wasted_core_hours']:,.1f}")
+        core_hours = (_hours(row["core_hours"]), _hours(row["wasted_core_hours"]))
         done = _percent(row["fraction"])
         lines.append((row["campaign"], row["families"], done, *core_hours, _finish(row), row["policy"] or None))
     print_table(("Campaign", "Families", "Done", "Core-hours", "Wasted", "Finish", "Policy"), lines)
 
 
 def _print_failures(activity: ActivityRow) -> None:
-    causes = [(row["cause"], row["failed_attempts"], row["wasted_core_hours"]) for row in activity["causes"]]
+    causes = [(row["cause"], row["failed_attempts"], _hours(row["wasted_core_hours"])) for row in activity["causes"]]
     print_line()
     print_table(("Cause", "Failed attempts", "Wasted core-hours"), causes)
     sites = []
     for row in activity["sites"]:
         failed = [f"{count} {cause}" for cause, count in row["failed_attempts"].items()]
-        sites.append((row["site"], row["attempts"], row["core_hours"], row["wasted_core_hours"], failed or None))
+        core_hours = (_hours(row["core_hours"]), _hours(row["wasted_core_hours"]))
+        sites.append((row["site"], row["attempts"], *core_hours, failed or None))
     print_line()
     print_table(("Site", "Attempts", "Core-hours", "Wasted", "Failed attempts"), sites)
+
+
+def _hours(core_hours: float) -> str:
+    return f"{core_hours:,.1f}"
 
 
 def _percent(fraction: float | None) -> str:

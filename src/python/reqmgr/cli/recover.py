@@ -83,7 +83,7 @@ def _recovery_lines(row: RecoveryRow, dry_run: bool) -> Iterator[str]:
     verb = "would be" if dry_run else "is"
     if not row["created"]:
         yield f"{row['task']}: {row['request']} already recovers it, and {verb} {row['status']}."
-        yield "  If that one has failed jobs too, recover it in turn."
+        yield "  Once that one has ended, run this again for anything that is still missing."
         return
     yield f"{row['task']}: {row['failed_jobs']} failed. The resubmission {verb} {row['status']}."
     for reason in row["reasons"]:
