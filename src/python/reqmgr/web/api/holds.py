@@ -16,6 +16,7 @@ _PATH = f"{DATA}/hold/{{kind}}/{{name}}"
 _TARGET = Object({"kind": Choice(get_args(HoldKind)), "name": Line(longest=250)})
 _SITE = Object({"name": Name(names.SITE)}, open=True)
 _REASON = Object({"reason": Line("Why the work is held, for people to read.", longest=1000, required=True)})
+_RELEASE = Object({"reason": Line("A release takes the same body as a hold, but keeps no reason.", longest=1000)})
 
 
 @routes.add("GET", f"{DATA}/hold")
@@ -30,7 +31,7 @@ def hold(call: Call) -> Reply:
     return holding.hold(call.service, call.write, reason=call.body["reason"], **_target(call))
 
 
-@routes.write("DELETE", _PATH, role=Role.OPS)
+@routes.write("DELETE", _PATH, role=Role.OPS, body=_RELEASE)
 def release(call: Call) -> Reply:
     """Release a hold, so that the work goes on."""
     return holding.release(call.service, call.write, **_target(call))
