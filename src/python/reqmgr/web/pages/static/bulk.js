@@ -26,13 +26,14 @@ export class BulkForm extends WriteForm {
     return Object.keys(super.body()).length > 0;
   }
 
-  preview({ ok, result, changes }) {
+  preview({ ok, result, changes, left_out }) {
     if (!this.hasInput()) return quiet("Type a value to see what would change.");
     if (!ok) return [];
     const changesOf = Map.groupBy(changes, (change) => change.request);
     const outcome = (row) => {
       if (!row.ok) return refusedLine("refused", reasons(row));
-      return changeList(changesOf.get(row.request) ?? []) || "Nothing would change.";
+      const unlisted = left_out?.changes > 0 ? "Accepted. There are too many changes to list them all." : "Nothing would change.";
+      return changeList(changesOf.get(row.request) ?? []) || unlisted;
     };
     const refusedFirst = result.toSorted((one, other) => one.ok - other.ok);
     const accepted = result.filter((row) => row.ok).length;
