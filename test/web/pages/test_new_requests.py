@@ -101,7 +101,7 @@ def test_a_clones_boxes_show_what_the_clone_will_get(page, client):
     source = assigned(client, rereco(), MergedLFNBase="/store/hidata", SiteBlacklist=["T2_XX_Gamma"])
     page.goto(f"requests/{source}/clone")
     settle(page)
-    shown = page.locator("[data-field]:not(select)").evaluate_all(
+    shown = page.locator("[data-field]:not(select, .field[hidden] *)").evaluate_all(
         "all => Object.fromEntries(all.map(box => [box.name, box.value || box.placeholder]))"
     )
     submit(page, "Create the clone")
