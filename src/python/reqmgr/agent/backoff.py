@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 class Backoff:
-    """It pauses for longer after each failure, and logs only the first failure and the recovery."""
+    """This class pauses for longer after each failure, and logs only the first failure and the recovery."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -53,7 +53,7 @@ def folder_for(saved: SavedLease, work_dir: Path) -> Path:
 
 
 class Claim:
-    """It keeps the lease on one request, follows its spec, reports its attempts and moves it through its statuses."""
+    """This class keeps one request's lease, follows its spec, reports its attempts and moves its status."""
 
     def __init__(
         self, client: Client, catalogue: Catalogue | None, context: AgentContext, saved: SavedLease, folder: Path

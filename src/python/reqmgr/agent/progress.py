@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 
 
 class Progress:
-    """It remembers the counts that it last showed for each task of each request."""
+    """This class remembers the counts that it last showed for each task of each request."""
 
     def __init__(self) -> None:
         self._shown: dict[str, dict[str, dict[State, int]]] = {}

@@ -21,7 +21,7 @@ _TIMEOUT_S = 60
 
 
 class _LineFormatter(logging.Formatter):
-    """It formats the agent's log for people, or as one JSON object on each line."""
+    """This class formats the agent's log for people, or as one JSON object on each line."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__()

@@ -91,7 +91,7 @@ def _shown_age(seconds: float) -> str:
 
 
 def _shown_fraction(fraction: float | None) -> str:
-    """A percentage is rounded down, so that only what is complete shows as 100%."""
+    """Return a percentage, rounded down so that only what is complete shows as 100%."""
     return "?" if fraction is None else f"{math.floor(round(100 * fraction, 9))}%"
 
 

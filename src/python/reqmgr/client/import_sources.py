@@ -103,12 +103,12 @@ class Dump(Source):
 
     @property
     def collections(self) -> list[str]:
-        """The names of the dumped collections of failed work."""
+        """Return the names of the dumped collections of failed work."""
         return list(self._acdc)
 
     @property
     def is_empty(self) -> bool:
-        """Whether the dump holds nothing to import. Configurations come only with their requests."""
+        """Return whether the dump holds nothing to import. Configurations come only with their requests."""
         return not (self._requests or self._acdc or self._auxiliary)
 
     def acdc_documents(self, collections: Collection[str]) -> Iterator[Document]:

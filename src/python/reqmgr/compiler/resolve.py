@@ -1,7 +1,11 @@
-"""Applies the layers in turn, to find the values in force for the request and for every task.
+"""This module applies a record's layers in turn, to find the values in force for the request and for every task.
 
-A later layer beats an earlier one, but a campaign's layer only fills in what no user has set. `distribution` decides
-between the fields of one layer.
+A layer is what one write sent. A later layer beats an earlier one, but a campaign's layer only fills in what no user
+has set. Where several fields of one layer reach the same task, `distribution` picks the winner.
+
+A link is a TaskN, StepN or skim of the request. A worker is a production, processing or skim task, as opposed to a
+merge, harvest or cleanup. A generator's job size is fixed once its work is cut into jobs, since its event and lumi
+numbers follow from that size.
 """
 
 import copy
@@ -22,13 +26,14 @@ from reqmgr.model.setting import FieldPath, Setting
 from reqmgr.model.spec import TaskType
 from reqmgr.model.splitting import size_parameter
 
+# These parameters, such as SplitFactor, act on other values and are not kept themselves.
 _INSTRUCTIONS = frozenset(name for name, parameter in PARAMETERS.items() if parameter.instruction)
 _MEMORY_BY_CORES = "Memory + (cores after - cores before) x int(0.6 x Memory / cores before)"
 _TIME_BY_CORES = "TimePerEvent x cores before / cores after"
 
 
 class Resolver:
-    """The values in force after the layers that have been applied so far."""
+    """A resolver holds the values in force after the layers that have been applied so far."""
 
     def __init__(self, shape: Shape, creation: CreationArguments) -> None:
         self.shape = shape
@@ -124,6 +129,7 @@ class Resolver:
         return values
 
     def _start_resubmission(self, layer: Layer) -> None:
+        """Note the job sizes by which the parent's work was cut, and start from the task at InitialTaskPath."""
         for name in self.targets.workers:
             size = self._fix_size(name, is_final=False)
             if size and self._is_generator(name):
@@ -139,6 +145,7 @@ class Resolver:
                 self._fix_size(name, is_final=True)
 
     def _fix_size(self, name: str, *, is_final: bool) -> JobSize | None:
+        """Note a task's present job size as one by which work has been cut, and return it if the task has one."""
         size = self.job_size(name)
         if size:
             values = self.task_values[name]
@@ -202,6 +209,7 @@ class Resolver:
             self.request["Memory"] = self._top_level_memory_after(self.request["Memory"])
 
     def _fill_in_request(self, campaign: Layer) -> None:
+        """Give the request as a whole those values of a campaign that no user has set."""
         filled = []
         for field, value in campaign.values.items():
             old = self.request.get(field)
@@ -217,6 +225,7 @@ class Resolver:
             apply_site_edit(self.request, edit, only=filled)
 
     def _increased(self, old: Setting | None, increase: Setting) -> Setting:
+        """Return the Memory that results from a "+N". A task without a Memory starts from the watchdog's limit."""
         if old is None:
             limit = self.request["UnsetMemoryLimit"]
             old = Setting(int(limit.value), formula="the watchdog's limit", inputs=(("UnsetMemoryLimit", limit),))
@@ -278,6 +287,7 @@ class Resolver:
             self.task_values[name]["EventsPerLumi"] = size.per_lumi
 
     def _split_finer(self, name: str, factor: Setting) -> None:
+        """Divide a task's job size by a SplitFactor, keeping whole lumis in a job where that is needed."""
         values = self.task_values[name]
         _, field = size_parameter(algorithm_of(self.shape.nodes[name].type, values))
         if size := self.job_size(name):

@@ -141,7 +141,7 @@ class LumiSet(RangeSet):
 
     @property
     def is_endless(self) -> bool:
-        """Whether this is `everything()` less some lumis, so that it can be neither counted nor listed."""
+        """Return whether this is `everything()` less some lumis, so that it can be neither counted nor listed."""
         return bool(self._edges) and self._edges[-1] == _PAST_EVERY_RUN
 
     def mask(self) -> dict[str, list[tuple[int, int]]]:
@@ -154,7 +154,7 @@ class LumiSet(RangeSet):
 
 
 class Overlay(NamedTuple):
-    """What the lumis of many jobs come to when they are laid over each other."""
+    """An overlay sums up the lumis of many jobs: which occur at all, and which occur more than once."""
 
     lumis: LumiSet = LumiSet()  # Those that at least one job holds.
     repeated: LumiSet = LumiSet()  # Those that two or more jobs hold.

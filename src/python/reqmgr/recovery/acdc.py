@@ -42,7 +42,7 @@ class Document(Struct, omit_defaults=True):
 
     @property
     def task(self) -> str:
-        """The name of the task whose job failed."""
+        """Return the name of the task whose job failed."""
         return task_name(self.fileset_name)
 
 

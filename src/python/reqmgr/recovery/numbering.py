@@ -37,7 +37,7 @@ class Numbering:
 
     @property
     def lumis(self) -> LumiSet:
-        """Every lumi that the generator is to make."""
+        """Return every lumi that the generator is to make."""
         return LumiSet.of({GENERATED_RUN: [(self.first_lumi, self._lumi_at(self.total_events - 1))]})
 
     def count_events(self, lumis: LumiSet) -> int:

@@ -192,7 +192,7 @@ class WorkSet:
 
     @cached_property
     def lumis(self) -> LumiSet:
-        """The lumis of which the set holds at least a part."""
+        """Return the lumis of which the set holds at least a part."""
         return self.whole_lumis | lumis_of(self.pieces)
 
     def __bool__(self) -> bool:

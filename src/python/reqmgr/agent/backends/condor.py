@@ -41,7 +41,7 @@ _REFUSAL = re.compile(r"(?:Unable to commit transaction\W+SCHEDD:\d+:|Failed to 
 
 
 class CondorBackend:
-    """It submits jobs to the schedd on the agent's machine."""
+    """This class submits jobs to the schedd on the agent's machine."""
 
     def __init__(self, command: tuple[str, ...]) -> None:
         if os.geteuid() == 0:

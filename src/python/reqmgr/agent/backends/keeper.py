@@ -112,7 +112,7 @@ class RunningJob:
 
 
 class Keeper:
-    """It runs one command in each folder that the agent sends."""
+    """This class runs one command in each folder that the agent sends."""
 
     def __init__(self, command: list[str]) -> None:
         self._command = command

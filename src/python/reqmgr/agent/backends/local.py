@@ -30,7 +30,7 @@ class _KeeperId(NamedTuple):
 
 
 class LocalBackend:
-    """It hands each job to a keeper process, which it starts when there is none."""
+    """This class hands each job to a keeper process, which it starts when there is none."""
 
     def __init__(self, command: tuple[str, ...]) -> None:
         self._command = command

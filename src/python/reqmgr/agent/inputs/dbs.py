@@ -85,7 +85,7 @@ class Dbs:
 
 
 class _Reader:
-    """It makes the calls to one DBS reader."""
+    """This class makes the calls to one DBS reader."""
 
     def __init__(self, session: requests.Session, url: str) -> None:
         self._session = session

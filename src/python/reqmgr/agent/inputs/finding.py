@@ -45,7 +45,7 @@ def later_input(spec: PublishedSpec, task: PublishedTask, outputs_of_parent: Ite
 
 
 class InputFinder:
-    """It finds the input of a request's first task. That can take minutes, so another thread may cancel it."""
+    """This class finds the input of a request's first task. That can take minutes, so another thread may cancel it."""
 
     def __init__(self, client: Client, catalogue: Catalogue | None, spec: PublishedSpec) -> None:
         self._client = client

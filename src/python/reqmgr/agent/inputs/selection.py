@@ -9,7 +9,7 @@ from reqmgr.model.published import DatasetInput
 
 
 class Selection:
-    """It applies a request's run, block and lumi lists."""
+    """This class applies a request's run, block and lumi lists."""
 
     def __init__(self, dataset: DatasetInput, mask: LumiSet | None, dbs_url: str | None) -> None:
         self.dataset = dataset.name

@@ -116,7 +116,10 @@ def _split_by_lumis(slices: Sequence[Slice], splitting: Splitting) -> Iterator[W
 
 
 class _LumiJob:
-    """It gathers the lumis of one job. Its weight is counted in the unit of the job size, so in lumis or in events."""
+    """This class gathers the lumis of one job.
+
+    Its weight is counted in the unit of the job size, so in lumis or in events.
+    """
 
     def __init__(self) -> None:
         self.files: dict[str, InputFile] = {}

@@ -37,7 +37,7 @@ class _Node:
 
 
 class Nodes:
-    """It keeps the record of every node on which jobs are failing."""
+    """This class keeps the record of every node on which jobs are failing."""
 
     def __init__(self, rest_s: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._rest_s = rest_s

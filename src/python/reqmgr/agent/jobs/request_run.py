@@ -59,7 +59,7 @@ class ActiveAttempt:
 
 
 class RequestRun:
-    """It starts, stops and amends the jobs of one request, and keeps their records until they are reported."""
+    """This class starts, stops and amends the jobs of one request, and keeps their records until they are reported."""
 
     def __init__(self, context: AgentContext, folder: Path, spec: PublishedSpec, reported: list[ReportedJob]) -> None:
         """Go on from the jobs that the service knows, and from the attempts in the folder."""
@@ -74,7 +74,7 @@ class RequestRun:
         self.halt_reason: str | None = None  # Once this is set, all jobs are stopped and none is started.
         self.hold_reason: str | None = None  # While this is set, running jobs go on and no other starts.
         self.held_sites: tuple[str, ...] = ()
-        self._amended_generation: int | None = None
+        self._amended_generation: int | None = None  # Queued jobs match the spec with this `generation`.
         self._amended_restrictions = Restrictions()
         for job in reported:
             self._restore_reported_job(job)
@@ -113,7 +113,7 @@ class RequestRun:
         return next((task_run.obstacle for task_run in self.task_runs.values() if task_run.obstacle), None)
 
     def follow(self, spec: PublishedSpec) -> None:
-        """Take a newer spec. After a change, the jobs that could not be run get another chance."""
+        """Take a newer spec of the request. After a change, the jobs that could not be run get another chance."""
         has_changed = spec.generation != self.spec.generation or spec.status != self.spec.status
         self.spec = spec
         for task in spec.tasks:
@@ -216,6 +216,7 @@ class RequestRun:
         return found
 
     def _open_tasks(self) -> None:
+        """Give each task its input, which is the output of the task before it, once that one has finished."""
         while task_runs := self._tasks_to_open():
             for task_run in task_runs:
                 assert task_run.task.parent
@@ -233,6 +234,7 @@ class RequestRun:
         return Restrictions(self.is_held, self.held_sites, self._nodes.resting())
 
     def _amend_queued(self) -> None:
+        """Bring the queued jobs in line with the spec and the holds, if either has changed since the last time."""
         restrictions = self._restrictions()
         if self._amended_generation == self.spec.generation and self._amended_restrictions == restrictions:
             return
@@ -302,6 +304,7 @@ class RequestRun:
         del self.active[attempt.folder]
 
     def _may_retry(self, attempt: ActiveAttempt, record: Attempt, cause: Cause) -> bool:
+        """Return whether a failed job gets another attempt."""
         task = attempt.task_run.task
         limit_mb = attempt.description.needs.memory_limit_mb
         if cause is Cause.MEMORY and next_retry_memory_mb(task, limit_mb):

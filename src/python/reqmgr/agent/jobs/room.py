@@ -8,7 +8,7 @@ from reqmgr.agent.settings import AgentSettings
 
 
 class Room:
-    """It counts down the free slots, and for the local backend also the free cores and memory."""
+    """This class counts down the free slots, and for the local backend also the free cores and memory."""
 
     def __init__(self, settings: AgentSettings, running: Collection[Needs]) -> None:
         self._is_empty = not running

@@ -59,7 +59,7 @@ def next_retry_memory_mb(task: PublishedTask, limit_mb: float) -> int | None:
 
 
 class TaskRun:
-    """It hands out the jobs of one task, once the task has been opened with its input."""
+    """This class hands out the jobs of one task, once the task has been opened with its input."""
 
     def __init__(self, task: PublishedTask) -> None:
         self.task = task

@@ -1,7 +1,8 @@
-"""What became of the input of one task in one request.
+"""An account says what became of the input of one task in one request.
 
-Each part of that input ends up under exactly one heading of the task's account. Where a job gave its last word, that
-decides. For the rest it matters only how the request ended, and whether its agent reports this task.
+Each part of that input ends up under exactly one heading: delivered, running, lost, unknown or untraceable. Where a job
+has succeeded or failed for good, that decides. For the rest it matters only how the request ended, and whether its
+agent reports this task.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, 
 
 
 class Fate(Enum):
-    """What became of the input on which no job has given its last word."""
+    """A fate says what became of the input that is in no job which has succeeded or failed for good."""
 
     RUNNING = auto()
     DELIVERED = auto()  # This is inferred: the request ran to its end, and its agent reports only failures.
@@ -28,7 +29,7 @@ class Fate(Enum):
 
 @dataclass(frozen=True)
 class Circumstances:
-    """What the rest of the family shows about one task in one request."""
+    """The circumstances are what the rest of the family shows about one task in one request."""
 
     would_be_reported: bool  # Its agent is known to send an attempt for each job of this task.
     lumis_in_later_tasks: Callable[[], LumiSet]  # A later task ran these, so they got through this one.
@@ -36,10 +37,10 @@ class Circumstances:
 
 @dataclass
 class Account:
-    """The input of one task in one request, by what became of it."""
+    """An account divides the input of one task in one request by what became of it."""
 
     reports: TaskReports
-    parent: "Account | None" = None  # That of the task above it in the same request.
+    parent: "Account | None" = None  # This is the account of the task above, in the same request.
     delivered: WorkSet = field(default_factory=WorkSet)
     running: WorkSet = field(default_factory=WorkSet)
     lost: WorkSet = field(default_factory=WorkSet)
@@ -53,12 +54,12 @@ class Account:
 
     @property
     def member(self) -> Member:
-        """The request that it belongs to."""
+        """Return the request that this account belongs to."""
         return self.reports.member
 
     @property
     def split_lumis(self) -> LumiSet:
-        """The lumis that may be spread over several of the files that this task wrote."""
+        """Return the lumis that may be spread over several of the files that this task wrote."""
         if self.reports.has_attempts:
             return self.reports.succeeded.overlay.repeated
         if self.reports.task.type is TaskType.PRODUCTION:
@@ -67,7 +68,7 @@ class Account:
 
     @property
     def possibly_delivered(self) -> LumiSet:
-        """The lumis of which the task has delivered some part, or may have, or may still."""
+        """Return the lumis of which the task has delivered some part, or may have, or may still."""
         return LumiSet.union(each.lumis for each in (self.delivered, self.running, self.unknown, self.untraceable))
 
     def pieces_for_lumis(self, lumis: LumiSet) -> Iterator[Piece]:

@@ -1,8 +1,12 @@
-"""A task together with its resubmissions, of every generation.
+"""An ACDC chain is one task with its resubmissions, of every generation. It is not a TaskChain or a StepChain.
 
-They all read the same input files, so their work can be compared piece by piece. Work is missing if one of them lost
-it, and none of them has delivered it or may still do so. That one subtraction is what keeps work from being run twice
-or dropped, whatever the order of events and whatever became of each request.
+They all read the same input files, so their work can be compared piece by piece. Each has an `Account`, which says what
+became of its input. Work is missing if one of them lost it, and none of them has delivered it or may still do so. That
+one subtraction is what keeps work from being run twice or dropped, whatever the order of events and whatever became of
+each request.
+
+A piece is a job's work, or a part of it. Work is "named" if its files, lumis or events are known, so that it can be run
+again. The ledger has no list of an input dataset's lumis, so it takes that input to be all lumis: an "endless" set.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,26 +32,26 @@ CircumstancesOf = Callable[[TaskReports], Circumstances]
 
 
 class Resubmission(NamedTuple):
-    """A request whose first task is the chain's, and the work that it was given."""
+    """This is a request whose first task is the chain's, with the work that it was given."""
 
     reports: TaskReports
     given: JobGroup
-    perhaps_not_given: LumiSet = LumiSet()  # It is not empty only where the given work had to be worked out.
+    perhaps_not_given: LumiSet = LumiSet()  # It is empty unless `given` was inferred, for lack of a record.
 
 
 @dataclass
 class AcdcChain:
-    """The accounts of one task: first in the request that made or first read its input, then in each resubmission."""
+    """A chain holds a task's accounts: in the request that first had its input, and then in each resubmission."""
 
     accounts: list[Account]
     given: dict[str, JobGroup]  # By the name of each resubmission.
-    missing: WorkSet  # It can be named, and so be run again.
+    missing: WorkSet  # This work is lost and named, so it can be run again.
     unnamed: LumiSet  # Lumis of an input dataset that were lost before any job had them, so nobody has listed them.
     running: WorkSet
     delivered: WorkSet
-    unknown: WorkSet
-    untraceable: WorkSet
-    # A request's outputs were removed, but these resubmissions of its later tasks had read them and still stand.
+    unknown: WorkSet  # A request was aborted or force-completed, and nothing shows whether this work was done.
+    untraceable: WorkSet  # Some job did not list its work, so this may or may not have been in that job.
+    # A request's outputs were removed, but these resubmissions of its later tasks had read them, and keep their own.
     readers_of_removed: list[Account] = field(default_factory=list)
 
     @classmethod
@@ -58,7 +62,7 @@ class AcdcChain:
         resubmissions: Sequence[Resubmission],
         circumstances_of: CircumstancesOf,
     ) -> "AcdcChain":
-        """Settle the accounts of a task and of its resubmissions, which come in the order of their assignment."""
+        """Return the chain of a task and its resubmissions, which must come in the order of their assignment."""
         shared = _shared_lumis(first, parent, resubmissions)
         given = [each.given.as_set(shared) for each in resubmissions]
         accounts = [_account_of_first(first, parent, resubmissions, shared, circumstances_of(first))]
@@ -89,22 +93,22 @@ class AcdcChain:
 
     @property
     def task(self) -> Task:
-        """The task, as it is in the first request."""
+        """Return the task, as it is in the first request."""
         return self.accounts[0].reports.task
 
     @property
     def resubmissions(self) -> list[Member]:
-        """The requests after the first."""
+        """Return the requests after the first."""
         return [account.member for account in self.accounts[1:]]
 
     @cached_property
     def run_twice_by_one_request(self) -> LumiSet:
-        """The lumis of which one request delivered the same part twice."""
+        """Return the lumis of which one request delivered the same part twice."""
         return LumiSet.union(overlap_of([account.delivered]) for account in self.accounts)
 
     @cached_property
     def run_twice(self) -> LumiSet:
-        """The lumis of which the same part was delivered twice."""
+        """Return the lumis of which the same part was delivered twice."""
         if len(self.accounts) == 1:
             return self.run_twice_by_one_request
         delivered = [account.delivered for account in self.accounts]
@@ -112,13 +116,13 @@ class AcdcChain:
 
     @property
     def already_merged_by(self) -> list[str]:
-        """The requests whose outputs hold some of the missing work, so that it must not be run again."""
+        """Return the requests whose outputs hold some of the missing work, so that it must not be run again."""
         readers = [each for each in self.readers_of_removed if each.possibly_delivered & self.missing.lumis]
         return list(dict.fromkeys(each.member.name for each in readers))
 
     @cached_property
     def survived_removal(self) -> LumiSet:
-        """The whole lumis that a later resubmission has carried on from outputs that were removed."""
+        """Return the whole lumis that a later resubmission has carried on from outputs that were removed."""
         if not self.readers_of_removed:
             return LumiSet()
         carried_on = LumiSet.union(reader.delivered.lumis for reader in self.readers_of_removed)
@@ -129,7 +133,7 @@ class AcdcChain:
 
     @property
     def rerunnable_unknown(self) -> WorkSet:
-        """The work of unknown fate that can be named, and so be run again if an operator asks."""
+        """Return the work of unknown fate that can be named, and so be run again if an operator asks."""
         return WorkSet() if self.unknown.whole_lumis.is_endless else self.unknown
 
     def list_pieces(self, work: WorkSet) -> list[Piece]:
@@ -152,7 +156,10 @@ class AcdcChain:
         return list(self._numbered([*lost.pieces, *account.pieces_for_lumis(lumis)]))
 
     def _without_files_taken(self, pieces: list[Piece]) -> list[Piece]:
-        """A merge reads whole files, whatever lumis it is told. So a part of a job must not list the other files."""
+        """Return the pieces without the files that a resubmission has read, or is about to read again.
+
+        A merge reads whole files, whatever lumis it is told. So a part of a job must not list the other files.
+        """
         if not any(piece.unit is Unit.FILES for piece in pieces):
             return pieces
         taken: set[str] = set()
@@ -170,6 +177,7 @@ class AcdcChain:
         return kept
 
     def _numbered(self, pieces: list[Piece]) -> Iterator[Piece]:
+        """Yield the pieces, with event numbers added to those of a generator that have only lumis."""
         numbering = self.accounts[0].reports.numbering
         for piece in pieces:
             lacks_events = self.task.type is TaskType.PRODUCTION and piece.work.first_event is None
@@ -186,6 +194,7 @@ def _account_of_first(
     shared: LumiSet,
     circumstances: Circumstances,
 ) -> Account:
+    """Return the account of the chain's first request. `parent` is that of the task above, in the same request."""
     account = Account(reports, parent)
     if parent:
         work = input_from_parent(account, parent)
@@ -207,6 +216,7 @@ def _account_of_first(
 def _account_of_resubmission(
     resubmission: Resubmission, work: WorkSet, shared: LumiSet, circumstances: Circumstances
 ) -> Account:
+    """Return the account of a resubmission's first task, whose input is the work that it was given."""
     account = Account(resubmission.reports, input_pieces=lambda _: resubmission.given.pieces)
     fill_account(account, work, shared, circumstances)
     if resubmission.perhaps_not_given and not resubmission.reports.has_attempts:
@@ -244,5 +254,6 @@ def _shared_lumis(first: TaskReports, parent: Account | None, resubmissions: Seq
 
 
 def _repeated_in(reports: TaskReports) -> LumiSet:
+    """Return the lumis that are in several unsuccessful jobs of a task, or in jobs that ended differently."""
     unfinished = (reports.failed, reports.retrying, reports.in_acdc_documents)
     return LumiSet.union([reports.overlay.repeated, *(group.overlay.repeated for group in unfinished)])

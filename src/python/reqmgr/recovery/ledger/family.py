@@ -140,7 +140,10 @@ class Ledger:
                         yield reader
 
     def _group_by_input(self, all_reports: list[TaskReports]) -> list[list[TaskReports]]:
-        """A resubmission's first task reads what its source read. Its later tasks read files of its own making."""
+        """Group the reports of one task by the input that they read. Each group makes one chain.
+
+        A resubmission's first task reads what its source read. Its later tasks read files of its own making.
+        """
         groups: list[list[TaskReports]] = []
         group_of: dict[str, list[TaskReports]] = {}
         for reports in all_reports:

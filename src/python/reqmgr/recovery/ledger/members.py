@@ -24,12 +24,12 @@ class Phase(Enum):
 
     @property
     def has_ended(self) -> bool:
-        """Whether the request can deliver nothing more."""
+        """Return whether the request can deliver nothing more."""
         return self in (Phase.FINISHED, Phase.CUT_SHORT, Phase.NEVER_RAN)
 
     @property
     def is_active(self) -> bool:
-        """Whether the request is assigned and has not ended."""
+        """Return whether the request is assigned and has not ended."""
         return self in (Phase.WAITING, Phase.RUNNING)
 
 
@@ -88,5 +88,5 @@ class Member:
 
     @property
     def name(self) -> str:
-        """The request's name."""
+        """Return the request's name."""
         return self.spec.name

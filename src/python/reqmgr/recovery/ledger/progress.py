@@ -38,7 +38,7 @@ class DatasetProgress:
 
     @property
     def fraction(self) -> float | None:
-        """The share that is done, or None if the total is not known."""
+        """Return the share that is done, or None if the total is not known."""
         if self.expected is None:
             return None
         return self.done / self.expected if self.expected else 1.0
@@ -58,7 +58,7 @@ class Progress:
 
     @property
     def fraction(self) -> float | None:
-        """The share that is done of the least complete dataset, or None if that is not known."""
+        """Return the share that is done of the least complete dataset, or None if that is not known."""
         if self.state is State.COMPLETE:
             return 1.0
         if self.state in (State.WAITING, State.RUNNING) and not any(each.done for each in self.datasets):
@@ -126,7 +126,10 @@ def _count(ledger: Ledger, lumis: DatasetLumis) -> DatasetProgress:
 
 
 def _count_events(ledger: Ledger, numbering: Numbering, lumis: DatasetLumis) -> DatasetProgress:
-    """A generator makes more events than were asked for if a filter drops some, so the counts are scaled back."""
+    """Return the progress of a generator's dataset, in events.
+
+    A generator makes more events than were asked for if a filter drops some, so the counts are scaled back.
+    """
     expected: int = ledger.original.spec.top.settings["RequestNumEvents"].value
 
     def size(of: LumiSet) -> int:

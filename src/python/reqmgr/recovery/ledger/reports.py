@@ -23,8 +23,8 @@ class JobGroup:
         self._task = task
         self._numbering = numbering
         self.overlay = jobs.overlay
-        self.unnamed = 0  # So many jobs say nothing of their work.
-        self.without_lumis = 0  # So many jobs have no lumis, the unnamed ones included.
+        self.unnamed = 0  # This many jobs say nothing of their work.
+        self.without_lumis = 0  # This many jobs have no lumis, the unnamed ones included.
         if jobs.jobs_without_lumis:
             self.overlay = Overlay.of_masks(piece.work.lumis for piece in self.pieces)
             self.unnamed = len(self.jobs) - len(self.pieces)
@@ -32,17 +32,17 @@ class JobGroup:
 
     @property
     def lumis(self) -> LumiSet:
-        """The lumis of all the jobs."""
+        """Return the lumis of all the jobs."""
         return self.overlay.lumis
 
     @cached_property
     def jobs(self) -> list[ReportedJob]:
-        """Every job. This reads them from wherever they are kept."""
+        """Return every job. This reads them from wherever they are kept."""
         return list(self._jobs.read())
 
     @cached_property
     def pieces(self) -> list[Piece]:
-        """The work of every job that names its work."""
+        """Return the work of every job that names its work."""
         return [piece for job in self.jobs if (piece := self.piece_of(job))]
 
     def jobs_holding(self, lumis: LumiSet) -> list[ReportedJob]:
@@ -94,19 +94,22 @@ class TaskReports:
 
     @property
     def groups(self) -> tuple[JobGroup, ...]:
-        """Every group of jobs."""
+        """Return every group of jobs."""
         return self.succeeded, self.failed, self.in_acdc_documents, self.retrying
 
     @property
     def given_up(self) -> tuple[JobGroup, ...]:
-        """The groups of jobs that nobody will try again. After the request's end, those left retrying are too."""
+        """Return the groups of jobs that nobody will try again.
+
+        After the request's end, those left retrying are too.
+        """
         if self.member.phase.has_ended:
             return self.failed, self.retrying, self.in_acdc_documents
         return self.failed, self.in_acdc_documents
 
     @cached_property
     def overlay(self) -> Overlay:
-        """The lumis of all the jobs, and those that are in jobs of different groups."""
+        """Return the lumis of all the jobs, and those that are in jobs of different groups."""
         return Overlay.of(group.lumis for group in self.groups)
 
     def count_documented_only(self) -> int:

@@ -43,6 +43,7 @@ class Request:
 
     @classmethod
     def of(cls, record: Record, earlier: Resolver | None = None) -> "Request":
+        """Compile a record. `earlier` is a resolver that has applied its first layers already."""
         resolver = fold(record, earlier)
         return cls(record, spec_of(record, resolver), resolver)
 

@@ -78,7 +78,10 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """One request as a write would leave it. Plans chain, so that one write can create, approve and assign."""
+    """A plan is one request as a write would leave it. Plans chain, so one write can create, approve and assign.
+
+    It is not the `plan` of a dry run, which is a hash of all that the write would do (see `previews`).
+    """
 
     after: Request
     stored: Request | None = None  # This is the same request as it was read, or None if it is new.

@@ -21,13 +21,15 @@ _LONGEST_REPLY = 4 * 2**20
 
 
 class Question(NamedTuple):
-    """`api` is DBS's name for the call."""
+    """A question is one call to DBS about one dataset. `api` is DBS's name for the call."""
 
     api: Literal["datasets", "datasetparents"]
     dataset: str
 
 
 class Dbs:
+    """This client asks one DBS reader several questions at once, and remembers each yes for ten minutes."""
+
     def __init__(self, settings: Settings) -> None:
         self._url = (settings.dbs_url or "").rstrip("/")
         self._timeout_s = settings.dbs_timeout_s
@@ -67,6 +69,7 @@ class Dbs:
         return answers | dict(zip(open_questions, fresh, strict=True))
 
     def close(self) -> None:
+        """Stop the client's threads, and drop the questions that have not been sent."""
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _ask(self, question: Question) -> list[str]:

@@ -34,7 +34,7 @@ class Family:
 
     @property
     def active(self) -> frozenset[str]:
-        """The names of the members that are assigned and have not ended."""
+        """Return the names of the members that are assigned and have not ended."""
         return frozenset(name for name, member in self.ledger.members.items() if member.phase.is_active)
 
 
@@ -108,7 +108,10 @@ def _names(service: Service, root: str) -> list[str]:
 
 
 def _parents_first(requests: list[Request]) -> list[Request]:
-    """The order of creation is not enough, since clocks can go back and requests can be imported."""
+    """Return the requests with each parent before its resubmissions.
+
+    The order of creation is not enough, since clocks can go back and requests can be imported.
+    """
     return sorted(requests, key=lambda request: request.spec.recovery.depth if request.spec.recovery else 0)
 
 

@@ -105,7 +105,10 @@ def _describe_shortfall(dataset: DatasetProgress, needed: float) -> str:
 
 
 def _clear_assignment(service: Service, assigned: Request) -> Clearance:
-    """A cancelled request has let go of its datasets, but not of those that it has written to."""
+    """Check an assignment against the other families that name the same datasets.
+
+    A cancelled request has let go of its datasets, but not of those that it has written to.
+    """
     datasets = assigned.spec.output_datasets
     if not datasets or shares_datasets(assigned.spec):
         return Clearance()

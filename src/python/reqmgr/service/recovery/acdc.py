@@ -62,7 +62,7 @@ def _find_problems(documents: list[Any]) -> list[Problem]:
 
 
 def _add(draft: Draft, sent: dict[str, Any]) -> Row:
-    """A document's id comes from its content, so one that is sent twice is kept once."""
+    """Add one ACDC document to the draft. Its id comes from its content, so one that is sent twice is kept once."""
     content = {key: value for key, value in sent.items() if not key.startswith("_")}
     # Numbers may have come as text, which WMCore could not add up.
     read = msgspec.to_builtins(read_as(sent, acdc.Document), str_keys=True)

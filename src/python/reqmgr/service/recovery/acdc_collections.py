@@ -102,7 +102,10 @@ def _lost_without_documents(ledger: Ledger, member: Member, skipped: dict[str, M
 
 
 def _given_work(service: Service, family: Family, resubmission: Member) -> Iterator[Listed]:
-    """An uploaded document is passed on as it is if all its work was given. The rest is written out anew."""
+    """Yield the work that a resubmission was given, as ACDC documents.
+
+    An uploaded document is passed on as it is if all its work was given. The rest is written out anew.
+    """
     spec = resubmission.spec
     assert spec.recovery is not None
     chain = chain_for(family, spec)

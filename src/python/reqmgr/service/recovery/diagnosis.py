@@ -36,7 +36,7 @@ class Diagnosis:
 
     @property
     def task(self) -> Task:
-        """The task as it is in the request to resubmit."""
+        """Return the task as it is in the request to resubmit."""
         return self.parent.spec.tasks[self.chain.task.name]
 
 
@@ -89,7 +89,10 @@ def _last_to_have(chain: AcdcChain, pieces: list[Piece]) -> list[Account]:
 
 
 def _request_to_resubmit(ledger: Ledger, chain: AcdcChain, member: Member) -> Member:
-    """A resubmission is often cancelled for its values, so the next one does not inherit from it."""
+    """Return this member, or the nearest before it that was not cancelled, or else the chain's first.
+
+    A resubmission is often cancelled for its values, so the next one does not inherit from it.
+    """
     while member.spec.status in CANCELLED and member is not chain.accounts[0].member:
         member = ledger.members[ledger.source_of(member.spec)]
     return member

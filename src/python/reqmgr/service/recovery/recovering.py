@@ -1,4 +1,8 @@
-"""Recovering a family: one resubmission for each chain that is missing work, all of them or none."""
+"""This module recovers a family. It makes one resubmission for each ACDC chain that is missing work, all or none.
+
+A `Diagnosis` holds a chain's missing work and the values that are proposed for it. The caller's own fields go over
+those. Each resubmission becomes a `Plan`, which is a request as the write would leave it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -57,14 +61,14 @@ def decide_recovery(
 
 
 class _Recovery:
-    """One decision on a family's recovery. It is made outside the write lock, and again if the family changes."""
+    """This class decides one family's recovery. It runs outside the write lock, and again if the family changes."""
 
     def __init__(
         self, service: Service, write: Write, root: str, options: RecoverOptions, exit_codes: ExitCodes
     ) -> None:
         self._service = service
         self._exit_codes = exit_codes
-        self._write = replace(write, exact=True)  # Neither a proposal nor an override is copied from a document.
+        self._write = replace(write, exact=True)  # Every value counts, even one that equals the parent's.
         self._is_or_would_be = "would be" if write.dry_run else "is"
         self._options = options
         self.family = load_family(service, root)
@@ -101,6 +105,7 @@ class _Recovery:
         return (member.spec for member in self._ledger.members.values())
 
     def _diagnose(self) -> list[Diagnosis]:
+        """Return a diagnosis for each chain that lacks work or has a resubmission under way."""
         tallies = read_tallies(self._service, self._ledger, self._exit_codes)
         diagnoses = []
         for chain in self._ledger.all_chains():
@@ -111,6 +116,7 @@ class _Recovery:
         return diagnoses
 
     def _learn_sizes(self, diagnoses: list[Diagnosis]) -> None:
+        """Collect the sizes of earlier resubmissions and of the proposals, to apply wherever those tasks run."""
         for spec in self._specs():
             if spec.recovery and spec.status not in CANCELLED:
                 parent = self._ledger.members[spec.recovery.parent].spec
@@ -128,6 +134,7 @@ class _Recovery:
             yield Problem("", "still-running", message)
 
     def _recover(self, diagnosis: Diagnosis) -> None:
+        """Resubmit one chain's missing work, or else reuse the resubmission that it already has."""
         chain = diagnosis.chain
         row = _describe(diagnosis, self._fields_given_for(diagnosis.parent.spec, diagnosis.task.name))
         for problem in unrecoverable_work(self._ledger, chain, self._options.forces(chain.task.name)):
@@ -203,6 +210,7 @@ class _Recovery:
         return fields
 
     def _fixed_fields(self, diagnosis: Diagnosis) -> dict[str, Any]:
+        """Return the fields of the resubmission that neither the proposal nor the caller can change."""
         parent = diagnosis.parent
         fields = {
             "RequestType": "Resubmission",
@@ -230,6 +238,7 @@ class _Recovery:
         return fields
 
     def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec, task: Task) -> dict[str, Any]:
+        """Return the body that creates the resubmission. The caller's fields beat the proposed ones."""
         own = self._callers_fields_for(parent, task)
         defaults = {"RequestString": _request_string(parent, self._write)}
         own_couch = f"{self._service.settings.url}/couchdb"
@@ -256,6 +265,7 @@ class _Recovery:
         return self._advance_status(plan.then(request, warnings))
 
     def _advance_status(self, plan: Plan) -> Plan:
+        """Return the plan with the request approved or assigned, if the caller asked for that."""
         status = plan.after.spec.status
         if status in AWAITING_ASSIGNMENT and status != self._options.status:
             for step in route(status, self._options.status):
@@ -263,6 +273,7 @@ class _Recovery:
         return plan
 
     def _hand_out(self, plan: Plan, diagnosis: Diagnosis) -> Plan:
+        """Record which work an assigned resubmission is given, and warn if `force` may run some of it twice."""
         if plan.after.record.was_assigned:
             given.record_given(self._draft, plan.name, diagnosis.pieces)
         risks = {"unknown": diagnosis.chain.rerunnable_unknown, "already-merged": diagnosis.chain.already_merged_by}

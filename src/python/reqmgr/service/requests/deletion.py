@@ -31,6 +31,7 @@ def delete_request(service: Service, write: Write, name: str) -> WriteReply:
 
 
 def was_deleted(service: Service, name: str) -> bool:
+    """Return whether a request of this name has been deleted."""
     return service.store.document(_DELETED, name) is not None
 
 

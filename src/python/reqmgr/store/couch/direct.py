@@ -16,6 +16,7 @@ class DirectDocuments:
         self._database = database
 
     def get(self, kind: str, key: str) -> Document | None:
+        """Return a document, or None if there is none with this key."""
         stored = self._database.read(_id(kind, key)).body
         return _document(stored) if stored else None
 
@@ -27,10 +28,12 @@ class DirectDocuments:
         return (_document(row["doc"]) for row in rows if row["doc"])
 
     def put(self, document: Document, replaces: int | None) -> None:
+        """Store a document. Raise `Conflict` unless the stored version is `replaces`."""
         content = {"version": document.version, "body": document.body.decode()}
         self._replace(_id(document.kind, document.key), replaces, content)
 
     def delete(self, kind: str, key: str, version: int) -> None:
+        """Delete a document. Raise `Conflict` unless it is at this version."""
         self._replace(_id(kind, key), version, {"_deleted": True})
 
     def _replace(self, document_id: str, version: int | None, content: Json) -> None:

@@ -1,8 +1,11 @@
-"""Writes to CouchDB: from one process, all or none, and never acknowledged on an unclear answer.
+"""This module writes to CouchDB: from one process, all or none, and never acknowledged on an unclear answer.
 
-Every commit replaces the head by one that carries the commit's documents. That fails if another process has taken the
-head. The outbox then stores the documents under their own ids, and a successor does so again for whatever the head
-carries.
+The head is one document that names the writer (see `head`). Every commit replaces it by a head that carries the
+commit's documents, which fails if another process has taken the head. The outbox then stores the documents under their
+own ids. The next writer does so again for whatever the head carries.
+
+The copy is this process's own SQLite index of the database. An entry is one request, receipt or document, and its
+leaves are its current CouchDB revisions, of which there are several after a conflict.
 """
 
 import logging
@@ -26,7 +29,7 @@ from reqmgr.store.interface import Conflict
 # Having read its own name in the head, the writer trusts its copy for this long. A successor waits as long.
 TRUST_S = 0.3
 
-_SENDS = 3
+_SENDS = 3  # A head is sent at most this many times while CouchDB's answer is unclear.
 _TAKEOVER_TRIES = 100
 _OUTCOME_UNKNOWN = Problem(
     "",
@@ -38,7 +41,7 @@ _log = logging.getLogger("reqmgr")
 
 
 class Writer:
-    """This process's part as the writer. Only `has_role` and `is_trusted` are safe between threads."""
+    """A `Writer` commits while this process has the role. Only `has_role` and `is_trusted` are thread-safe."""
 
     def __init__(self, database: Database, copy: Copy) -> None:
         self.has_role = False
@@ -126,6 +129,7 @@ class Writer:
             self._trusted_until = 0.0
 
     def _send_documents_of(self, head: Head) -> None:
+        """Store the documents that a head carries under their own ids, and wait until CouchDB has them."""
         self._outbox.add([orjson.dumps(document) for document in head.carried_documents(self._database)])
         self._outbox.flush()
 
@@ -172,6 +176,7 @@ class Writer:
         raise Unconfirmed(_OUTCOME_UNKNOWN)
 
     def _read_head_leaves(self) -> list[Json]:
+        """Return the head's current revisions. If they cannot be read, the outcome of the write is unknown."""
         try:
             return read_leaves(self._database, [HEAD])[HEAD]
         except Unavailable:

@@ -61,7 +61,10 @@ def _origin(scheme: str, host: str) -> str:
 
 
 def _machine_names(bound: str) -> Iterator[str]:
-    """A server that listens on every address answers to each of them, as load balancers' probes expect."""
+    """Yield the names to which a server on this address answers.
+
+    A server that listens on every address answers to each of them, as load balancers' probes expect.
+    """
     if bound in ("0.0.0.0", "::"):
         yield socket.gethostname()
         for addresses in psutil.net_if_addrs().values():
