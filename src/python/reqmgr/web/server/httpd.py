@@ -37,7 +37,7 @@ class _Gateway(wsgi.Gateway_10):
         Test: test_a_large_reply_arrives_whole.
         """
         for start in range(0, len(chunk), PIECE_BYTES):
-            super().write(chunk[start : start + PIECE_BYTES])  # type: ignore[no-untyped-call]
+            super().write(chunk[start : start + PIECE_BYTES])
 
 
 class HttpServer(wsgi.Server):
