@@ -83,8 +83,19 @@ def _read_lumis(runs: Sequence[Run], drop_last: bool) -> Lumis:
         numbers = sorted(run.lumis)
         if drop_last and len(numbers) > 1:
             numbers.pop()
-        masks.append({str(run.run_number): [(number, number) for number in numbers]})
+        masks.append({str(run.run_number): _as_ranges(numbers)})
     return LumiSet.of(*masks).mask()
+
+
+def _as_ranges(numbers: Sequence[int]) -> list[list[int]]:
+    """Return sorted numbers as ranges. A job may list a million lumis, and most of them follow each other."""
+    ranges: list[list[int]] = []
+    for number in numbers:
+        if ranges and number <= ranges[-1][1] + 1:
+            ranges[-1][1] = number
+        else:
+            ranges.append([number, number])
+    return ranges
 
 
 def runs_of(lumis: Lumis) -> list[dict[str, Any]]:

@@ -98,6 +98,7 @@ def _configuration(service: Service) -> dict[str, Any]:
     if service.settings.couch_url or not service.settings.is_writer:
         use("before_handler", relay_writes, relay=Relay(service, identities))
     use("before_handler", input.check_input)
+    use("on_end_request", input.drop_body)
     use("on_end_request", monitoring.count_call)
     use("on_end_request", monitoring.log_call)
     return configuration

@@ -5,6 +5,7 @@ query and the body against the route's schemas. A handler reads headers from `ch
 header of its reply on `cherrypy.response`.
 """
 
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, TypeVar, Unpack
@@ -55,6 +56,8 @@ class Call:
 
     def refused(self, refusal: Refusal) -> Refused:
         """Return a refusal as the error that CherryPy turns into the reply."""
+        # The error ends up in a reference cycle, which would keep all that the call had read until the collector runs.
+        traceback.clear_frames(refusal.__traceback__)
         if self.route and self.route.explain_refusal:
             explain = self.route.explain_refusal
             return Refused(refusal, lambda: explain(self, refusal))

@@ -56,6 +56,13 @@ def check_input() -> None:
         raise call.refused(refusal) from None
 
 
+def drop_body() -> None:
+    """Free the body at once. A call that was refused stays in memory until the collector runs."""
+    call = current_call()
+    call.raw_body = b""
+    call.body = None
+
+
 def _read_query(query: str, schema: Object) -> dict[str, Any]:
     given: dict[str, Any] = {}
     repeated = []
