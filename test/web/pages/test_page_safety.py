@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, press, preview, problems, submit, visit
+from support.browser import field, follow, notice, press, preview, problems, settle, submit, visit
 from support.campaigns import complete, incomplete, new_campaign, waiting
 from support.credentials import configured_server, frontend_key_file, signed
 from support.examples import CONFIGS, task_chain
@@ -100,6 +100,7 @@ def test_a_form_outlives_its_session(page, client):
     name = approved(client, task_chain())
     sign_in(page, client, "ops", "leaver")
     page.goto(f"requests/{name}/edit")
+    settle(page)  # Otherwise the first preview could be the one that is refused.
     client.revoke_token("leaver")
     field(page, "RequestPriority").fill("7")
     expect(problems(page)).to_contain_text("You are signed out")
