@@ -9,7 +9,8 @@ import cherrypy
 T = TypeVar("T")
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
-PIECE_BYTES = 2**20  # A long reply is sent in pieces of about this size.
+# A long reply is sent in pieces of about this size. Larger ones are slower, since each copy takes fresh memory.
+_PIECE_BYTES = 2**16
 
 
 def set_headers(headers: Mapping[str, str]) -> None:
@@ -70,7 +71,7 @@ def _pieces(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes) 
     for part in parts:
         waiting.append(before)
         before = separator
-        if size and size + len(part) > PIECE_BYTES:
+        if size and size + len(part) > _PIECE_BYTES:
             yield b"".join(waiting)
             waiting = []
             size = 0

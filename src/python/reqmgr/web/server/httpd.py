@@ -13,12 +13,12 @@ from cheroot import wsgi
 
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.settings import Settings
-from reqmgr.web.core.replies import PIECE_BYTES
 from reqmgr.web.server.connection import Connection
 from reqmgr.web.server.pool import Pool, connection_limit
 from reqmgr.web.server.request import HEAD_LIMIT
 from reqmgr.web.tools.input import READ_BODY
 
+_LARGEST_WRITE = 2**19
 _log = logging.getLogger("reqmgr")
 
 
@@ -36,8 +36,8 @@ class _Gateway(wsgi.Gateway_10):
         Fault: cheroot copies all that is left to send each time that the socket takes some, in quadratic time.
         Test: test_a_large_reply_arrives_whole.
         """
-        for start in range(0, len(chunk), PIECE_BYTES):
-            super().write(chunk[start : start + PIECE_BYTES])
+        for start in range(0, len(chunk), _LARGEST_WRITE):
+            super().write(chunk[start : start + _LARGEST_WRITE])
 
 
 class HttpServer(wsgi.Server):
