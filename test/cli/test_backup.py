@@ -1,4 +1,4 @@
-"""`reqmgr backup` and `restore`, and the frozen data of format 1."""
+"""`reqmgr backup` and `restore`, and the frozen data of each format."""
 
 import gzip
 import stat
@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from reqmgr.cli import main
 from support.examples import PLACEMENT
+from support.families import progress
 from support.frozen import BACKUP_LINES as LINES
 from support.frozen import FROZEN
 from support.server import Server
@@ -114,3 +115,20 @@ def test_a_file_that_cannot_be_restored_writes_nothing(tmp_path, content, messag
 def test_a_mistyped_store_gives_an_error_and_not_an_empty_backup(both_stores, tmp_path):
     refused = run("backup", tmp_path / "b.gz", "--data-dir", tmp_path / "typo", *both_stores())
     assert (refused.exit_code, "no store" in refused.stderr, (tmp_path / "b.gz").exists()) == (1, True, False)
+
+
+def test_records_of_format_2_mean_what_they_did(both_stores, tmp_path):
+    store = both_stores()
+    assert (
+        run("restore", FROZEN.with_name("format2") / "backup.jsonl.gz", "--data-dir", tmp_path, *store).exit_code == 0
+    )
+    with Server(tmp_path, "--dev-user", "ops", *store, configs=()) as server:
+        client = server.client
+        recovering, removed, undone = (
+            client.names(text=f"ops_{word}_")[0] for word in ("recovering", "removed", "undone")
+        )
+        assert progress(client, recovering) == ("running", [6, 4, 2, 0, 0])
+        assert progress(client, removed) == ("incomplete", [6, 0, 0, 6, 0])
+        document = client.document(undone)
+        assert (document["Memory"], document["SiteBlacklist"]) == (2000, ["T2_XX_Gamma"])
+        assert [(hold["name"], hold["reason"]) for hold in client.holds()] == [(undone, "wrong conditions")]
