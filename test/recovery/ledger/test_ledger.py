@@ -250,6 +250,13 @@ def test_recovering_a_failed_part_of_a_lumi_says_nothing_of_the_parts_that_an_ab
     assert family.counts() == ("unknown", [1, 0, 0, 1, 0])
 
 
+def test_recovering_a_failed_part_of_a_lumi_does_not_bring_back_the_parts_that_were_removed(service):
+    body = examples.rereco(SplittingAlgo="EventBased")
+    family = Family(service, body, documents=documents(TOP, 1), input_lumis=1, outputs_removed=True)
+    family.resubmit(TOP, [ReportedJob(work) for _, work in family.missing_works()])
+    assert family.counts() == ("incomplete", [1, 0, 0, 1, 0])
+
+
 def test_the_silence_of_an_agent_that_never_reports_merges_does_not_show_that_a_merge_never_ran(service):
     recorded = {"attempts": {TOP: ran([1])}, "documents": documents(AOD, 1), "input_lumis": 1, "agent": "a1"}
     family = Family(service, examples.rereco(), **recorded).resubmit(AOD, [1], Phase.CUT_SHORT, agent="a1")

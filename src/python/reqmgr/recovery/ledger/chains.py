@@ -210,6 +210,8 @@ def _account_of_first(
     if not parent and splits_lumis(reports.task) and reports.member.phase is Phase.CUT_SHORT:
         mark_untraceable(account, reports.succeeded.lumis)
         account.partly_unknown = reports.overlay.lumis
+    if not parent and splits_lumis(reports.task) and reports.member.outputs_removed and not reports.has_attempts:
+        account.partly_unknown = reports.overlay.lumis  # Nothing names the parts that had succeeded.
     return account
 
 

@@ -10,7 +10,7 @@ from reqmgr.recovery.ledger.family import DatasetLumis, Ledger
 from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.numbering import Numbering
 
-RULES = 2  # Raise it when the ledger's answers change, so that saved answers are thrown away.
+RULES = 3  # Raise it when the ledger's answers change, so that saved answers are thrown away.
 
 
 class State(StrEnum):
