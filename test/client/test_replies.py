@@ -1,12 +1,15 @@
 """What the client's methods declare is what a real server sends."""
 
 import uuid
+from pathlib import Path
 from typing import get_type_hints
 
 import msgspec
 import pytest
 
 from reqmgr.client.specs import UnreadableSpec, read_spec
+from reqmgr.formats.typed_dicts import generated_module
+from reqmgr.model.replies import generated
 from reqmgr.model.replies.jobs import RecoverReply, RecoveryRow
 from reqmgr.model.replies.writes import BulkRow, WriteReply
 from support.attempts import failed, succeeded
@@ -48,6 +51,7 @@ def test_every_reply_fits_its_declared_type(client):
     for method in (client.explain, client.history, client.family, client.splitting):
         call(method, recovered.name)
     call(client.diff, name, recovered.name)
+    call(client.spec, recovered.name)
     call(client.page, name=name)
     call(client.changes)
     call(client.whoami)
@@ -71,6 +75,10 @@ def test_the_replies_on_a_policy_fit_their_declared_types(client):
     assert call(client.policy, campaign)["acts"]
     call(client.acts, campaign=campaign)
     call(client.attention, campaign=campaign)
+
+
+def test_the_generated_types_are_up_to_date():
+    assert Path(generated.__file__).read_text() == generated_module(), generated.__doc__
 
 
 def test_a_spec_is_checked_against_its_schema_and_decoded(client):

@@ -1,7 +1,6 @@
 """The commands that show what became of jobs: `reqmgr failures` and `reqmgr job`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import click
 
@@ -125,7 +124,7 @@ def _print_fact(label: str, text: str) -> None:
     print_line(f"  {label:<12}{text}")
 
 
-def _counts(counts: Mapping[str, Any]) -> str:
+def _counts(counts: Mapping[str, object]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
@@ -183,7 +182,8 @@ def _print_attempt(attempt: AttemptRow) -> None:
 
 def _reported(attempt: AttemptRow, **templates: str) -> list[str]:
     """Return each of these fields that the attempt has, put into its template."""
-    return [template.format(shown(attempt[key])) for key, template in templates.items() if attempt[key] is not None]
+    values = {key: attempt.get(key) for key in templates}
+    return [templates[key].format(shown(value)) for key, value in values.items() if value is not None]
 
 
 def _times(attempt: AttemptRow) -> Iterator[str]:

@@ -96,7 +96,7 @@ def _recovery_lines(row: RecoveryRow, dry_run: bool) -> Iterator[str]:
 
 def _example_lines(row: ProposalRow) -> Iterator[str]:
     """Yield one failed job for each of the first few causes."""
-    first_by_cause: dict[str, str] = {}
+    first_by_cause: dict[str | None, str] = {}
     for attempt in row["evidence"]:
         first_by_cause.setdefault(attempt["cause"], f"  for example, job {attempt['job']}: {attempt['why']}")
     yield from list(first_by_cause.values())[:_MOST_EXAMPLES]

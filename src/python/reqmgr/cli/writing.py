@@ -75,5 +75,5 @@ def print_changes(changes: list[ChangeRow], *, stderr: bool) -> None:
 def _print_jobs(jobs: list[JobNeedsRow]) -> None:
     rows = []
     for job in jobs:
-        rows.append([job[key] for key in _JOB_HEADINGS])
+        rows.append([job.get(key) for key in _JOB_HEADINGS])
     print_table(_JOB_HEADINGS.values(), rows)

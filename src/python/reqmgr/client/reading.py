@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, cast
 
-from reqmgr.client.transport import Transport, segment
+from reqmgr.client.transport import QueryValue, Transport, segment
+from reqmgr.model.replies.generated import SpecJson
 from reqmgr.model.replies.requests import (
     LARGEST_PAGE,
     ChangedRequest,
@@ -25,20 +26,20 @@ class ReadingCalls(Transport):
         """Return ReqMgr2's flat document of a request, or None if there is no such request."""
         return self.documents(name=name).get(name)
 
-    def documents(self, **filters: Any) -> dict[str, dict[str, Any]]:
+    def documents(self, **filters: QueryValue) -> dict[str, dict[str, Any]]:
         """Return the flat documents of the requests that match, by name."""
         result = self.read("request", **filters)
         return dict(result[0]) if result else {}
 
-    def names(self, **filters: Any) -> list[str]:
+    def names(self, **filters: QueryValue) -> list[str]:
         """Return the names of the requests that match. With no filter there are none."""
         return self.read("request", detail="false", **filters)
 
-    def page(self, **filters: Any) -> SummaryPage:
+    def page(self, **filters: QueryValue) -> SummaryPage:
         """Return one page of summaries. Besides filters, it takes `sort`, `offset` and `limit`."""
         return cast(SummaryPage, self.call("GET", "list", query=filters))
 
-    def all_pages(self, **filters: Any) -> SummaryPage:
+    def all_pages(self, **filters: QueryValue) -> SummaryPage:
         """Return the summaries of all the requests that match, as one page. Besides filters, it takes `sort`."""
         page = self.page(**filters, limit=LARGEST_PAGE)
         # A request that is created meanwhile pushes others onto the next page, so they are kept by name.
@@ -51,9 +52,10 @@ class ReadingCalls(Transport):
         page["result"] = list(by_name.values())
         return page
 
-    def spec(self, name: str) -> dict[str, Any]:
+    def spec(self, name: str) -> SpecJson:
         """Return a request's spec as JSON."""
-        return dict(self.read(f"spec/{segment(name)}")[0])
+        spec: SpecJson = self.read(f"spec/{segment(name)}")[0]
+        return spec
 
     def published_spec(self, name: str) -> "PublishedSpec":
         """Return a request's spec as typed objects, checked against its JSON Schema."""

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 
 from reqmgr.client.requests import BulkWritten, bulk_choice
 from reqmgr.client.transport import Fields, Transport, WriteOptions, Written, for_overrides, segment
-from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures, WorkRow
+from reqmgr.model.replies.generated import AttemptJson, WorkJson
+from reqmgr.model.replies.jobs import JobReport, JobRow, RecoverReply, RecoveryRow, TaskFailures
 from reqmgr.model.replies.progress import OutputRow, ProgressRow
 
 
@@ -23,7 +24,7 @@ class Recovered(Written):
 class RecoveryCalls(Transport):
     """The calls on attempts, failed jobs and their recovery."""
 
-    def report_attempts(self, name: str, attempts: Sequence[Fields], lease: str | None = None) -> int:
+    def report_attempts(self, name: str, attempts: Sequence[AttemptJson], lease: str | None = None) -> int:
         """Store all of the records or none, and return how many were new. Sending one again changes nothing."""
         reply = self.call("POST", f"attempts/{segment(name)}", list(attempts), {"lease": lease})
         return int(reply["result"][0]["stored"])
@@ -54,7 +55,7 @@ class RecoveryCalls(Transport):
         """Record that a request's files were invalidated. With `cascade`, those of its resubmissions were too."""
         return self.write("PUT", f"request/{segment(name)}", {"OutputsRemoved": True, "cascade": cascade}, **options)
 
-    def missing_work(self, name: str) -> list[WorkRow]:
+    def missing_work(self, name: str) -> list[WorkJson]:
         """Return what the first task of a resubmission has to run, in pieces that do not overlap."""
         return self.read(f"work/{segment(name)}")
 

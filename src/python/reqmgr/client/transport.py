@@ -2,7 +2,7 @@
 
 import os
 import string
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, cast
@@ -20,6 +20,8 @@ DATA = "/reqmgr2/data"
 
 # A request's fields by their ReqMgr2 names, or another document whose keys the caller chooses.
 Fields = Mapping[str, Any]
+# The value of a filter or of another key of a query. A list means any of its items, and None leaves the key out.
+QueryValue = str | float | Iterable[str] | None
 
 
 class ClientError(Exception):
@@ -167,7 +169,7 @@ class Transport:
         except (ValueError, TypeError):
             raise Unreachable(f"{self.url} did not answer with JSON; is it a reqmgr?") from None
 
-    def read(self, path: str, **query: Any) -> list[Any]:
+    def read(self, path: str, **query: QueryValue) -> list[Any]:
         """Return the `result` of a GET under /reqmgr2/data."""
         return list(self.call("GET", path, query=query)["result"])
 

@@ -18,6 +18,7 @@ from reqmgr.model.published import (
     TaskFields,
     TaskInput,
 )
+from reqmgr.model.replies.generated import JobNeedsJson, SpecJson
 from reqmgr.model.replies.writes import JobNeedsRow
 from reqmgr.model.spec import Spec, Task
 
@@ -44,9 +45,10 @@ def publish(spec: Spec) -> PublishedSpec:
     )
 
 
-def spec_json(spec: Spec) -> dict[str, Any]:
+def spec_json(spec: Spec) -> SpecJson:
     """Return the published spec as plain dicts and lists, just as a client receives it."""
-    return msgspec.json.decode(msgspec.json.encode(publish(spec)), type=dict[str, Any])
+    received: SpecJson = msgspec.json.decode(msgspec.json.encode(publish(spec)))
+    return received
 
 
 def job_rows(spec: Spec) -> Iterator[JobNeedsRow]:
@@ -54,7 +56,8 @@ def job_rows(spec: Spec) -> Iterator[JobNeedsRow]:
     priority = spec.value("RequestPriority")
     for task in spec.tasks.values():
         if task.memory_mb:
-            yield {"task": task.name, **msgspec.structs.asdict(job_needs(task, priority))}
+            needs: JobNeedsJson = msgspec.to_builtins(job_needs(task, priority))
+            yield {"task": task.name, **needs}
 
 
 def _publish_task(spec: Spec, task: Task) -> PublishedTask:

@@ -3,10 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import count
+from typing import cast
 
 import msgspec
 
-from reqmgr.model.replies.jobs import ExitCodeRow, HistogramBar, JobReport, Percentiles, SiteRow, TaskSummary
+from reqmgr.model.attempt import Attempt
+from reqmgr.model.replies.generated import WholeAttemptJson
+from reqmgr.model.replies.jobs import (
+    AttemptRow,
+    ExitCodeRow,
+    HistogramBar,
+    JobReport,
+    JobVerdict,
+    Percentiles,
+    SiteRow,
+    TaskSummary,
+)
 from reqmgr.model.spec import Spec, Task
 from reqmgr.recovery.blame import Blame, Place
 from reqmgr.recovery.exit_codes import Cause, meaning_of_code
@@ -14,7 +26,7 @@ from reqmgr.recovery.facts import AttemptResult, FailedEnding, PeakMemory, Succe
 from reqmgr.recovery.spread import Spread, times_per_event
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.usage import usage_of
-from reqmgr.recovery.verdicts import UNCHARGED, Job, Verdict
+from reqmgr.recovery.verdicts import UNCHARGED, Finding, Job, Verdict
 
 _MOST_BARS = 30
 _MOST_EXIT_CODES = 50
@@ -166,27 +178,39 @@ def _bar_width(lowest: int, highest: int) -> int:
     return next(width for width in widths if highest // width - lowest // width < _MOST_BARS)
 
 
+def job_verdict(job: Job, blame: Blame) -> JobVerdict:
+    """Report what became of a job, without its attempts."""
+    return _verdict(job, _revised_findings(job, blame))
+
+
 def job_report(job: Job, blame: Blame) -> JobReport:
     """Report a job's verdict, and then each attempt with its own finding."""
-    attempts = []
-    for entry, own_finding in zip(job.entries, job.findings, strict=True):
-        finding = blame.revise(entry.record, own_finding)
-        attempts.append(
-            {
-                **msgspec.structs.asdict(entry.record),
-                "work": msgspec.to_builtins(entry.record.work),
-                "succeeded": finding.cause is None,
-                "cause": finding.cause,
-                "why": finding.why,
-                "charged": finding.cause not in UNCHARGED,
-            }
-        )
+    findings = _revised_findings(job, blame)
+    attempts = [_attempt_row(entry.record, finding) for entry, finding in zip(job.entries, findings, strict=True)]
+    return {**_verdict(job, findings), "attempts": attempts}
+
+
+def _revised_findings(job: Job, blame: Blame) -> list[Finding]:
+    return [blame.revise(entry.record, finding) for entry, finding in zip(job.entries, job.findings, strict=True)]
+
+
+def _verdict(job: Job, findings: list[Finding]) -> JobVerdict:
     return {
         "verdict": job.verdict,
-        "cause": attempts[job.deciding]["cause"],
+        "cause": findings[job.deciding].cause,
         "task": job.last.record.task,
         "job": job.last.record.job,
-        "charged": sum(attempt["charged"] for attempt in attempts),
+        "charged": sum(finding.cause not in UNCHARGED for finding in findings),
         "work": msgspec.to_builtins(job.work),
-        "attempts": attempts,
+    }
+
+
+def _attempt_row(record: Attempt, finding: Finding) -> AttemptRow:
+    return {
+        **cast(WholeAttemptJson, msgspec.structs.asdict(record)),
+        "work": msgspec.to_builtins(record.work),
+        "succeeded": finding.cause is None,
+        "cause": finding.cause,
+        "why": finding.why,
+        "charged": finding.cause not in UNCHARGED,
     }

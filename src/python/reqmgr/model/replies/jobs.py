@@ -2,22 +2,34 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from reqmgr.model.replies.generated import AttemptJson, WholeAttemptJson, WorkJson
 from reqmgr.model.replies.writes import WriteReply
 
 # The keys are run numbers, and each range is [first lumi, last lumi].
 LumiRanges = dict[str, list[list[int]]]
-# An attempt has the fields of `Attempt`. In a job's report it also has `succeeded`, `cause`, `why` and `charged`.
-AttemptRow = dict[str, Any]
 
 
-class WorkRow(TypedDict, total=False):
-    """A piece of a task's input."""
+class AttemptRow(WholeAttemptJson):
+    """One attempt, with what the service makes of it. It is `charged` unless it was the site's fault or was stopped."""
 
-    files: list[str]
-    lumis: LumiRanges
-    first_event: int | None
-    events: int | None
-    locations: list[str]
+    succeeded: bool
+    cause: str | None
+    why: str
+    charged: bool
+
+
+class CitedAttempt(TypedDict):
+    """The last attempt of a job that a proposal rests on."""
+
+    job: str
+    attempt: int
+    agent: str
+    site: str | None
+    cause: str | None
+    why: str
+    exit_code: int | None
+    peak_rss_mb: float | None
+    memory_limit_mb: float | None
 
 
 class JobVerdict(TypedDict):
@@ -28,7 +40,7 @@ class JobVerdict(TypedDict):
     task: str
     job: str
     charged: int
-    work: WorkRow | None
+    work: WorkJson | None
 
 
 class JobReport(JobVerdict):
@@ -41,7 +53,7 @@ class JobRow(JobVerdict):
     """One job in a list, with its last attempt only."""
 
     attempt_count: int
-    last_attempt: AttemptRow
+    last_attempt: AttemptJson
 
 
 class JobCounts(TypedDict):
@@ -172,7 +184,7 @@ class ProposalRow(TypedDict):
     failed_jobs: int
     fields: dict[str, Any]
     reasons: list[ProposalReason]
-    evidence: list[AttemptRow]
+    evidence: list[CitedAttempt]
 
 
 class RecoveryRow(ProposalRow):

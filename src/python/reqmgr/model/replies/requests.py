@@ -2,31 +2,19 @@
 
 from typing import Any, Literal, TypedDict
 
+from reqmgr.model.replies.generated import SummaryJson
+
 LARGEST_PAGE = 10_000
 
 Relation = Literal["original", "resubmission", "clone"]
 
 
-class SummaryRow(TypedDict):
+class SummaryRow(SummaryJson):
     """One request in a list. `root` is the original request of its family, and `state` and `fraction` are the family's.
 
     `fraction` is the share that is done of the least complete dataset. It is null where the total is not known.
     """
 
-    name: str
-    revision: int
-    generation: int
-    status: str
-    request_type: str
-    priority: int
-    created: float
-    updated: float
-    requestor: str
-    campaign: str
-    team: str | None
-    parent: str | None
-    root: str
-    status_since: float
     state: str
     fraction: float | None
 

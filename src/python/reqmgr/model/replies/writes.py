@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from reqmgr.model.replies.generated import JobNeedsJson
+
 
 class ProblemRow(TypedDict):
     """One error or warning. It names its request where a write touches several."""
@@ -23,8 +25,11 @@ class ChangeRow(TypedDict):
     after: Any
 
 
-# It holds `task`, and the fields of `JobNeeds`.
-JobNeedsRow = dict[str, str | int | None]
+class JobNeedsRow(JobNeedsJson):
+    """What one job of a task asks of the batch system."""
+
+    task: str
+
 
 Move = TypedDict("Move", {"request": str, "from": str, "to": str})
 

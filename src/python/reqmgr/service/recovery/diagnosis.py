@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from reqmgr.model.names import site_of
+from reqmgr.model.replies.jobs import AttemptRow, CitedAttempt
 from reqmgr.model.spec import Task
 from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.blame import Blame
@@ -21,8 +21,6 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.recovery.exit_codes import count_jobs_without_cause
 from reqmgr.service.recovery.failures import TalliesByRequest, memory_cap_mb, sample_reports
 
-_CITED_FIELDS = ("job", "attempt", "agent", "site", "cause", "why", "exit_code", "peak_rss_mb", "memory_limit_mb")
-
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
@@ -32,7 +30,7 @@ class Diagnosis:
     pieces: list[Piece]
     parent: Member
     proposal: Proposal
-    attempts: list[dict[str, Any]]  # These are the last attempts of a few jobs for each cause.
+    attempts: list[CitedAttempt]  # These are the last attempts of a few jobs for each cause.
 
     @property
     def task(self) -> Task:
@@ -71,8 +69,22 @@ def diagnose(
     attempts = []
     for _, report in sample_reports(service, names, task.name, blame):
         if report["verdict"] in verdicts:
-            attempts.append({key: report["attempts"][-1][key] for key in _CITED_FIELDS})
+            attempts.append(_cited(report["attempts"][-1]))
     return Diagnosis(chain, pieces, parent, proposal, attempts)
+
+
+def _cited(attempt: AttemptRow) -> CitedAttempt:
+    return {
+        "job": attempt["job"],
+        "attempt": attempt["attempt"],
+        "agent": attempt["agent"],
+        "site": attempt["site"],
+        "cause": attempt["cause"],
+        "why": attempt["why"],
+        "exit_code": attempt["exit_code"],
+        "peak_rss_mb": attempt["peak_rss_mb"],
+        "memory_limit_mb": attempt["memory_limit_mb"],
+    }
 
 
 def _last_to_have(chain: AcdcChain, pieces: list[Piece]) -> list[Account]:

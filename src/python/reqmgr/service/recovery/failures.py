@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 import msgspec
 from marshmallow import ValidationError
 
-from reqmgr.model.attempt import Work
+from reqmgr.model.attempt import Ranges, Work
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
-from reqmgr.model.replies.jobs import JobReport, JobRow, RecoveryStatus, SampleJob, TaskFailures, WorkRow
+from reqmgr.model.replies.generated import WorkJson
+from reqmgr.model.replies.jobs import JobReport, JobRow, RecoveryStatus, SampleJob, TaskFailures
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import LIVE
 from reqmgr.recovery.blame import Blame
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.suggestions import suggestions
-from reqmgr.recovery.summary import job_report, task_summary
+from reqmgr.recovery.summary import job_report, job_verdict, task_summary
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.recovery.work import totals
@@ -144,9 +145,8 @@ def _job_rows(service: Service, name: str, tasks: Iterable[str], verdicts: Seque
 
 
 def _job_row(found: Job, blame: Blame) -> JobRow:
-    row: dict[str, Any] = {**job_report(found, blame)}
-    del row["attempts"]
-    return cast(JobRow, row | {"attempt_count": len(found.entries), "last_attempt": found.last.record})
+    last_attempt = msgspec.to_builtins(found.last.record)
+    return {**job_verdict(found, blame), "attempt_count": len(found.entries), "last_attempt": last_attempt}
 
 
 def _check_task(spec: Spec, task: str) -> None:
@@ -155,12 +155,12 @@ def _check_task(spec: Spec, task: str) -> None:
         raise NotFound(Problem("task", "not-found", message))
 
 
-def work_to_run(service: Service, name: str) -> list[WorkRow]:
+def work_to_run(service: Service, name: str) -> list[WorkJson]:
     """Return the files, lumis and events that the first task of a resubmission has to run, in the input's order."""
     family = family_of(service, name)
     works = [piece.work for piece in work_of(service, family, family.requests[name].spec)]
-    return [cast(WorkRow, msgspec.structs.asdict(work)) for work in sorted(works, key=_place_in_input)]
+    return [cast(WorkJson, msgspec.structs.asdict(work)) for work in sorted(works, key=_place_in_input)]
 
 
-def _place_in_input(work: Work) -> tuple[Any, ...]:
+def _place_in_input(work: Work) -> tuple[tuple[str, ...], list[tuple[int, Ranges]], int]:
     return work.files, sorted((int(run), ranges) for run, ranges in work.lumis.items()), work.first_event or 0

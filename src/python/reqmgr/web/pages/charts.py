@@ -131,7 +131,7 @@ def timeline(attempts: Sequence[AttemptRow]) -> Timeline | None:
 
 
 def _times_of(attempt: AttemptRow) -> list[float]:
-    return [attempt[edge] for edge in ("started", "ended") if attempt[edge] is not None]
+    return [moment for moment in (attempt["started"], attempt["ended"]) if moment is not None]
 
 
 @dataclass(frozen=True, slots=True)
