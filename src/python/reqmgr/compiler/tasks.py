@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from reqmgr.compiler.builders import FIRST_STEP
 from reqmgr.compiler.distribution import TaskValues
@@ -11,7 +11,7 @@ from reqmgr.compiler.outputs import as_a_merge_writes, as_a_worker_writes
 from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, Node
 from reqmgr.model.parameters import PARAMETERS
-from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, Step
+from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, SplittingParameters, Step
 from reqmgr.model.setting import Setting, Settings, value_of
 from reqmgr.model.spec import WORKERS, Link, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
@@ -27,7 +27,7 @@ _FILES_PER_LOG_COLLECT_JOB = 500
 
 class _Splitting(NamedTuple):
     algorithm: str
-    parameters: dict[str, Any]
+    parameters: SplittingParameters
 
 
 class TaskMaker:
@@ -140,11 +140,7 @@ class TaskMaker:
 
     def _worker_splitting(self, node: Node, values: Settings) -> _Splitting:
         algorithm = algorithm_of(node.type, values)
-        parameters = {}
-        for key, name in EDITABLE[algorithm].items():
-            value = value_of(values, name, _SPLITTING_DEFAULTS.get(name))
-            if value is not None:
-                parameters[key] = value
+        parameters = _editable_parameters(algorithm, values)
         parameters["include_parents"] = node.type is TaskType.SKIM or value_of(values, "IncludeParents", False)
         if self._type.is_chain:
             parameters["deterministicPileup"] = value_of(values, "DeterministicPileup", False)
@@ -153,7 +149,7 @@ class TaskMaker:
         return _Splitting(algorithm, parameters)
 
     def _merge_splitting(self, node: Node, values: Settings) -> _Splitting:
-        parameters = {key: values[name].value for key, name in EDITABLE["ParentlessMergeBySize"].items()}
+        parameters = _editable_parameters("ParentlessMergeBySize", values)
         if node.parent is None:
             if values["MaxWaitTime"].is_default:
                 del parameters["max_wait_time"]
@@ -173,7 +169,7 @@ class TaskMaker:
 
     def _harvest_splitting(self, node: Node, values: Settings) -> _Splitting:
         interval = self._request["PeriodicHarvestInterval"].value
-        parameters = {
+        parameters: SplittingParameters = {
             "periodic_harvest_interval": value_of(values, "PeriodicHarvestInterval", interval if node.periodic else 0),
             "periodic_harvest_sibling": bool(interval and not node.periodic and node.parent),
             "dqmHarvestUnit": self._request["DQMHarvestUnit"].value,
@@ -218,6 +214,16 @@ class TaskMaker:
             input_step=input_step,
             outputs=as_a_worker_writes(self._resolver, link.outputs),
         )
+
+
+def _editable_parameters(algorithm: str, values: Settings) -> SplittingParameters:
+    """Return the parameters of an algorithm that a splitting edit may set, as far as they have values."""
+    parameters = {}
+    for key, name in EDITABLE[algorithm].items():
+        value = value_of(values, name, _SPLITTING_DEFAULTS.get(name))
+        if value is not None:
+            parameters[key] = value
+    return cast(SplittingParameters, parameters)
 
 
 def _step(

@@ -1,7 +1,7 @@
 """The spec as agents pull it. Its shape is declared in `model.published`."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -61,7 +61,7 @@ def job_rows(spec: Spec) -> Iterator[JobNeedsRow]:
 
 
 def _publish_task(spec: Spec, task: Task) -> PublishedTask:
-    splitting = {"algorithm": task.algorithm, **task.splitting, **lfn_counter(spec, task)}
+    splitting: Splitting = {"algorithm": task.algorithm, **task.splitting, **lfn_counter(spec, task)}
     return PublishedTask(
         **_shared_fields(task, TaskFields),
         input=TaskInput(
@@ -71,7 +71,7 @@ def _publish_task(spec: Spec, task: Task) -> PublishedTask:
             module=task.input_module,
             lumi_mask=task.link if task.lumi_mask else None,
         ),
-        splitting=cast(Splitting, splitting),
+        splitting=splitting,
         cores=task.cores,
         job=job_needs(task, spec.value("RequestPriority")),
     )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reqmgr.model.published import SplittingParameters
 from reqmgr.model.replies.requests import SplittingRow
 from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
 from reqmgr.model.splitting import EDITABLE, algorithms_for
@@ -12,7 +13,7 @@ LFN_COUNTER_STEP = 10_000_000
 
 def agent_splitting(spec: Spec, task: Task) -> dict[str, Any]:
     """Return the arguments that WMCore's agents pass to a task's splitting algorithm."""
-    parameters = {"algorithm": task.algorithm, **task.splitting}
+    parameters: dict[str, object] = {"algorithm": task.algorithm, **task.splitting}
     if task.lumi_mask:
         parameters["runs"] = [int(run) for run in task.lumi_mask]
         parameters["lumis"] = [_joined_ranges(ranges) for ranges in task.lumi_mask.values()]
@@ -25,14 +26,14 @@ def agent_splitting(spec: Spec, task: Task) -> dict[str, Any]:
             "owner": owner(spec),
             "group": spec.value("Group"),
         }
-    return parameters | lfn_counter(spec, task)
+    return {**parameters, **lfn_counter(spec, task)}
 
 
 def _joined_ranges(ranges: list[list[int]]) -> str:
     return ",".join(f"{first},{last}" for first, last in ranges)
 
 
-def lfn_counter(spec: Spec, task: Task) -> dict[str, int]:
+def lfn_counter(spec: Spec, task: Task) -> SplittingParameters:
     """Return the splitting parameter that gives a resubmission's files new names. Only its first task has one."""
     if spec.recovery and task.parent is None:
         return {"initial_lfn_counter": LFN_COUNTER_STEP * spec.recovery.depth}

@@ -53,7 +53,7 @@ def _capability(version: str) -> float:
 
 def job_needs(task: Task, request_priority: int) -> JobNeeds:
     """Return what one job of a task asks for. Time and disk are None if they depend on the input files."""
-    events: int | None = task.splitting.get("events_per_job")
+    events = task.splitting.get("events_per_job")
     minutes = None
     if events or not task.time_per_event_s:
         minutes = wall_time_minutes(events or 0, task.time_per_event_s or 0)

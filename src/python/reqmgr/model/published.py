@@ -9,7 +9,7 @@ is left out of the JSON while it has that default, so the specs of requests that
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Final, Literal, NotRequired, Required, TypedDict
+from typing import Annotated, Final, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -131,10 +131,9 @@ class TaskInput(Struct, frozen=True, kw_only=True):
     lumi_mask: Annotated[str | None, Meta(description="It is a key of lumi_masks.")]
 
 
-class Splitting(TypedDict, total=False):
-    """How a task's input is split into jobs. Each algorithm has only its own keys, spelled as in WMCore."""
+class SplittingParameters(TypedDict, total=False):
+    """The parameters of all splitting algorithms, spelled as in WMCore."""
 
-    algorithm: Required[str]
     events_per_job: int
     events_per_lumi: int
     lumis_per_job: int
@@ -153,6 +152,12 @@ class Splitting(TypedDict, total=False):
     periodic_harvest_interval: int
     periodic_harvest_sibling: bool
     dqmHarvestUnit: str
+
+
+class Splitting(SplittingParameters):
+    """How a task's input is split into jobs. Each algorithm has only its own keys, spelled as in WMCore."""
+
+    algorithm: str
 
 
 class JobNeeds(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -8,9 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from reqmgr.model.links import task_name
-from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, SpecFields, TaskFields
+from reqmgr.model.published import (
+    DatasetInput,
+    Generation,
+    LumiMask,
+    Output,
+    SpecFields,
+    SplittingParameters,
+    TaskFields,
+)
 from reqmgr.model.published import TaskType as TaskType
-from reqmgr.model.record import OutputModule, Values
+from reqmgr.model.record import OutputModule
 from reqmgr.model.request_types import RESUBMISSION, TYPES, RequestType
 from reqmgr.model.setting import Settings, value_of
 
@@ -28,7 +36,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
     input_module: str | None
     lumi_mask: LumiMask
     algorithm: str
-    splitting: Values  # The algorithm's parameters, with the keys of `Splitting`.
+    splitting: SplittingParameters
     settings: Settings  # Each value with its origin, by parameter name. MemoryLimit is among them.
 
     @property

@@ -1,8 +1,8 @@
 """The splitting algorithms, by the names that agents use for them and their parameters."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from reqmgr.model.record import Values
+from reqmgr.model.published import SplittingParameters
 from reqmgr.model.spec import WORKERS, Task, TaskType
 
 _MERGE = {
@@ -36,10 +36,13 @@ OLD_SPELLINGS = {
 }
 
 
+SizeKey = Literal["events_per_job", "lumis_per_job", "files_per_job", "two_files_per_job"]
+
+
 class SizeParameter(NamedTuple):
     """The two names of an algorithm's job size."""
 
-    key: str  # The agents' name, such as `events_per_job`.
+    key: SizeKey  # The agents' name, such as `events_per_job`.
     name: str  # The parameter's name, such as `EventsPerJob`.
 
 
@@ -50,10 +53,11 @@ def cut_by(algorithm: str) -> str:
 
 def size_parameter(algorithm: str) -> SizeParameter:
     """Return the names of the job size that a worker's algorithm takes."""
-    return SizeParameter(*next(iter(EDITABLE[algorithm].items())))
+    key, name = next(iter(EDITABLE[algorithm].items()))
+    return SizeParameter(cast(SizeKey, key), name)
 
 
-def size_in_words(algorithm: str, splitting: Values) -> str:
+def size_in_words(algorithm: str, splitting: SplittingParameters) -> str:
     """Return a worker's job size in words, such as `400 events`. For other tasks, return empty text."""
     if algorithm not in WORKER_ALGORITHMS:
         return ""

@@ -18,6 +18,16 @@ CREATION = Document({"oneOf": [creation_schema(request_type) for request_type in
 CLONE = Document(clone_schema())
 UPDATE = Document(update_schema())
 
+
+class SplittingEdit(TypedDict):
+    """One row of a splitting edit, as `SPLITTING` reads it."""
+
+    taskName: str
+    taskType: NotRequired[str]
+    splitAlgo: NotRequired[str]
+    splitParams: NotRequired[dict[str, Any]]
+
+
 SPLITTING = ListOf(
     Object(
         {
@@ -28,6 +38,17 @@ SPLITTING = ListOf(
         }
     )
 )
+
+
+class Submission(TypedDict):
+    """The sections of an operators' file, as `SUBMISSION` reads them."""
+
+    createRequest: NotRequired[dict[str, Any]]
+    cloneRequest: NotRequired[dict[str, Any]]
+    changeSplitting: NotRequired[object]
+    approve: bool
+    assignRequest: NotRequired[dict[str, Any]]
+    cancelSource: bool
 
 
 def _submission_problems(sections: dict[str, Any]) -> Iterator[Problem]:

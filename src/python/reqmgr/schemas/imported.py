@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
@@ -13,12 +13,52 @@ from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
+from reqmgr.schemas.bodies import SplittingEdit
 from reqmgr.schemas.values import formed, normalised, number, rounded_down
 
 # A spec can have other values for these than its document shows.
 _FROM_SPEC = ("Memory", "Multicore", "EventStreams", "RequiresGPU", "MergedLFNBase")
 _MOST_PROBLEMS = 50
 _YEAR_3000 = 32_503_680_000
+
+
+class Transition(TypedDict):
+    """One change of a request's status or of its priority."""
+
+    UpdateTime: float
+    DN: str | None
+    Status: NotRequired[str]
+    Priority: NotRequired[int]
+
+
+class SpecResource(TypedDict):
+    """One value that ReqMgr2's spec held for a task, or for one of its steps."""
+
+    task: str
+    step: str | None
+    field: str
+    value: str
+
+
+class ImportedFacts(TypedDict):
+    """The members of a document that ReqMgr2 wrote itself, and then what was read from its spec."""
+
+    RequestName: str
+    RequestType: str
+    RequestStatus: str
+    Requestor: str
+    RequestorDN: str | None
+    RequestDate: float
+    RequestPriority: int | None
+    RequestTransition: list[Transition]
+    PriorityTransition: list[Transition]
+    OutputDatasets: list[str] | None
+    OutputModulesLFNBases: list[str] | None
+    ChainParentageMap: dict[str, dict[str, list[str]]]
+    totals: dict[str, int]  # These go by the names of `STATISTICS`.
+    splitting: list[SplittingEdit] | None
+    resources: list[SpecResource] | None
+    spec_unread: bool
 
 
 def _read_by(read: Callable[[Any], Any], **options: Any) -> fields.Function:
@@ -93,13 +133,16 @@ _ENTRY = _object(
 )
 
 
-def read_entry(entry: Any) -> dict[str, Any]:
+def read_entry(entry: dict[str, Any]) -> ImportedFacts:
     """Return the members of the document that ReqMgr2 wrote itself, together with the entry's other members."""
     try:
         loaded = _ENTRY.load(entry)
     except ValidationError as error:
         raise Invalid(*islice(_problems("", error.messages), _MOST_PROBLEMS)) from None
-    facts = {**loaded.pop("document"), **loaded}
+    document = loaded.pop("document")
+    totals = {name: document.pop(key) for name, key in STATISTICS.items()}
+    facts: ImportedFacts = document | loaded
+    facts["totals"] = {name: total for name, total in totals.items() if total is not None}
     # Old documents lack some of what ReqMgr2 writes today, or have it blank.
     facts["Requestor"] = facts["Requestor"] or "unknown"
     facts["RequestDate"] = facts["RequestDate"] or facts["RequestTransition"][0]["UpdateTime"]

@@ -14,7 +14,7 @@ from reqmgr.model.links import link_kind
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.record import OutputModule
 from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION
-from reqmgr.schemas.bodies import SUBMISSION
+from reqmgr.schemas.bodies import SUBMISSION, Submission
 from reqmgr.schemas.published import RESUBMISSION_REQUIRES
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
@@ -48,7 +48,7 @@ class Validation(NamedTuple):
 
 def validate(body: Any) -> Validation:
     """Check a request file as far as is possible without a server. Raise `Invalid` with every problem."""
-    sections = SUBMISSION.read(body)
+    sections: Submission = SUBMISSION.read(body)
     creation = as_object(sections.get("createRequest", sections.get("cloneRequest")), "createRequest")
     if "cloneRequest" in sections or request_type_of(creation) == RESUBMISSION:
         _check_without_parent(sections, creation)
@@ -60,7 +60,7 @@ def validate(body: Any) -> Validation:
     )
 
 
-def _rehearse(sections: dict[str, Any], configs: Configs) -> tuple[Problem, ...]:
+def _rehearse(sections: Submission, configs: Configs) -> tuple[Problem, ...]:
     """Submit the file to an empty service in a dry run, and return the warnings."""
 
     def assumed_modules(_: Service, config_ids: Iterable[str]) -> Configs:
@@ -77,7 +77,7 @@ def _rehearse(sections: dict[str, Any], configs: Configs) -> tuple[Problem, ...]
             return ()
 
 
-def _needs_a_server(problem: Problem, sections: dict[str, Any]) -> bool:
+def _needs_a_server(problem: Problem, sections: Submission) -> bool:
     """Return whether the real configurations or the request's campaign could make this problem go away."""
     path = problem.field.split(".")
     if problem.code == "unknown-task" and path[0] == "changeSplitting":
@@ -109,7 +109,7 @@ def _assumed_configs(creation: dict[str, Any]) -> Configs:
     return configs
 
 
-def _check_without_parent(sections: dict[str, Any], creation: dict[str, Any]) -> None:
+def _check_without_parent(sections: Submission, creation: dict[str, Any]) -> None:
     """Check a clone or a resubmission. Its type is not known, so its dicts have to be valid for one of the types."""
     assignment = as_object(sections.get("assignRequest") or {}, "assignRequest")
     problems_by_type = []

@@ -38,15 +38,15 @@ def job_ad(description: Description) -> dict[str, str]:
         "ReqmgrRequest": text(description.request),
         "ReqmgrTask": text(description.task),
         "ReqmgrJob": text(description.job),
-        "RequestMemory": str(needs.memory_mb),
-        "RequestCpus": str(needs.cores),
-        "RequestDisk": str(needs.disk_kb),
-        "RequestGPUs": str(needs.gpus),
-        "RequiresGPU": str(needs.gpus),
-        "MaxWallTimeMins": str(needs.wall_time_minutes),
-        "AllowedExecuteDuration": str(needs.soft_timeout_s),
-        "JobMaxVacateTime": str(needs.hard_timeout_s - needs.soft_timeout_s),
-        "JobPrio": str(min(needs.priority, _HIGHEST_PRIORITY)),
+        "RequestMemory": _whole(needs.memory_mb),
+        "RequestCpus": _whole(needs.cores),
+        "RequestDisk": _whole(needs.disk_kb),
+        "RequestGPUs": _whole(needs.gpus),
+        "RequiresGPU": _whole(needs.gpus),
+        "MaxWallTimeMins": _whole(needs.wall_time_minutes),
+        "AllowedExecuteDuration": _whole(needs.soft_timeout_s),
+        "JobMaxVacateTime": _whole(needs.hard_timeout_s - needs.soft_timeout_s),
+        "JobPrio": _whole(min(needs.priority, _HIGHEST_PRIORITY)),
         "DESIRED_Sites": _text_list(needs.sites or ()),
         "UNDESIRED_Sites": _text_list(needs.banned_sites),
         "REQUIRED_OS": _required_systems(description.steps),
@@ -67,6 +67,11 @@ def text(value: str) -> str:
     # The text is broken after every dollar sign, so that HTCondor finds no $(X) or $$(X) to expand in it.
     pieces = literal.replace("$", '$","')
     return f"strcat({pieces})"
+
+
+def _whole(number: int) -> str:
+    """Return the expression of a whole number. Unlike `str`, this lets mypy see that it is given one."""
+    return str(number)
 
 
 def _text_list(items: Iterable[str]) -> str:
@@ -134,10 +139,10 @@ def _gpu_attributes(steps: tuple[Step, ...]) -> dict[str, str]:
         f" && MaxSupportedVersion >= {_version_number(runtime)}"
     )
     return {
-        "GPUMemoryMB": str(memory_mb),
+        "GPUMemoryMB": _whole(memory_mb),
         "CUDACapability": _text_list(sorted(capabilities, key=_version_number)),
         "CUDARuntime": text(runtime),
-        "DESIRED_GPUMemoryMB": str(memory_mb),
+        "DESIRED_GPUMemoryMB": _whole(memory_mb),
         "DESIRED_GPUMinimumCapability": str(lowest),
         "DESIRED_GPUMaximumCapability": str(highest),
         "DESIRED_GPURuntime": _major_and_minor(runtime),

@@ -1,12 +1,11 @@
 """How the work queue cuts a request's input into the slices that it hands to agents."""
 
-from typing import Any
-
 from reqmgr.formats.workload.section import Section
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
+from reqmgr.model.splitting import SizeKey
 
 _ALL_RUNS = 999_999
-_SLICE_TYPES = {
+_SLICE_TYPES: dict[SizeKey, str] = {
     "events_per_job": "NumberOfEvents",
     "lumis_per_job": "NumberOfLumis",
     "files_per_job": "NumberOfFiles",
@@ -40,7 +39,7 @@ def _policy_name(spec: Spec) -> str:
     return "Dataset" if spec.top.dataset.name.endswith("/MINIAODSIM") else "Block"
 
 
-def _slice(spec: Spec, top: Task) -> dict[str, Any]:
+def _slice(spec: Spec, top: Task) -> dict[str, object]:
     if top.type is TaskType.HARVESTING:
         at_once = top.splitting["dqmHarvestUnit"] == "multiRun" and not spec.recovery
         return {"SliceType": "NumberOfRuns", "SliceSize": _ALL_RUNS if at_once else 1}

@@ -132,7 +132,7 @@ class ImportRow(TypedDict):
 
 
 class UploadRow(TypedDict):
-    """What became of one uploaded configuration, in CouchDB's shape."""
+    """What became of one uploaded configuration or ACDC document, in CouchDB's shape."""
 
     id: str
     ok: NotRequired[bool]

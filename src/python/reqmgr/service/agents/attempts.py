@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TypedDict
 
 import msgspec
 
@@ -15,6 +15,13 @@ from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.agents.leases import check_report
 from reqmgr.service.core.context import Service
 from reqmgr.store.attempts.interface import Different
+
+
+class BackupRow(TypedDict):
+    """One attempt in a backup."""
+
+    request: str
+    entry: object  # This is an `Entry` as JSON.
 
 
 def report(service: Service, name: str, body: bytes, lease: str | None = None, dry_run: bool = False) -> dict[str, int]:
@@ -59,13 +66,13 @@ def _describe_clash(record: Attempt) -> str:
     return f"there is already a different record for {key}"
 
 
-def export_attempts(service: Service) -> Iterator[dict[str, Any]]:
+def export_attempts(service: Service) -> Iterator[BackupRow]:
     """Yield every attempt as a row of a backup."""
     for name, entry in service.attempts.everything():
         yield {"request": name, "entry": msgspec.to_builtins(entry)}
 
 
-def import_attempts(service: Service, rows: Iterable[dict[str, Any]]) -> None:
+def import_attempts(service: Service, rows: Iterable[BackupRow]) -> None:
     """Store some rows of a backup. It is safe to do so twice."""
     by_request: defaultdict[str, list[Entry]] = defaultdict(list)
     for row in rows:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 import orjson
 
@@ -19,7 +19,8 @@ from reqmgr.formats.spec_json import job_rows
 from reqmgr.model.caller import Caller
 from reqmgr.model.problems import Clash, Invalid, NotFound, Problem, Stale, Unavailable
 from reqmgr.model.record import WRITE_ID_LENGTH, Layer, LayerKind
-from reqmgr.model.replies.writes import ChangeRow, ProblemRow
+from reqmgr.model.replies.jobs import DeclinedRow
+from reqmgr.model.replies.writes import ChangeRow, Move, ProblemRow, Skipped
 from reqmgr.model.replies.writes import WriteReply as WriteReply
 from reqmgr.model.warnings import warning_rows
 from reqmgr.service.core import previews
@@ -105,13 +106,22 @@ class Plan:
         return Plan(after, self.stored, self.origin, all_warnings, self.conditions)
 
 
+class ExtraKeys(TypedDict, total=False):
+    """Some writes have these keys in their reply, next to `result`."""
+
+    moved: list[Move]
+    skipped: list[Skipped]
+    owns: list[str]
+    declined: list[DeclinedRow]
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """What a use case has decided: what to store, and what to reply."""
 
     result: list[Any]
     plans: Sequence[Plan] = ()
-    extra_keys: dict[str, Any] = field(default_factory=dict)  # The reply has these keys next to `result`.
+    extra_keys: ExtraKeys = field(default_factory=ExtraKeys)
     about_many: bool = False  # Name the request in each warning and change, even if there is only one.
     draft: Draft | None = None  # This has the documents to store, and whatever else the decision rests on.
     warnings: Sequence[Problem] = ()  # These are about the call as a whole, and come before those of the plans.

@@ -7,6 +7,7 @@ import msgspec
 import orjson
 
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
+from reqmgr.model.replies.writes import UploadRow
 from reqmgr.recovery import acdc
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.core.context import Service
@@ -16,16 +17,14 @@ from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
 from reqmgr.service.ledger.loading import has_ended
 
-Row = dict[str, Any]
 
-
-def save(service: Service, write: Write, documents: Any) -> list[Row]:
+def save(service: Service, write: Write, documents: Any) -> list[UploadRow]:
     """Add and delete documents as CouchDB's _bulk_docs does, with a row for each. One bad document refuses all."""
     if not isinstance(documents, list):
         raise Invalid(Problem("docs", "invalid", f"expected a list of documents, got {quoted(documents)}"))
     refuse(_find_problems(documents))
 
-    def add_or_remove(draft: Draft, sent: dict[str, Any]) -> Row:
+    def add_or_remove(draft: Draft, sent: dict[str, Any]) -> UploadRow:
         if _is_deletion(sent):
             return _remove(draft, sent["_id"], sent.get("_rev"))
         return _add(draft, sent)
@@ -33,7 +32,7 @@ def save(service: Service, write: Write, documents: Any) -> list[Row]:
     return store_each(service, write, documents, lambda sent: len(orjson.dumps(sent)), add_or_remove)
 
 
-def remove(service: Service, write: Write, key: str, revision: Any) -> Row:
+def remove(service: Service, write: Write, key: str, revision: Any) -> UploadRow:
     """Delete one uploaded document, and return the row that says how it went."""
     return save(service, write, [{"_id": key, "_rev": revision, "_deleted": True}])[0]
 
@@ -61,7 +60,7 @@ def _find_problems(documents: list[Any]) -> list[Problem]:
     return problems
 
 
-def _add(draft: Draft, sent: dict[str, Any]) -> Row:
+def _add(draft: Draft, sent: dict[str, Any]) -> UploadRow:
     """Add one ACDC document to the draft. Its id comes from its content, so one that is sent twice is kept once."""
     content = {key: value for key, value in sent.items() if not key.startswith("_")}
     # Numbers may have come as text, which WMCore could not add up.
@@ -77,7 +76,7 @@ def _add(draft: Draft, sent: dict[str, Any]) -> Row:
     return {"ok": True, "id": key, "rev": revision}
 
 
-def _remove(draft: Draft, key: str, revision: Any) -> Row:
+def _remove(draft: Draft, key: str, revision: Any) -> UploadRow:
     stored = draft.document(KIND, key)
     if stored is None:
         return {"id": key, "error": "not_found", "reason": "no uploaded document has this id"}

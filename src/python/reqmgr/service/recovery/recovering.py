@@ -23,7 +23,7 @@ from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.writes import Outcome, Plan, Write, transact
+from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
 from reqmgr.service.ledger.loading import load_family
@@ -95,7 +95,7 @@ class _Recovery:
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
-        extra_keys = {"declined": self._declined[::-1]}
+        extra_keys = ExtraKeys(declined=self._declined[::-1])
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
         work = [[each.task.name, piece.work] for each in chosen for piece in each.pieces]

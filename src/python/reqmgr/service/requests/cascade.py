@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from reqmgr.model.problems import Clash, Forbidden, Invalid, Problem
+from reqmgr.model.replies.writes import Move, Skipped
 from reqmgr.model.status import CANCELLED, cancelling_status
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
@@ -36,7 +37,7 @@ def decide_cascade(service: Service, write: Write, head: Plan, body_for: Callabl
             skipped.append(_skipped_row(request, "; ".join(problem.message for problem in refusal.problems)))
         else:
             plans.append(plan)
-    moved = [
+    moved: list[Move] = [
         {"request": plan.name, "from": plan.stored.spec.status, "to": plan.after.spec.status}
         for plan in plans
         if plan.stored and plan.after is not plan.stored
@@ -59,7 +60,7 @@ def decide_cancellation(service: Service, write: Write, request: Request) -> Out
     return outcome
 
 
-def _skipped_row(request: Request, reason: str) -> dict[str, str]:
+def _skipped_row(request: Request, reason: str) -> Skipped:
     return {"request": request.record.name, "status": request.spec.status, "reason": reason}
 
 

@@ -15,6 +15,7 @@ from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
 from reqmgr.model.record import LayerKind, Values
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.splitting import EDITABLE, OLD_SPELLINGS, algorithms_for
+from reqmgr.schemas.bodies import SplittingEdit
 from reqmgr.schemas.request import Arguments
 from reqmgr.schemas.values import choice, normalised, rounding_warning
 from reqmgr.service.core.context import Service
@@ -27,8 +28,8 @@ _MOST_PARAMETERS = 100  # Of one row. The rest are unknown ones, which would onl
 _KEY_OF_PARAMETER = {parameter: key for key, parameter in EDITABLE["EventBased"].items()}
 
 
-def plan_splitting(service: Service, write: Write, plan: Plan, rows: list[dict[str, Any]]) -> Plan:
-    """Return the plan with the splitting edits added to it. The rows have passed `schemas.bodies.SPLITTING`."""
+def plan_splitting(service: Service, write: Write, plan: Plan, rows: list[SplittingEdit]) -> Plan:
+    """Return the plan with the splitting edits added to it."""
     write.caller.require(Role.PPD, "changing splitting")
     request = plan.after
     arguments = Arguments()
@@ -52,7 +53,7 @@ def _named_as_sent(problem: Problem) -> Problem:
     return replace(problem, field=task + dot + _KEY_OF_PARAMETER.get(parameter, parameter))
 
 
-def _read_rows(rows: list[dict[str, Any]], spec: Spec, arguments: Arguments, *, exact: bool) -> dict[str, Values]:
+def _read_rows(rows: list[SplittingEdit], spec: Spec, arguments: Arguments, *, exact: bool) -> dict[str, Values]:
     """Return the parameters that the rows set, by task. Problems and warnings are added to `arguments`."""
     if len(rows) > len(spec.tasks):
         message = f"the list has {len(rows)} rows, and the request {len(spec.tasks)} tasks"
@@ -90,7 +91,7 @@ class _RowReader:
         self.arguments = arguments
         self.listed = splitting_parameters(spec, task)
 
-    def read(self, row: dict[str, Any], *, exact: bool) -> Values:
+    def read(self, row: SplittingEdit, *, exact: bool) -> Values:
         """Return the values that the row sets, by parameter name."""
         task = self.task
         sent = row.get("splitParams", {})

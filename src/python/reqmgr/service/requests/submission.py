@@ -8,11 +8,11 @@ from typing import Any
 from reqmgr.formats.search import claims
 from reqmgr.model.problems import Invalid, Problem, refuse
 from reqmgr.model.request_types import ORIGINAL_TYPES
-from reqmgr.schemas.bodies import SPLITTING, SUBMISSION
+from reqmgr.schemas.bodies import SPLITTING, SUBMISSION, SplittingEdit, Submission
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.ownership import shares_datasets
-from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
+from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.cascade import decide_cancellation
 from reqmgr.service.requests.cloning import plan_clone
 from reqmgr.service.requests.splitting import plan_splitting
@@ -23,16 +23,16 @@ from reqmgr.service.requests.use_cases import plan_new_request
 CreationPlanner = Callable[[Service, Write, Any], Plan]
 
 
-def submit(service: Service, write: Write, body: Any) -> WriteReply:
+def submit(service: Service, write: Write, body: object) -> WriteReply:
     """Carry out every section of the file in one write."""
     return transact(service, write, lambda: decide_submission(service, write, body))
 
 
 def decide_submission(
-    service: Service, write: Write, body: Any, plan_creation: CreationPlanner = plan_new_request
+    service: Service, write: Write, body: object, plan_creation: CreationPlanner = plan_new_request
 ) -> Outcome:
     """Return the outcome of a file, or raise `Invalid` with the problems of all its sections."""
-    sections = SUBMISSION.read(body)
+    sections: Submission = SUBMISSION.read(body)
     try:
         plan, cancellation = _plan_first_section(service, write, sections, plan_creation)
     except Invalid as refusal:
@@ -51,7 +51,7 @@ def decide_submission(
             plan = plan_update(service, write, plan, assignment)
     refuse(problems)
     result = [{"request": plan.name, "status": plan.after.spec.status}]
-    extra_keys = cancellation.extra_keys | {"owns": _datasets_owned_alone(plan)}
+    extra_keys = cancellation.extra_keys | ExtraKeys(owns=_datasets_owned_alone(plan))
     return replace(cancellation, result=result, plans=[*cancellation.plans, plan], extra_keys=extra_keys)
 
 
@@ -64,7 +64,7 @@ def _datasets_owned_alone(plan: Plan) -> list[str]:
 
 
 def _plan_first_section(
-    service: Service, write: Write, sections: dict[str, Any], plan_creation: CreationPlanner
+    service: Service, write: Write, sections: Submission, plan_creation: CreationPlanner
 ) -> tuple[Plan, Outcome]:
     """Return the plan of the new request, and the cancellation of its source, which is empty unless asked for."""
     if "cloneRequest" not in sections:
@@ -77,7 +77,7 @@ def _plan_first_section(
     return plan, Outcome([])
 
 
-def _problems_of_form(sections: dict[str, Any]) -> list[Problem]:
+def _problems_of_form(sections: Submission) -> list[Problem]:
     """Return the problems that the later sections have whatever the request turns out to be."""
     problems: list[Problem] = []
     if sections.get("changeSplitting"):
@@ -101,14 +101,14 @@ def _collecting(section: str, problems: list[Problem]) -> Iterator[None]:
         problems += (problem.within(section) for problem in refusal.problems)
 
 
-def splitting_rows(section: Any) -> list[dict[str, Any]]:
+def splitting_rows(section: object) -> list[SplittingEdit]:
     """Return the API's list of rows. Operators write an object by task name, with SplittingAlgo among the values."""
-    rows: list[dict[str, Any]] = SPLITTING.read(section if isinstance(section, list) else _rows_by_task(section))
+    rows: list[SplittingEdit] = SPLITTING.read(section if isinstance(section, list) else _rows_by_task(section))
     return rows
 
 
-def _rows_by_task(section: Any) -> list[dict[str, Any]]:
-    rows = []
+def _rows_by_task(section: object) -> list[object]:
+    rows: list[object] = []
     for task, sent in as_object(section).items():
         parameters = dict(as_object(sent, task))
         algorithm = parameters.pop("SplittingAlgo", None)

@@ -6,6 +6,7 @@ from marshmallow import ValidationError
 
 from reqmgr.model.problems import Invalid, Problem, quoted
 from reqmgr.model.request_types import RESUBMISSION
+from reqmgr.schemas.bodies import SplittingEdit
 from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED
 from reqmgr.schemas.request import as_object
 from reqmgr.schemas.values import flag
@@ -49,7 +50,7 @@ def cancel(service: Service, write: Write, name: str) -> WriteReply:
     return transact(service, write, lambda: decide_cancellation(service, write, _load(service, write, name)))
 
 
-def change_splitting(service: Service, write: Write, name: str, rows: list[dict[str, Any]]) -> WriteReply:
+def change_splitting(service: Service, write: Write, name: str, rows: list[SplittingEdit]) -> WriteReply:
     """Change how a request's tasks are split. As in ReqMgr2, the result is the address of its spec."""
 
     def decide() -> Outcome:

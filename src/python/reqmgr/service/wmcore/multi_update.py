@@ -6,7 +6,7 @@ from typing import Any
 from reqmgr.formats.record_json import dump_record
 from reqmgr.model.problems import Invalid, NotFound, Problem, TooLarge, refuse
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
+from reqmgr.service.core.writes import ExtraKeys, Outcome, Write, WriteReply, transact
 from reqmgr.service.requests.use_cases import decide_update
 
 MOST_MB_AT_ONCE = 16  # All other writes wait while this much is stored.
@@ -53,10 +53,11 @@ def _decide(service: Service, write: Write, names: list[str], fields: dict[str, 
     return Outcome(result, list(plans.values()), _cascade_rows(outcomes), about_many=True)
 
 
-def _cascade_rows(outcomes: list[Outcome]) -> dict[str, Any]:
+def _cascade_rows(outcomes: list[Outcome]) -> ExtraKeys:
     """Return the `moved` and `skipped` of all the cascades together, with each request once in each."""
-    rows_by_member: dict[str, dict[str, Any]] = {}
-    for outcome in outcomes:
-        for member, rows in outcome.extra_keys.items():
-            rows_by_member.setdefault(member, {}).update({row["request"]: row for row in rows})
-    return {member: list(rows.values()) for member, rows in rows_by_member.items()}
+    cascades = [outcome.extra_keys for outcome in outcomes if outcome.extra_keys]
+    if not cascades:
+        return {}
+    moved = {row["request"]: row for cascade in cascades for row in cascade["moved"]}
+    skipped = {row["request"]: row for cascade in cascades for row in cascade["skipped"]}
+    return {"moved": list(moved.values()), "skipped": list(skipped.values())}

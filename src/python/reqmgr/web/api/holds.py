@@ -1,6 +1,6 @@
 """These routes list holds, put them and release them."""
 
-from typing import Any, get_args
+from typing import TypedDict, get_args
 
 from reqmgr.model import names
 from reqmgr.model.caller import Role
@@ -17,6 +17,11 @@ _TARGET = Object({"kind": Choice(get_args(HoldKind)), "name": Line(longest=250)}
 _SITE = Object({"name": Name(names.SITE)}, open=True)
 _REASON = Object({"reason": Line("Why the work is held, for people to read.", longest=1000, required=True)})
 _RELEASE = Object({"reason": Line("A release takes the same body as a hold, but keeps no reason.", longest=1000)})
+
+
+class _Target(TypedDict):
+    kind: HoldKind
+    name: str
 
 
 @routes.add("GET", f"{DATA}/hold")
@@ -37,9 +42,9 @@ def release(call: Call) -> Reply:
     return holding.release(call.service, call.write, **_target(call))
 
 
-def _target(call: Call) -> dict[str, Any]:
+def _target(call: Call) -> _Target:
     """Return the kind and the name that the path gives."""
-    target: dict[str, Any] = _TARGET.read(dict(call.path))
+    target: _Target = _TARGET.read(dict(call.path))
     if target["kind"] == "site":
         target = _SITE.read(target)
     return target

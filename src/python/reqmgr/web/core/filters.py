@@ -1,7 +1,5 @@
 """The query keys that find requests."""
 
-from typing import Any
-
 from reqmgr.formats.search import FILTERS
 from reqmgr.schemas.calls import ListOf, Text, Value
 from reqmgr.web.core.routes import Call
@@ -10,6 +8,6 @@ from reqmgr.web.core.routes import Call
 FILTER_QUERY: dict[str, Value] = {name: ListOf(Text()) for name in (*FILTERS, "text")}
 
 
-def filters_of(call: Call) -> dict[str, Any]:
+def filters_of(call: Call) -> dict[str, list[str]]:
     """Return the filters among the keys of a call's query."""
     return {name: values for name, values in call.query.items() if name in FILTER_QUERY}

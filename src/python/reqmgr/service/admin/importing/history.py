@@ -4,25 +4,22 @@ import heapq
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
-from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.record import Layer, LayerKind, Values
-
-# This is one entry of a document's RequestTransition or PriorityTransition.
-Transition = dict[str, Any]
+from reqmgr.schemas.imported import ImportedFacts, Transition
 
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """What ReqMgr2 recorded of a request's life. `facts` has ReqMgr2's own keys, as `read_entry` has checked them."""
+    """What ReqMgr2 recorded of a request's life."""
 
-    facts: dict[str, Any]
+    facts: ImportedFacts
 
     @property
     def name(self) -> str:
         """Return the request's name."""
-        return str(self.facts["RequestName"])
+        return self.facts["RequestName"]
 
     @property
     def was_assigned(self) -> bool:
@@ -56,8 +53,7 @@ class History:
                 yield self._layer(LayerKind.ASSIGNMENT, transition, status="assigned", values=assignment)
             else:
                 yield self._layer(LayerKind.STATUS, transition, status=transition["Status"])
-        totals = {name: self.facts[key] for name, key in STATISTICS.items() if self.facts[key] is not None}
-        if totals:
+        if totals := self.facts["totals"]:
             yield self._layer(LayerKind.STATISTICS, self.facts["RequestTransition"][-1], values=totals)
 
     def _later_transitions(self) -> Iterator[Transition]:
@@ -72,13 +68,17 @@ class History:
     def _login_of(self, dn: str) -> str:
         """Return the requestor's login for their own DN. Of anyone else, ReqMgr2 has kept only the DN."""
         if dn == self.facts["RequestorDN"]:
-            return str(self.facts["Requestor"])
+            return self.facts["Requestor"]
         common_name = dn.rpartition("CN=")[2]
         return common_name or "unknown"
 
 
-def _ending_in(transitions: list[Transition], key: str, present_value: Any) -> list[Transition]:
+def _ending_in(
+    transitions: list[Transition], key: Literal["Status", "Priority"], present_value: Any
+) -> list[Transition]:
     """Return the transitions, with one more if the last of them is not the value that the document has now."""
     if not transitions or present_value is None or transitions[-1][key] == present_value:
         return transitions
-    return [*transitions, {key: present_value, "UpdateTime": transitions[-1]["UpdateTime"], "DN": None}]
+    unrecorded = Transition(UpdateTime=transitions[-1]["UpdateTime"], DN=None)
+    unrecorded[key] = present_value
+    return [*transitions, unrecorded]

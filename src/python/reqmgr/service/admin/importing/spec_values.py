@@ -10,6 +10,8 @@ from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType
 from reqmgr.model.splitting import EDITABLE, algorithms_for
+from reqmgr.schemas.bodies import SplittingEdit
+from reqmgr.schemas.imported import ImportedFacts, SpecResource
 from reqmgr.schemas.values import normalised
 
 _WHOLE_REQUEST = ""
@@ -35,7 +37,7 @@ class _Comparison(NamedTuple):
         return f"{self.target}.{self.field}" if self.target else self.field
 
 
-def values_from_spec(spec: Spec, facts: dict[str, Any], notes: list[Problem]) -> Edits:
+def values_from_spec(spec: Spec, facts: ImportedFacts, notes: list[Problem]) -> Edits:
     """Return the values in which ReqMgr2's spec differs from what the document alone gives, and note each of them."""
     found: dict[str, dict[str, Any]] = {}
     comparisons = [*_compare_splitting(spec, facts["splitting"]), *_compare_resources(spec, facts["resources"])]
@@ -71,7 +73,7 @@ def uncertain_values(spec: Spec) -> Iterator[Problem]:
             yield Problem(wire_path(link.key, field), "uncertain", f"{own.value} is taken, but {why}")
 
 
-def _compare_splitting(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[_Comparison]:
+def _compare_splitting(spec: Spec, rows: list[SplittingEdit] | None) -> Iterator[_Comparison]:
     for row in rows or ():
         task = spec.find_task(row["taskName"])
         algorithm = row["splitAlgo"]
@@ -82,7 +84,7 @@ def _compare_splitting(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterato
             yield _Comparison(task.name, field, task.splitting.get(key), row["splitParams"].get(key))
 
 
-def _compare_resources(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterator[_Comparison]:
+def _compare_resources(spec: Spec, rows: list[SpecResource] | None) -> Iterator[_Comparison]:
     for row in rows or ():
         task = spec.tasks.get(row["task"])
         field = row["field"]
@@ -99,7 +101,7 @@ def _compare_resources(spec: Spec, rows: list[dict[str, Any]] | None) -> Iterato
             yield from _compare_step(task, row["step"], field, row["value"])
 
 
-def _compare_step(task: Task, step_name: str, field: str, in_spec: Any) -> Iterator[_Comparison]:
+def _compare_step(task: Task, step_name: str | None, field: str, in_spec: str) -> Iterator[_Comparison]:
     for step in task.steps:
         by_document = {"Multicore": step.cores, "EventStreams": step.event_streams, "RequiresGPU": step.gpu}
         if step.name == step_name and field in by_document:
