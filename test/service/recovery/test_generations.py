@@ -165,7 +165,7 @@ def advance(service, name, status):
 def lumis_in_the_acdc_view(service, name):
     listing, view = acdc_views.Listing(service, [name]), acdc_views.VIEWS["byCollectionName"]
     ids = [row.id for row in listing.rows(view, acdc_views.Selection()).page]
-    files = (file for body in listing.documents(ids).values() for file in orjson.loads(body)["files"].values())
+    files = (file for _, body in listing.documents(ids) for file in orjson.loads(body)["files"].values())
     return {lumi for file in files for lumi in file["runs"][0]["lumis"]}
 
 
