@@ -1,1 +1,1 @@
-"""A workflow request manager: what you set is what the jobs get, or you are told why not."""
+"""reqmgr manages workflow requests: what you set is what the jobs get, or you are told why not."""

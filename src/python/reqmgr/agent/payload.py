@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 
 class EventRange(NamedTuple):
-    """Consecutive events of one lumi."""
+    """These are consecutive events of one lumi."""
 
     run: int
     lumi: int

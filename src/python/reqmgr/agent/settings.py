@@ -28,7 +28,7 @@ _SCRAM_PROCESSORS = {"x86_64": "amd64", "arm64": "aarch64"}
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings:
-    """The settings of one agent, with every default filled in."""
+    """These are the settings of one agent, with every default filled in."""
 
     team: str = setting(kinds.LINE, "The agent claims this team's requests.", if_unset="required")
     command: tuple[str, ...] = setting(

@@ -1,4 +1,7 @@
-"""The `reqmgr` command. A command's module is imported only when that command runs, so each starts quickly."""
+"""This package is the `reqmgr` command.
+
+A command's module is imported only when that command runs, so each starts quickly.
+"""
 
 import pkgutil
 from typing import Any
@@ -59,7 +62,7 @@ COMMANDS = {
 
 
 class _MainGroup(click.Group):
-    """A group that imports each command when it is asked for, and turns its failure into a message and an exit code."""
+    """This group imports each command when it is asked for, and turns its failure into a message and an exit code."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)

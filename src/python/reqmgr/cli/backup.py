@@ -1,4 +1,4 @@
-"""`reqmgr backup` and `reqmgr restore`. They go to the store itself, not through a server."""
+"""These are the commands `reqmgr backup` and `reqmgr restore`. They go to the store itself, not through a server."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""`reqmgr bulk`: one write for a list of requests, or for all that a query finds."""
+"""`reqmgr bulk` makes one write to a list of requests, or to all that a query finds."""
 
 import functools
 from typing import IO, Any

@@ -1,4 +1,4 @@
-"""The commands for running a campaign: `reqmgr report`, `attention`, `policy` and `acts`."""
+"""These are the commands for running a campaign: `reqmgr report`, `attention`, `policy` and `acts`."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""The commands that change one request, and `reqmgr undo`."""
+"""These are the commands that change one request, and `reqmgr undo`."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the commands share: reaching the server, dry runs, and exit codes."""
+"""This module has what the commands share: reaching the server, dry runs, and exit codes."""
 
 import functools
 import sys

@@ -1,4 +1,4 @@
-"""Shows a person at a terminal what a bulk or cascading write would do, and asks before doing it."""
+"""This module shows a person at a terminal what a bulk or cascading write would do, and asks before doing it."""
 
 import sys
 from collections.abc import Callable
@@ -16,7 +16,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not show the pla
 
 
 class Send(Protocol[W_co]):
-    """A write of the client that lacks only its options, such as `partial(client.cancel, name)`."""
+    """This is a write of the client that lacks only its options, such as `partial(client.cancel, name)`."""
 
     def __call__(self, **options: Unpack[WriteOptions]) -> W_co:
         """Send the write."""

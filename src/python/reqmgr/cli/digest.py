@@ -1,4 +1,4 @@
-"""Prints the reply to a write on many requests, with one line for each field."""
+"""This module prints the reply to a write on many requests, with one line for each field."""
 
 import sys
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`reqmgr config` and `reqmgr campaign`: the documents that requests draw on."""
+"""`reqmgr config` and `reqmgr campaign` manage the documents that requests draw on."""
 
 import sys
 from typing import IO, Any

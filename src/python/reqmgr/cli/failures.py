@@ -1,4 +1,4 @@
-"""The commands that show what became of jobs: `reqmgr failures` and `reqmgr job`."""
+"""`reqmgr failures` and `reqmgr job` show what became of jobs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Reads the JSON files that commands are given."""
+"""This module reads the JSON files that commands are given."""
 
 from typing import IO, Any
 

@@ -1,4 +1,4 @@
-"""The options that choose requests."""
+"""These options choose requests."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`reqmgr import`."""
+"""`reqmgr import` brings requests over from ReqMgr2."""
 
 import sys
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The commands that list requests."""
+"""These commands list requests."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The commands that make a request from another."""
+"""These commands make a request from another."""
 
 from typing import Any
 

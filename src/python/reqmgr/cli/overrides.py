@@ -1,4 +1,4 @@
-"""The options with which commands take a request's fields."""
+"""With these options, commands take a request's fields."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ _SINGLE = {"priority": "RequestPriority", "team": "Team", "sites": "SiteWhitelis
 
 
 class SiteOption(NamedTuple):
-    """An option that edits a site list, and leaves the other sites on it."""
+    """This option edits a site list, and leaves the other sites on it."""
 
     field: str
     action: str
@@ -40,7 +40,7 @@ _SITE_OPTIONS = {
 
 
 class Override(NamedTuple):
-    """One value that an option gives."""
+    """This is one value that an option gives."""
 
     field: str
     member: str | None  # It names a task in a map, a field in a link, or what to do to a site list.

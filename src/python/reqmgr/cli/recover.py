@@ -1,4 +1,4 @@
-"""The commands that act on the evidence of jobs: `reqmgr recover` and `reqmgr tune`."""
+"""`reqmgr recover` and `reqmgr tune` act on the evidence of jobs."""
 
 import sys
 from collections.abc import Iterator

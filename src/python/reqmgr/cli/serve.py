@@ -1,4 +1,4 @@
-"""`reqmgr serve`, and the options that name a store."""
+"""This module has `reqmgr serve`, and the options that name a store."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""`reqmgr show`: one request, with its task tree."""
+"""`reqmgr show` prints one request, with its task tree."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _HEADINGS = ("Task", "Memory MB", "Cores", "s/event", "Job size", "Wall time")
 
 
 class _TreeMarks(NamedTuple):
-    """The marks that draw a tree, each two characters wide."""
+    """These are the marks that draw a tree, each two characters wide."""
 
     branch: str
     last_branch: str

@@ -1,4 +1,4 @@
-"""The commands that take request files: `reqmgr submit` and `reqmgr validate`."""
+"""`reqmgr submit` and `reqmgr validate` take request files."""
 
 import sys
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""`reqmgr token` and `reqmgr whoami`."""
+"""These are the commands `reqmgr token` and `reqmgr whoami`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Prints the reply to a write."""
+"""This module prints the reply to a write."""
 
 from collections.abc import Iterable
 from itertools import groupby

@@ -1,4 +1,7 @@
-"""A typed client of the service. Replies are plain dicts, whose shapes are declared in `reqmgr.model.replies`."""
+"""This package is the typed client of the service.
+
+Replies are plain dicts, whose shapes are declared in `reqmgr.model.replies`.
+"""
 
 from reqmgr.client.agents import AgentCalls
 from reqmgr.client.campaigns import CampaignCalls

@@ -1,4 +1,4 @@
-"""The calls that agents make."""
+"""These are the calls that agents make."""
 
 from collections.abc import Sequence
 from typing import Unpack
@@ -9,7 +9,7 @@ from reqmgr.model.totals import InputTotals
 
 
 class AgentCalls(Transport):
-    """The calls on claims and leases."""
+    """These are the calls on claims and leases."""
 
     def claim(
         self,

@@ -1,4 +1,4 @@
-"""The calls on many families at once, and on the policies of campaigns."""
+"""These are the calls on many families at once, and on the policies of campaigns."""
 
 from collections.abc import Mapping
 from typing import Unpack, cast
@@ -8,7 +8,7 @@ from reqmgr.model.replies.campaigns import ActivityRow, AttentionRow, CampaignRo
 
 
 class CampaignCalls(Transport):
-    """The calls for running a campaign. Their filters are those that find requests."""
+    """These are the calls for running a campaign. Their filters are those that find requests."""
 
     def report(self, **filters: QueryValue) -> ReportRow:
         """Return how far the families that match are, what they have cost, and when they will finish."""

@@ -1,4 +1,4 @@
-"""The calls on configurations and campaigns."""
+"""These are the calls on configurations and campaigns."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -11,7 +11,7 @@ _CONFIG_CACHE = "/couchdb/reqmgr_config_cache"
 
 
 class DocumentCalls(Transport):
-    """The calls on the documents that requests draw on."""
+    """These are the calls on the documents that requests draw on."""
 
     def upload_configs(self, documents: Sequence[Fields], *, dry_run: bool = False) -> list[UploadRow]:
         """Upload configurations, and return a row for each. A row has `error` if its id was already taken."""

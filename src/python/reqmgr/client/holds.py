@@ -1,4 +1,4 @@
-"""The calls on holds."""
+"""These are the calls on holds."""
 
 from typing import Unpack
 
@@ -7,7 +7,7 @@ from reqmgr.model.replies.holds import HoldKind, HoldRow
 
 
 class HoldCalls(Transport):
-    """The calls that list, put and release holds."""
+    """These are the calls that list, put and release holds."""
 
     def holds(self) -> list[HoldRow]:
         """Return every hold."""

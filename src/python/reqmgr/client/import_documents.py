@@ -1,4 +1,4 @@
-"""Brings over what ReqMgr2 keeps beside its requests: the ACDC documents and the auxiliary documents."""
+"""This module brings over what ReqMgr2 keeps beside its requests: the ACDC documents and the auxiliary documents."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +17,10 @@ _EXISTS = 409
 
 @dataclass
 class DocumentReport:
-    """What became of the documents of one sort. The `field` of a problem is the document's id in the source."""
+    """This says what became of the documents of one sort.
+
+    The `field` of a problem is the document's id in the source.
+    """
 
     imported: int = 0
     present: int = 0

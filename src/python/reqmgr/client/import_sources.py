@@ -1,4 +1,4 @@
-"""Where requests are imported from: a running ReqMgr2, or dumps of its documents. Only JSON is read."""
+"""This module reads requests to import, from a running ReqMgr2 or from dumps of its documents. Only JSON is read."""
 
 import base64
 import itertools
@@ -33,7 +33,7 @@ class NotThere(Unreachable):
 
 
 class Source(Protocol):
-    """A place that holds ReqMgr2's requests."""
+    """A source is a place that holds ReqMgr2's requests."""
 
     def names(self, statuses: Sequence[str]) -> list[str]:
         """Return the names of the requests in these statuses, or of all requests if no status is given."""
@@ -55,7 +55,7 @@ class Source(Protocol):
 
 
 class Dump(Source):
-    """JSON that holds ReqMgr2's documents at any depth: in lists, in `result`, or in CouchDB's `rows`."""
+    """A dump is JSON that holds ReqMgr2's documents at any depth: in lists, in `result`, or in CouchDB's `rows`."""
 
     def __init__(self, contents: Iterable[Any]) -> None:
         self._requests: dict[str, Document] = {}
@@ -122,7 +122,7 @@ class Dump(Source):
 
 
 class ReqMgr2(Source):
-    """A running ReqMgr2. Only the addresses given are called, and never one that a document names."""
+    """This source is a running ReqMgr2. Only the addresses given are called, and never one that a document names."""
 
     def __init__(self, url: str, couch_url: str | None, session: requests.Session, acdc_url: str | None = None) -> None:
         self._url = server_root(url)

@@ -1,4 +1,4 @@
-"""Sends a source's requests to the service, family by family."""
+"""This module sends a source's requests to the service, family by family."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,7 +40,7 @@ def import_from(
 
 
 class _Batch:
-    """The requests and configurations that go to the service in one call."""
+    """These are the requests and configurations that go to the service in one call."""
 
     def __init__(self) -> None:
         self._requests: list[Document] = []

@@ -1,4 +1,4 @@
-"""The calls that find and read requests."""
+"""These are the calls that find and read requests."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ReadingCalls(Transport):
-    """The calls that find and read requests. A filter's value may be a list, which means any of its items."""
+    """These are the calls that find and read requests. A filter's value may be a list, which means any of its items."""
 
     def document(self, name: str) -> dict[str, Any] | None:
         """Return ReqMgr2's flat document of a request, or None if there is no such request."""

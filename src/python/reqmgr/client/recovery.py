@@ -1,4 +1,4 @@
-"""The calls on attempts, failed jobs and their recovery."""
+"""These are the calls on attempts, failed jobs and their recovery."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -11,7 +11,7 @@ from reqmgr.model.replies.progress import OutputRow, ProgressRow
 
 
 class Recovered(Written):
-    """The reply to a recovery."""
+    """This is the reply to a recovery."""
 
     reply: RecoverReply
 
@@ -22,7 +22,7 @@ class Recovered(Written):
 
 
 class RecoveryCalls(Transport):
-    """The calls on attempts, failed jobs and their recovery."""
+    """These are the calls on attempts, failed jobs and their recovery."""
 
     def report_attempts(self, name: str, attempts: Sequence[AttemptJson], lease: str | None = None) -> int:
         """Store all of the records or none, and return how many were new. Sending one again changes nothing."""

@@ -1,4 +1,4 @@
-"""The calls that create and change requests. Fields go by their ReqMgr2 names."""
+"""These are the calls that create and change requests. Fields go by their ReqMgr2 names."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -8,7 +8,7 @@ from reqmgr.model.replies.writes import BulkRow
 
 
 class BulkWritten(Written):
-    """The reply to a bulk call or to an undo."""
+    """This is the reply to a bulk call or to an undo."""
 
     @property
     def result(self) -> list[BulkRow]:
@@ -43,7 +43,7 @@ def status_fields(status: str, accept_incomplete: str | None = None) -> dict[str
 
 
 class RequestCalls(Transport):
-    """The calls that create and change requests."""
+    """These are the calls that create and change requests."""
 
     def create(self, fields: Fields, **options: Unpack[WriteOptions]) -> Written:
         """Create a request from a creation dict."""

@@ -1,4 +1,4 @@
-"""Checks a spec as it is received, and decodes it into types."""
+"""This module checks a spec as it is received, and decodes it into types."""
 
 import msgspec
 from jsonschema import Draft202012Validator

@@ -1,11 +1,11 @@
-"""The calls on tokens."""
+"""These are the calls on tokens."""
 
 from reqmgr.client.transport import Transport, segment
 from reqmgr.model.replies.tokens import Identity, TokenRow
 
 
 class TokenCalls(Transport):
-    """The calls on the caller's identity and on named tokens."""
+    """These are the calls on the caller's identity and on named tokens."""
 
     def whoami(self) -> Identity:
         """Return who the server takes the caller for."""

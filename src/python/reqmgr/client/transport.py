@@ -1,4 +1,4 @@
-"""How the client reaches the service, and what it raises."""
+"""This module sends the client's calls to the service, and raises their errors."""
 
 import os
 import string
@@ -42,7 +42,7 @@ class Refused(ClientError):
 
 
 class WriteOptions(TypedDict, total=False):
-    """The keyword arguments that every write takes."""
+    """These are the keyword arguments that every write takes."""
 
     dry_run: bool
     plan: str | None  # The `plan` of a dry run. The write does just what that showed, or is refused with 412.
@@ -53,7 +53,7 @@ class WriteOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Written:
-    """The reply to a write. `reply` holds all of it, as the server sent it."""
+    """This is the reply to a write. `reply` holds all of it, as the server sent it."""
 
     reply: WriteReply
 
@@ -105,7 +105,7 @@ def server_root(url: str) -> str:
 
 
 class Transport:
-    """The connection to one server, on which all the client's calls are built."""
+    """This is the connection to one server, on which all the client's calls are built."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, *, data_dir: Path | None = None, timeout: float = 120

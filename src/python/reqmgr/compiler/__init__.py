@@ -1,1 +1,1 @@
-"""The pure function from a record to its spec, and the checks on what it gives."""
+"""This package compiles a record into its spec, as a pure function, and checks the result."""

@@ -1,4 +1,4 @@
-"""Warns whoever sends a write of the risks that it brings, and of changes that they may not have meant."""
+"""This module warns whoever sends a write of the risks that it brings, and of changes that they may not have meant."""
 
 from collections.abc import Iterator
 

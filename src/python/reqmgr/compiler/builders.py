@@ -1,4 +1,4 @@
-"""Builds the task tree of each request type, with the task names that WMCore uses.
+"""This module builds the task tree of each request type, with the task names that WMCore uses.
 
 Builders assume that the creation arguments passed `structure_problems`.
 """
@@ -32,7 +32,7 @@ def may_be_composed(task_name: str) -> bool:
 
 @dataclass(slots=True)
 class _Builder:
-    """The steps that the request types have in common."""
+    """This class has the steps that the request types have in common."""
 
     shape: Shape
     arguments: CreationArguments

@@ -1,4 +1,4 @@
-"""Warns where a request does not get what its campaign gives."""
+"""This module warns where a request does not get what its campaign gives."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Compiles a record into its spec. This is the only way from what callers sent to what the jobs get."""
+"""This module compiles a record into its spec. This is the only way from what callers sent to what the jobs get."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.
 
 
 class Snapshots(NamedTuple):
-    """The values in force just before a layer was applied, and just after."""
+    """These are the values in force just before a layer was applied, and just after."""
 
     before: Resolver
     after: Resolver

@@ -1,4 +1,4 @@
-"""The parameters that count only in some requests or links, each with its condition."""
+"""Some parameters count only in some requests or links, and this module gives the condition of each."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from reqmgr.model.spec import WORKERS, Spec, TaskType
 
 
 class Condition(NamedTuple):
-    """When a parameter counts."""
+    """A condition says when a parameter counts."""
 
     # It is given the spec and the name of the link in which the field was set, or None for the top level.
     holds: Callable[[Spec, str | None], bool]

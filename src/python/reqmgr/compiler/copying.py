@@ -1,4 +1,4 @@
-"""Makes the layer in which a clone of an original request holds the values that its source has now."""
+"""This module makes the layer in which a clone of an original request holds the values that its source has now."""
 
 from collections.abc import Mapping
 from dataclasses import replace

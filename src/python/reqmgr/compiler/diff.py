@@ -1,4 +1,4 @@
-"""What differs between two specs, task by task."""
+"""This module finds what differs between two specs, task by task."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -14,7 +14,7 @@ from reqmgr.model.spec import HOUSEKEEPING, Spec, Task
 
 
 class Change(NamedTuple):
-    """One value that differs."""
+    """This is one value that differs."""
 
     task: str | None  # It is None for the request as a whole.
     field: str

@@ -1,4 +1,4 @@
-"""Hands each field of one layer to the tasks that it reaches, and keeps account of which field each task took."""
+"""This module hands each field of one layer to the tasks that it reaches, and notes which field each task took."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +18,10 @@ _BY_TASK = frozenset(name for name, parameter in PARAMETERS.items() if parameter
 
 
 class Offer(NamedTuple):
-    """One value of a layer, and the tasks that it is meant for. Each entry of a map is an offer of its own."""
+    """An offer is one value of a layer, and the tasks that it is meant for.
+
+    Each entry of a map is an offer of its own.
+    """
 
     parameter: str
     setting: Setting
@@ -27,7 +30,7 @@ class Offer(NamedTuple):
 
 @dataclass(slots=True)
 class LayerReport:
-    """What each field of one layer did."""
+    """This says what each field of one layer did."""
 
     layer: Layer
     offers: dict[FieldPath, Offer] = field(default_factory=dict)

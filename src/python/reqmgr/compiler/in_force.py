@@ -1,4 +1,4 @@
-"""The fields that callers set, each at its value in force and in the place where a caller would send it.
+"""This module gives each field its value in force, in the place where a caller would send it.
 
 The flat document shows these, a clone starts from them, and a value that is sent back is compared with them.
 """

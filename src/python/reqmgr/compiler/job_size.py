@@ -1,4 +1,4 @@
-"""Works out a worker's splitting algorithm and job size from its values in force."""
+"""This module works out a worker's splitting algorithm and job size from its values in force."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _MOST_DIVISORS_TRIED = 10**6
 
 @dataclass(frozen=True, slots=True)
 class JobSize:
-    """The events in one job and in one lumi, for an algorithm that counts events."""
+    """These are the events in one job and in one lumi, for an algorithm that counts events."""
 
     per_job: Setting
     per_lumi: Setting | None
@@ -21,7 +21,7 @@ class JobSize:
 
 @dataclass(frozen=True, slots=True)
 class FixedSize:
-    """A job size by which work has already been cut: the parent's, or this request's own."""
+    """This is a job size by which work has already been cut: the parent's, or this request's own."""
 
     size: JobSize
     time_per_event: float  # The value in force when the size was fixed.

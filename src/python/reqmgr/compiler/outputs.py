@@ -1,4 +1,4 @@
-"""Names the output datasets, and says where their files go."""
+"""This module names the output datasets, and says where their files go."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,7 @@
-"""Which tasks a value reaches. The resolver, the checks, the warnings and the web forms all ask here."""
+"""This module says which tasks a value reaches.
+
+The resolver, the checks, the warnings and the web forms all ask here.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ _TAKEN_FROM_LINK = (*NAME_PARTS, "CMSSWVersion", "ScramArch", "GlobalTag", "Prep
 
 @dataclass(frozen=True)
 class Targets:
-    """The tasks and links of one request, to which values can go."""
+    """These are the tasks and links of one request, to which values can go."""
 
     request_type: RequestType
     links: tuple[str, ...]  # Their names, in order.

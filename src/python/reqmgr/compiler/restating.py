@@ -1,4 +1,4 @@
-"""Tells what a caller chose from what they only sent back.
+"""This module tells what a caller chose from what they only sent back.
 
 Operators' scripts copy fields from a request's document into the calls that they make. Applying such a copy would
 change jobs that nobody meant to change: a top-level Memory, for example, would replace each task's own. So a value that
@@ -40,7 +40,7 @@ _NEVER_COPIES = (*HARDWARE, *NAME_PARTS, "InitialTaskPath", "OriginalRequestName
 
 @dataclass(frozen=True, slots=True)
 class Copies:
-    """The top-level fields that were taken for copies and left out."""
+    """These are the top-level fields that were taken for copies and left out."""
 
     values: dict[str, Any] = field(default_factory=dict)
     # By link name, the fields for which the same call shows that the link has a value of its own.

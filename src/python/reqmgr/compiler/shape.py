@@ -1,4 +1,7 @@
-"""Which tasks a request has. Its creation decides that once, and later layers only change the tasks' values."""
+"""This module says which tasks a request has.
+
+Its creation decides that once, and later layers only change the tasks' values.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +20,7 @@ MERGED = "Merged"
 
 @dataclass(slots=True)
 class CreationArguments:
-    """The fields with which a request was created, laid over the defaults."""
+    """These are the fields with which a request was created, laid over the defaults."""
 
     values: dict[str, Any]
     links: dict[str, dict[str, Any]]  # By key, in the order of their numbers.
@@ -37,7 +40,7 @@ class CreationArguments:
 
 @dataclass(slots=True)
 class LinkShape:
-    """What one link reads and writes."""
+    """This says what one link reads and writes."""
 
     key: str
     name: str
@@ -51,7 +54,7 @@ class LinkShape:
 
 @dataclass(slots=True)
 class Node:
-    """One task's place in the tree."""
+    """This is one task's place in the tree."""
 
     name: str
     type: TaskType
@@ -65,7 +68,7 @@ class Node:
 
 @dataclass(slots=True)
 class Shape:
-    """The whole tree of an original request. A resubmission runs a subtree of it."""
+    """This is the whole tree of an original request. A resubmission runs a subtree of it."""
 
     request_type: RequestType
     links: dict[str, LinkShape] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Applies site lists that are given as `{"add": [...], "remove": [...]}`."""
+"""This module applies site lists that are given as `{"add": [...], "remove": [...]}`."""
 
 from collections.abc import Container
 

@@ -1,4 +1,4 @@
-"""Finds the warnings about a request's earlier writes that are still true.
+"""This module finds the warnings about a request's earlier writes that are still true.
 
 No warning is stored. Each is worked out again from the record, so it goes away as soon as its cause does.
 """
@@ -49,7 +49,7 @@ def standing_warnings(record: Record, spec: Spec, resolver: Resolver) -> Iterato
 
 
 class _LaterLayers:
-    """What the layers after the one in hand have set. A value that they replace needs no warning any more."""
+    """This says what the layers after the one in hand have set. A value that they replace needs no warning any more."""
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec

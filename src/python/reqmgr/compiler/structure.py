@@ -1,4 +1,4 @@
-"""Checks that a new request's links and configurations make a tree of tasks."""
+"""This module checks that a new request's links and configurations make a tree of tasks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -55,7 +55,7 @@ def _missing_fields(request_type: RequestType, creation: CreationArguments) -> I
 
 
 class _LinkChecks:
-    """The checks on the links of one request: their numbers, what they read and what they write."""
+    """These are the checks on the links of one request: their numbers, what they read and what they write."""
 
     def __init__(
         self, request_type: RequestType, kind: LinkKind, creation: CreationArguments, configs: Configs

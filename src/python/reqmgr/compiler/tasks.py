@@ -1,4 +1,4 @@
-"""Makes the frozen tasks from a request's shape and its values in force."""
+"""This module makes the frozen tasks from a request's shape and its values in force."""
 
 import json
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class _Splitting(NamedTuple):
 
 
 class TaskMaker:
-    """Makes the tasks of one request."""
+    """This class makes the tasks of one request."""
 
     def __init__(self, resolver: Resolver, links: Mapping[str, Link]) -> None:
         self._resolver = resolver

@@ -1,4 +1,4 @@
-"""Finds what a write changed, value by value, so that an undo can give each value back with its origin.
+"""This module finds what a write changed, value by value, so that an undo can give each value back with its origin.
 
 Values are compared by identity. A value that a later write has set again is another `Setting` even if its number is the
 same, and one that an undo has given back is the very `Setting` that it was before.
@@ -13,7 +13,7 @@ from reqmgr.model.setting import Setting
 
 
 class Effect(NamedTuple):
-    """One value that a write changed. A setting is None where there was no value."""
+    """This is one value that a write changed. A setting is None where there was no value."""
 
     task: str | None  # This is a task or a link, or None for the request as a whole.
     field: str

@@ -1,4 +1,4 @@
-"""Warns of each field of a layer that no job gets, or that jobs get only after an adjustment.
+"""This module warns of each field of a layer that no job gets, or that jobs get only after an adjustment.
 
 These are pure functions of a spec and of the resolver's report on one layer, which need not be the latest.
 """

@@ -1,4 +1,4 @@
-"""The rows of a CouchDB view, and how a query picks and orders them."""
+"""This module picks and orders the rows of a CouchDB view, as a query asks."""
 
 import hashlib
 import heapq
@@ -11,7 +11,7 @@ UNBOUNDED: Any = object()  # A key may be null, so None cannot stand for "no key
 
 
 class Row(NamedTuple):
-    """One row of a view. `id` is that of the document that gave it."""
+    """This is one row of a view. `id` is that of the document that gave it."""
 
     id: str
     key: Any
@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """The rows that a query asks for: those with certain keys, or those in a range of keys."""
+    """These are the rows that a query asks for: those with certain keys, or those in a range of keys."""
 
     keys: Sequence[Any] | None = None
     start: Any = UNBOUNDED
@@ -36,7 +36,7 @@ class Selection:
 
 
 class Selected(NamedTuple):
-    """One page of a query's rows."""
+    """This is one page of a query's rows."""
 
     page: list[Row]
     total: int  # It counts the rows before `skip` and `limit` apply.

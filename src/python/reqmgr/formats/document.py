@@ -1,4 +1,7 @@
-"""ReqMgr2's flat request document. Every value in it is read from the spec, so the two cannot disagree."""
+"""This module renders ReqMgr2's flat request document.
+
+Every value in it is read from the spec, so the two cannot disagree.
+"""
 
 from datetime import UTC, datetime
 from typing import Any

@@ -1,4 +1,4 @@
-"""A document cut down to the fields that a query asks for."""
+"""This module cuts a document down to the fields that a query asks for."""
 
 from collections.abc import Sequence
 from typing import Any

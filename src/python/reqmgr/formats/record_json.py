@@ -1,4 +1,4 @@
-"""A record as the versioned JSON that stores and backups keep."""
+"""This module writes and reads a record as the versioned JSON that stores and backups keep."""
 
 import hashlib
 from dataclasses import fields

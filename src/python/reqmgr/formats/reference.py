@@ -1,4 +1,4 @@
-"""The reference page of parameters. `python -m reqmgr.formats.reference` prints it."""
+"""This module writes the reference page of parameters. `python -m reqmgr.formats.reference` prints it."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""ReqMgr2's CouchDB views of request documents, by the rows that each document gives."""
+"""This module gives the rows that a request's document has in each of ReqMgr2's CouchDB views."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from reqmgr.formats.document import Document, chain_links
 
 
 class Column(NamedTuple):
-    """One part of a view's key."""
+    """This is one part of a view's key."""
 
     values: Callable[[Document], list[Any]]
     search_key: str | None = None  # Searching by it finds every document that has the value.
@@ -18,7 +18,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """A view: the parts of its key, and the value of its rows."""
+    """A view has the parts of its key, and the value of its rows."""
 
     columns: tuple[Column, ...]
     value: Callable[[Document], Any] = lambda _: None

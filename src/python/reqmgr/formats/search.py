@@ -1,4 +1,4 @@
-"""What a request can be found by, and the line that stands for it in a list."""
+"""This module works out a request's search keys, and the summary that stands for it in a list."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ FILTERS = ("name", "status", "request_type", "requestor", "outputdataset", "pare
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """The facts about a request that lists show, and that queries sort by."""
+    """These are the facts about a request that lists show, and that queries sort by."""
 
     name: str
     revision: int

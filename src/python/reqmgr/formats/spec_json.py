@@ -1,4 +1,4 @@
-"""The spec as agents pull it. Its shape is declared in `model.published`."""
+"""This module renders the spec as agents pull it. Its shape is declared in `model.published`."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The published JSON Schema of the spec, generated from its declaration in `model.published`."""
+"""This module generates the published JSON Schema of the spec from its declaration in `model.published`."""
 
 from typing import Any
 

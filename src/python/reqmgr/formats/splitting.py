@@ -1,4 +1,4 @@
-"""Splitting as ReqMgr2 lists it, and as its agents find it in a spec."""
+"""This module renders splitting as ReqMgr2 lists it, and as its agents find it in a spec."""
 
 from typing import Any
 

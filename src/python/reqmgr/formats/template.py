@@ -1,4 +1,4 @@
-"""A new request of each type to fill in: every field that creation takes, at its default."""
+"""This module makes a new request to fill in, with every field that creation takes at its default."""
 
 from typing import Any
 

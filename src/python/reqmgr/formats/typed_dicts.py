@@ -1,4 +1,4 @@
-"""Writes `model/replies/generated.py`, which tells a type checker how the spec and our other objects look as JSON.
+"""This module writes `model/replies/generated.py`, which tells a type checker how our objects look as JSON.
 
 Each object is declared once, as a class. A type checker cannot work out the dict that it becomes, so this does.
 """
@@ -47,7 +47,7 @@ def _describe(declared: type) -> _Object:
 
 
 class _Module:
-    """Collects the text of each TypedDict by its name, after those that it refers to."""
+    """This class collects the text of each TypedDict by its name, after those that it refers to."""
 
     def __init__(self) -> None:
         self.classes: dict[str, str] = {}

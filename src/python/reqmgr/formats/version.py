@@ -1,4 +1,4 @@
-"""The version of everything that is rendered from a record: documents, specs, pickles, summaries and search keys.
+"""This is the version of all that is rendered from a record: documents, specs, pickles, summaries and search keys.
 
 Stored renderings of another version are made again when a server starts, and ETags change with it.
 """

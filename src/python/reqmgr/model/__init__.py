@@ -1,1 +1,1 @@
-"""What a request is: parameters, layers, statuses, problems and the compiled spec."""
+"""This package says what a request is: parameters, layers, statuses, problems and the compiled spec."""

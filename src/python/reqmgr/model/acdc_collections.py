@@ -1,4 +1,4 @@
-"""The names of the ACDC collections that the service makes.
+"""This module names the ACDC collections that the service makes.
 
 A request's own collection lists all that it ever lost. A resubmission that is to run only a part of that gets a
 collection of its own, which is named after its parent: `PARENT-acdc1`, then `PARENT-acdc2`.

@@ -1,4 +1,4 @@
-"""The parameters that may name this very server, and how they follow it when its address changes."""
+"""Some parameters may name this very server, and they follow it when its address changes."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The kinds of auxiliary document, which other services keep with the requests."""
+"""These are the kinds of auxiliary document, which other services keep with the requests."""
 
 CAMPAIGNS = "campaignconfig"
 PARENT_LOCKS = "parentlocks"

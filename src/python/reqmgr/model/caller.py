@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do."""
+"""This module says who is calling, and what they may do."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -21,7 +21,7 @@ class Role(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """A person or a program whose credentials have been checked."""
+    """This is a person or a program whose credentials have been checked."""
 
     login: str
     dn: str

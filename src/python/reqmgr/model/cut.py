@@ -1,4 +1,4 @@
-"""When a request's work has been cut into pieces for agents, as far as its own layers tell.
+"""This module says when a request's work has been cut into pieces for agents, as far as its own layers tell.
 
 `service.core.holders` says who has those pieces, which also takes the lease and the settings.
 """

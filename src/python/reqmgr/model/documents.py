@@ -1,4 +1,4 @@
-"""Tells a request's own document, sent back to us, from fields that someone picked."""
+"""This module tells a request's own document, sent back to us, from fields that someone picked."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The check that the filters of a query really narrow it."""
+"""This module checks that the filters of a query really narrow it."""
 
 from collections.abc import Mapping, Sequence
 

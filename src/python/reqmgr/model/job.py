@@ -1,4 +1,4 @@
-"""What one job asks of the batch system, by the formulas and default limits of CMS's agents."""
+"""This module says what one job asks of the batch system, by the formulas and default limits of CMS's agents."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _PRIORITY_PER_RANK = 10_000_000
 
 
 class CapabilityRange(NamedTuple):
-    """A range of CUDA capabilities. No GPU is in it if `lowest` is above `highest`."""
+    """This is a range of CUDA capabilities. No GPU is in it if `lowest` is above `highest`."""
 
     lowest: float
     highest: float

@@ -1,4 +1,4 @@
-"""How links and tasks are named on the wire.
+"""This module says how links and tasks are named on the wire.
 
 A link is one part of a request that has fields of its own: a chain's `Task2` or `Step2` dict, or a ReReco's skim. A
 skim's fields stand at the top level, with its number in their names, as in `SkimMemory2`. A link's key is `Task2`,
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LinkKind:
-    """One of the three kinds of link: a chain's task, a chain's step, or a skim."""
+    """This is one of the three kinds of link: a chain's task, a chain's step, or a skim."""
 
     prefix: str
     name_field: str  # The field that names the link.
@@ -45,7 +45,7 @@ _SKIM_FIELD = {spelling: name for name, spelling in _SKIM_SPELLING.items()}
 
 
 class LinkField(NamedTuple):
-    """One field of one link."""
+    """This is one field of one link."""
 
     key: str
     name: str

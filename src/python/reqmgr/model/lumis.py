@@ -1,4 +1,4 @@
-"""Arithmetic on ranges of numbers, and on sets of lumis.
+"""This module does arithmetic on ranges of numbers, and on sets of lumis.
 
 On the wire a set of lumis is a mask, such as `{"1": [[1, 5], [8, 8]]}`: for each run, ranges that include both ends.
 """
@@ -17,7 +17,7 @@ _PAST_EVERY_RUN = 1 << 1024
 
 
 class RangeSet:
-    """A set of whole numbers. Its size in memory follows its gaps, however many numbers it holds."""
+    """This is a set of whole numbers. Its size in memory follows its gaps, however many numbers it holds."""
 
     __slots__ = ("_edges",)
 
@@ -125,7 +125,7 @@ class RangeSet:
 
 
 class LumiSet(RangeSet):
-    """A set of lumis, of any runs."""
+    """This is a set of lumis, of any runs."""
 
     __slots__ = ()
 

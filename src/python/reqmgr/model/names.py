@@ -1,4 +1,4 @@
-"""The forms that CMS's names take."""
+"""These are the forms that CMS's names take."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Form:
-    """What one kind of name looks like."""
+    """This says what one kind of name looks like."""
 
     pattern: str
     expected: str  # The same in words, for a refusal.

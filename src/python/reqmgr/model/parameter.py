@@ -1,4 +1,4 @@
-"""What the declaration of a parameter says. The declarations themselves are in `parameters`."""
+"""This module says what the declaration of a parameter says. The declarations themselves are in `parameters`."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -12,7 +12,7 @@ NO_DEFAULT: Any = object()
 
 
 class Kind(StrEnum):
-    """The type of a parameter's value."""
+    """A kind is the type of a parameter's value."""
 
     TEXT = auto()
     LABEL = auto()  # Text, or a number that is taken as text.
@@ -30,7 +30,7 @@ class Kind(StrEnum):
 
 
 class Stage(StrEnum):
-    """The times in a request's life at which a parameter may be set."""
+    """These are the times in a request's life at which a parameter may be set."""
 
     CREATION = auto()  # This includes cloning.
     RESUBMISSION = auto()
@@ -41,7 +41,7 @@ class Stage(StrEnum):
 
 
 class Reach(Enum):
-    """Which tasks a single top-level value goes to. `compiler.reach` finds them in a request."""
+    """This says which tasks a single top-level value goes to. `compiler.reach` finds them in a request."""
 
     REQUEST = "the request as a whole"
     LINKS = "every task or step that you defined"
@@ -55,7 +55,7 @@ class Reach(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """One field that a caller can set."""
+    """A parameter is one field that a caller can set."""
 
     name: str
     kind: Kind

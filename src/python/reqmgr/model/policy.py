@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Act(StrEnum):
-    """One thing that a policy can allow. The value is its key in the campaign's `policy`."""
+    """An act is one thing that a policy can allow. The value is its key in the campaign's `policy`."""
 
     ASSIGN = "assign"
     TUNE = "tune"

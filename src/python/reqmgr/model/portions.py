@@ -1,4 +1,4 @@
-"""Cuts a long run of things into portions, so that no more than a portion is in memory or under a lock at once."""
+"""This module cuts a long run of things into portions, so that only one is in memory or under a lock at once."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""The errors and warnings that callers get, and the exceptions that carry them."""
+"""These are the errors and warnings that callers get, and the exceptions that carry them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """One error or warning. `field` is a path such as `Task2.Memory`, or empty for the call as a whole."""
+    """A problem is one error or warning. `field` is a path such as `Task2.Memory`, or empty for the call as a whole."""
 
     field: str
     code: str
@@ -22,13 +22,13 @@ class Problem:
 
 
 class MinorWarning(Problem):
-    """A warning about something that tools routinely send, and that needs nobody's attention."""
+    """This warning is about something that tools routinely send, and that needs nobody's attention."""
 
     __slots__ = ()
 
 
 class Refusal(Exception):
-    """A call that changed nothing, with every reason why."""
+    """A refusal ends a call that changed nothing, and gives every reason why."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("; ".join(map(str, problems)))

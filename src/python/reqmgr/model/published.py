@@ -1,4 +1,4 @@
-"""The spec as agents pull it, declared once.
+"""This module declares the spec as agents pull it, once.
 
 The compiler fills these types, the server encodes them, and the client and the agent decode into them. The published
 JSON Schema and the field names in a write's `changes` are read from the same declarations.
@@ -29,13 +29,13 @@ _DEPENDS_ON_FILES = Meta(description="It is null where it depends on how many ev
 
 @dataclass(frozen=True)
 class ShownAs:
-    """Gives a field the name that it has in changes and comparisons, which is that of the parameter that sets it."""
+    """This gives a field the name that it has in changes and comparisons, which is that of its parameter."""
 
     name: str
 
 
 class TaskType(StrEnum):
-    """The kinds of task, by WMCore's names."""
+    """These are the kinds of task, by WMCore's names."""
 
     PRODUCTION = "Production"
     PROCESSING = "Processing"
@@ -47,7 +47,7 @@ class TaskType(StrEnum):
 
 
 class Output(Struct, frozen=True, kw_only=True):
-    """What one output module of a step writes."""
+    """This says what one output module of a step writes."""
 
     module: str
     dataset: str
@@ -72,7 +72,7 @@ class Output(Struct, frozen=True, kw_only=True):
 
 
 class GpuRequirements(TypedDict):
-    """The GPU that a step needs, with the keys of GPUParams."""
+    """This is the GPU that a step needs, with the keys of GPUParams."""
 
     GPUMemoryMB: int
     CUDARuntime: str
@@ -83,7 +83,7 @@ class GpuRequirements(TypedDict):
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One run of the experiment's software. The agent adds the stage-out and the archiving of logs."""
+    """A step is one run of the experiment's software. The agent adds the stage-out and the archiving of logs."""
 
     name: str
     link: str
@@ -104,7 +104,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class DatasetInput(Struct, frozen=True, kw_only=True):
-    """The dataset that the first task reads, and the runs and blocks that it is limited to."""
+    """This is the dataset that the first task reads, and the runs and blocks that it is limited to."""
 
     name: Annotated[str, ShownAs("InputDataset")]
     run_whitelist: Annotated[tuple[Count, ...], ShownAs("RunWhitelist")]
@@ -114,7 +114,7 @@ class DatasetInput(Struct, frozen=True, kw_only=True):
 
 
 class Generation(Struct, frozen=True, kw_only=True):
-    """The events that a task with no input generates."""
+    """These are the events that a task with no input generates."""
 
     total_events: Annotated[Count, ShownAs("TotalEvents")]
     first_event: Count
@@ -122,7 +122,7 @@ class Generation(Struct, frozen=True, kw_only=True):
 
 
 class TaskInput(Struct, frozen=True, kw_only=True):
-    """Where a task's events come from: a dataset, a generator, or an output of its parent task."""
+    """This says where a task's events come from: a dataset, a generator, or an output of its parent task."""
 
     dataset: DatasetInput | None
     generation: Generation | None
@@ -132,7 +132,7 @@ class TaskInput(Struct, frozen=True, kw_only=True):
 
 
 class SplittingParameters(TypedDict, total=False):
-    """The parameters of all splitting algorithms, spelled as in WMCore."""
+    """These are the parameters of all splitting algorithms, spelled as in WMCore."""
 
     events_per_job: int
     events_per_lumi: int
@@ -155,13 +155,13 @@ class SplittingParameters(TypedDict, total=False):
 
 
 class Splitting(SplittingParameters):
-    """How a task's input is split into jobs. Each algorithm has only its own keys, spelled as in WMCore."""
+    """This says how a task's input is split into jobs. Each algorithm has only its own keys, spelled as in WMCore."""
 
     algorithm: str
 
 
 class JobNeeds(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What one job asks of the batch system."""
+    """This says what one job asks of the batch system."""
 
     memory_mb: Count
     cores: Count
@@ -173,7 +173,7 @@ class JobNeeds(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TaskFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The fields of a compiled task that are published just as they are."""
+    """These are the fields of a compiled task that are published just as they are."""
 
     name: str
     path: str
@@ -195,7 +195,7 @@ class TaskFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class PublishedTask(TaskFields, frozen=True, kw_only=True):
-    """One task, with what one of its jobs will ask for."""
+    """This is one task, with what one of its jobs will ask for."""
 
     input: TaskInput
     splitting: Splitting
@@ -204,7 +204,7 @@ class PublishedTask(TaskFields, frozen=True, kw_only=True):
 
 
 class Sites(Struct, frozen=True, kw_only=True):
-    """The sites at which a request's jobs may run."""
+    """These are the sites at which a request's jobs may run."""
 
     whitelist: tuple[str, ...]
     blacklist: tuple[str, ...]
@@ -213,7 +213,7 @@ class Sites(Struct, frozen=True, kw_only=True):
 
 
 class Recovery(Struct, frozen=True, kw_only=True):
-    """Where a resubmission's failed work is listed."""
+    """This says where a resubmission's failed work is listed."""
 
     parent: str
     task_path: Annotated[str, Meta(description="It is the path of the failed task in the parent.")]
@@ -224,7 +224,7 @@ class Recovery(Struct, frozen=True, kw_only=True):
 
 
 class SpecFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The fields of a compiled request that are published just as they are."""
+    """These are the fields of a compiled request that are published just as they are."""
 
     name: str
     request_type: Annotated[str, Meta(description="It is the original request's type, so never Resubmission.")]
@@ -237,7 +237,7 @@ class SpecFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class PublishedSpec(SpecFields, frozen=True, kw_only=True):
-    """A compiled request. Later releases may add properties without raising `format`."""
+    """This is a compiled request. Later releases may add properties without raising `format`."""
 
     format: Literal[1]
     priority: Whole

@@ -1,4 +1,7 @@
-"""A request as it is stored: a list of layers, one for each write. Everything else is compiled from this."""
+"""A request is stored as a record, which is a list of layers with one for each write.
+
+Everything else is compiled from this.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +17,7 @@ Values = Mapping[str, Any]
 
 
 class LayerKind(StrEnum):
-    """The kind of write that made a layer."""
+    """This is the kind of write that made a layer."""
 
     DEFAULTS = "defaults"
     CREATION = "creation"
@@ -40,7 +43,10 @@ _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKin
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
 class Layer:
-    """What one write set. `sent` is the body as it came, and `values`, `links` and `tasks` are what it means."""
+    """A layer is what one write set.
+
+    `sent` is the body as it came, and `values`, `links` and `tasks` are what it means.
+    """
 
     id: str  # It starts with the id of the write that made the layer.
     kind: LayerKind
@@ -83,7 +89,7 @@ def moved_to(status: str, layers: Iterable[Layer]) -> bool:
 
 
 class OutputModule(NamedTuple):
-    """One output module of a configuration."""
+    """This is one output module of a configuration."""
 
     name: str
     tier: str
@@ -92,7 +98,7 @@ class OutputModule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """All that is stored of one request."""
+    """A record is all that is stored of one request."""
 
     name: str
     request_type: str  # Of the first ancestor, so never Resubmission.

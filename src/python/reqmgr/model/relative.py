@@ -1,4 +1,4 @@
-"""Values that change the value in force rather than replace it.
+"""A relative value changes the value in force rather than replaces it.
 
 Each is a subclass of the JSON type in which it is sent, so it is stored and shown just as it was sent.
 """
@@ -10,7 +10,7 @@ from reqmgr.model.parameters import LISTS_OF_SITES
 
 
 class MemoryIncrease(str):
-    """A Memory such as "+1000", which is added to each task's memory."""
+    """A Memory such as "+1000" is added to each task's memory."""
 
     __slots__ = ()
 
@@ -21,7 +21,7 @@ class MemoryIncrease(str):
 
 
 class ListEdit(dict[str, list[str]]):
-    """A site list given as `{"add": [...], "remove": [...]}`."""
+    """This is a site list given as `{"add": [...], "remove": [...]}`."""
 
     @property
     def added(self) -> list[str]:

@@ -1,4 +1,7 @@
-"""What each type of request is like. Code asks these objects, and never compares the name of a type."""
+"""This module says what each type of request is like.
+
+Code asks these objects, and never compares the name of a type.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +11,7 @@ from reqmgr.model.links import SKIM_LINK, STEP_LINK, TASK_LINK, LinkKind
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RequestType:
-    """One type of original request. A resubmission has the type of its first ancestor."""
+    """This is one type of original request. A resubmission has the type of its first ancestor."""
 
     name: str
     link_kind: LinkKind | None = None  # What its links are, if it can have any.

@@ -1,4 +1,4 @@
-"""A value in force, together with where it came from."""
+"""A setting is a value in force, together with where it came from."""
 
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
@@ -9,7 +9,7 @@ from reqmgr.model.record import Layer, LayerKind
 
 
 class Origin(Enum):
-    """Who or what gave a value. Every question of the form "did someone set this?" is answered from here."""
+    """This says who or what gave a value. Every question of the form "did someone set this?" is answered from here."""
 
     DEFAULT = auto()  # Nobody set it.
     DERIVED = auto()  # A formula made it from other values.
@@ -33,7 +33,7 @@ def origin_of(layer: Layer) -> Origin:
 
 
 class Scope(Enum):
-    """The ways in which a layer can give a value."""
+    """These are the ways in which a layer can give a value."""
 
     SINGLE = auto()  # One value at the top level: `Memory`.
     MAP_ENTRY = auto()  # An entry of a top-level map by task name: `Memory.Reco`.
@@ -42,7 +42,10 @@ class Scope(Enum):
 
 
 class FieldPath(NamedTuple):
-    """The place in a layer at which a value was given. As text, it is the path that errors and warnings name."""
+    """This is the place in a layer at which a value was given.
+
+    As text, it is the path that errors and warnings name.
+    """
 
     field: str
     scope: Scope = Scope.SINGLE
@@ -57,7 +60,7 @@ class FieldPath(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """A value with the layer that set it, or with the formula that made it, or with both."""
+    """A setting is a value with the layer that set it, or with the formula that made it, or with both."""
 
     value: Any
     layer: Layer | None = None

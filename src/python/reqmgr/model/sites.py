@@ -13,7 +13,7 @@ def is_site_allowed(site: str, whitelist: Collection[str], blacklist: Collection
 
 
 class SiteLists(Struct, frozen=True, rename={"whitelist": "SiteWhitelist", "blacklist": "SiteBlacklist"}):
-    """A request's site lists. They can be decoded from its flat document, without compiling the request."""
+    """This is a request's site lists. They can be decoded from its flat document, without compiling the request."""
 
     whitelist: tuple[str, ...] = ()
     blacklist: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The compiled request: a frozen task tree in which every value knows where it came from.
+"""A spec is a compiled request: a frozen task tree in which every value knows where it came from.
 
 What agents get is declared in `published`. The types here add what only the service needs.
 """
@@ -27,7 +27,7 @@ HOUSEKEEPING = frozenset({TaskType.CLEANUP, TaskType.LOG_COLLECT})
 
 
 class Task(TaskFields, frozen=True, kw_only=True):
-    """One task of a compiled request."""
+    """This is one task of a compiled request."""
 
     link: str  # The link whose names, release and PrepID it takes.
     dataset: DatasetInput | None
@@ -52,7 +52,10 @@ class Task(TaskFields, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """A chain's TaskN or StepN, a skim, or the one task of the other types. A cut leaves all links in place."""
+    """A link is a chain's TaskN or StepN, a skim, or the one task of the other types.
+
+    A cut leaves all links in place.
+    """
 
     key: str  # `Task2`, `Step1`, `Skim1`, or empty where the request's own fields describe it.
     name: str
@@ -64,7 +67,7 @@ class Link:
 
 
 class Spec(SpecFields, frozen=True, kw_only=True):
-    """A compiled request."""
+    """A spec is a compiled request."""
 
     assigned: bool  # It or an ancestor was assigned, so the assignment's defaults are in force.
     tasks: Mapping[str, Task]  # By name, each parent before its children.

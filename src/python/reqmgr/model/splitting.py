@@ -1,4 +1,4 @@
-"""The splitting algorithms, by the names that agents use for them and their parameters."""
+"""This module lists the splitting algorithms, by the names that agents use for them and their parameters."""
 
 from typing import Literal, NamedTuple, cast
 
@@ -40,7 +40,7 @@ SizeKey = Literal["events_per_job", "lumis_per_job", "files_per_job", "two_files
 
 
 class SizeParameter(NamedTuple):
-    """The two names of an algorithm's job size."""
+    """These are the two names of an algorithm's job size."""
 
     key: SizeKey  # The agents' name, such as `events_per_job`.
     name: str  # The parameter's name, such as `EventsPerJob`.

@@ -1,4 +1,4 @@
-"""ReqMgr2's statuses: the moves between them, and what each one says about a request.
+"""This module lists ReqMgr2's statuses: the moves between them, and what each one says about a request.
 
 Every group of statuses that the code asks about is read from the one table here.
 """
@@ -11,7 +11,7 @@ from reqmgr.model.caller import Role
 
 
 class Trait(Flag):
-    """A fact that holds for every request in a status."""
+    """A trait is a fact that holds for every request in a status."""
 
     AWAITS_ASSIGNMENT = auto()  # It is not assigned, or it failed and can be assigned again.
     LIVE = auto()  # It is assigned, and new jobs may still start.
@@ -26,7 +26,7 @@ class Trait(Flag):
 
 
 class Status(NamedTuple):
-    """One row of the table of statuses."""
+    """This is one row of the table of statuses."""
 
     traits: Trait
     set_by: Role  # The least role that may move a request to this status.

@@ -6,7 +6,7 @@ from reqmgr.model.record import LayerKind, Record
 
 
 class InputTotals(TypedDict, total=False):
-    """The size of a request's input, by the names of WMCore's statistics."""
+    """This is the size of a request's input, by the names of WMCore's statistics."""
 
     total_jobs: int
     input_events: int

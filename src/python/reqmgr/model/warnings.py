@@ -1,4 +1,4 @@
-"""Puts warnings in the order in which they are worth reading, and folds the minor ones into one line."""
+"""This module puts warnings in the order in which they are worth reading, and folds the minor ones into one line."""
 
 from collections.abc import Iterable
 

@@ -1,1 +1,1 @@
-"""Judges failed jobs and sizes their retry, as pure functions of attempt records."""
+"""This package judges failed jobs and sizes their retry, as pure functions of attempt records."""

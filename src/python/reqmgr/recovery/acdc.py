@@ -1,4 +1,4 @@
-"""ACDC documents, in which WMCore's agents list the work of a failed job, read as work and written from it."""
+"""In an ACDC document, WMCore's agents list the work of a failed job. This module reads and writes them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -16,14 +16,14 @@ FAKE_FILE = "MCFakeFile"  # A generator's job has a file of this name in place o
 
 
 class Run(Struct):
-    """The lumis of one run in a file."""
+    """These are the lumis of one run in a file."""
 
     run_number: Count
     lumis: list[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
 
 
 class File(Struct, omit_defaults=True):
-    """One input file of a failed job, with the lumis that the job was to take from it."""
+    """This is one input file of a failed job, with the lumis that the job was to take from it."""
 
     events: Count | None = None
     first_event: Count | None = None

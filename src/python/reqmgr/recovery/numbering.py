@@ -1,4 +1,4 @@
-"""Which events a generator puts in which lumi.
+"""This module says which events a generator puts in which lumi.
 
 The original request fixes this for its whole family. Jobs follow each other in order, and each job opens a new lumi.
 """
@@ -17,7 +17,7 @@ GENERATED_RUN = "1"
 
 @dataclass(frozen=True, slots=True)
 class Numbering:
-    """The lumi and event numbers of one generator."""
+    """These are the lumi and event numbers of one generator."""
 
     total_events: int
     first_event: int

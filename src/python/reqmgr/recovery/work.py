@@ -1,4 +1,4 @@
-"""Adding up and subtracting the work of jobs.
+"""This module adds up and subtracts the work of jobs.
 
 Nearly always a lumi belongs to one job, and sets of lumis say everything. Where jobs share a lumi, because it is spread
 over files or is split by events, their work is compared file by file and event by event.
@@ -21,7 +21,7 @@ from reqmgr.model.splitting import cut_by
 
 
 class Unit(Enum):
-    """What tells one job's work from another's."""
+    """A unit is what tells one job's work from another's."""
 
     LUMIS = auto()
     FILES = auto()
@@ -29,7 +29,7 @@ class Unit(Enum):
 
 
 class Piece(NamedTuple):
-    """A job's work, or a part of it, in a form that can be compared."""
+    """A piece is a job's work, or a part of it, in a form that can be compared."""
 
     work: Work
     unit: Unit
@@ -96,7 +96,7 @@ def _unit_of(work: Work, task: Task) -> Unit:
 
 
 class _LumisByFile:
-    """The lumis that jobs took from each file. A job's lumis are kept once, however many files it read."""
+    """These are the lumis that jobs took from each file. A job's lumis are kept once, however many files it read."""
 
     def __init__(self) -> None:
         self._by_files: dict[tuple[str, ...], LumiSet] = {}
@@ -117,7 +117,7 @@ class _LumisByFile:
 
 
 class Coverage:
-    """A growing collection of work, which tells what is left of any other piece."""
+    """This growing collection of work tells what is left of any other piece."""
 
     def __init__(self, whole_lumis: LumiSet | None = None) -> None:
         """Start with lumis that are covered in every file."""
@@ -178,7 +178,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class WorkSet:
-    """Some of one task's input: whole lumis, and pieces where a lumi's number does not say enough."""
+    """This is some of one task's input: whole lumis, and pieces where a lumi's number does not say enough."""
 
     whole_lumis: LumiSet = field(default_factory=LumiSet)
     pieces: tuple[Piece, ...] = ()

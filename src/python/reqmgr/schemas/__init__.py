@@ -1,1 +1,1 @@
-"""Checks and normalises what callers send, with marshmallow schemas made from the parameters."""
+"""This package checks and normalises what callers send, with marshmallow schemas made from the parameters."""

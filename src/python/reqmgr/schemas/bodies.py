@@ -1,4 +1,7 @@
-"""The bodies of the calls that make and change requests. Each is enforced and published from this one declaration."""
+"""These are the bodies of the calls that make and change requests.
+
+Each is enforced and published from this one declaration.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
@@ -20,7 +23,7 @@ UPDATE = Document(update_schema())
 
 
 class SplittingEdit(TypedDict):
-    """One row of a splitting edit, as `SPLITTING` reads it."""
+    """This is one row of a splitting edit, as `SPLITTING` reads it."""
 
     taskName: str
     taskType: NotRequired[str]
@@ -41,7 +44,7 @@ SPLITTING = ListOf(
 
 
 class Submission(TypedDict):
-    """The sections of an operators' file, as `SUBMISSION` reads them."""
+    """These are the sections of an operators' file, as `SUBMISSION` reads them."""
 
     createRequest: NotRequired[dict[str, Any]]
     cloneRequest: NotRequired[dict[str, Any]]
@@ -59,7 +62,10 @@ def _submission_problems(sections: dict[str, Any]) -> Iterator[Problem]:
 
 
 class _Submission(Object):
-    """The operators' file. One with none of the sections is a bare request, and counts as its createRequest."""
+    """This field reads the operators' file.
+
+    One with none of the sections is a bare request, and counts as its createRequest.
+    """
 
     def parse(self, value: Any) -> dict[str, Any]:
         if isinstance(value, dict) and value.keys().isdisjoint(self.members):
@@ -81,20 +87,20 @@ SUBMISSION = _Submission(
 
 
 class BulkChoice(TypedDict):
-    """The part of a bulk call's body that chooses the requests. It has either names or a query."""
+    """This is the part of a bulk call's body that chooses the requests. It has either names or a query."""
 
     names: NotRequired[list[str]]
     query: NotRequired[dict[str, list[Any]]]
 
 
 class BulkUpdate(BulkChoice):
-    """The body of a bulk update or of a bulk recovery, as `BULK_UPDATE` or `BULK_RECOVERY` reads it."""
+    """This is the body of a bulk update or of a bulk recovery, as `BULK_UPDATE` or `BULK_RECOVERY` reads it."""
 
     set: dict[str, Any]
 
 
 class BulkClone(BulkUpdate):
-    """The body of a bulk clone, as `BULK_CLONE` reads it."""
+    """This is the body of a bulk clone, as `BULK_CLONE` reads it."""
 
     approve: bool
     assignRequest: NotRequired[dict[str, Any]]
@@ -102,7 +108,7 @@ class BulkClone(BulkUpdate):
 
 
 class _Filters(Document):
-    """Filters that find requests. Each is read as a list of values."""
+    """This field reads filters that find requests. Each is read as a list of values."""
 
     def parse(self, value: Any) -> dict[str, Any]:
         filters = {name: ListOf(Value(), or_one=True).parse(given) for name, given in super().parse(value).items()}

@@ -1,4 +1,4 @@
-"""The marshmallow fields from which the query and the body of each route are declared.
+"""These are the marshmallow fields from which the query and the body of each route are declared.
 
 One declaration does both jobs: `read` checks what a caller sent, and `json_schema` publishes its clean spelling. Looser
 spellings, such as numbers as text, are accepted too. A null means that the member was not given.
@@ -21,7 +21,7 @@ _MOST_PROBLEMS = 50
 
 
 class Value(fields.Field[Any]):
-    """Any JSON value. The other fields narrow it."""
+    """This field takes any JSON value. The other fields narrow it."""
 
     def __init__(self, help: str = "", *, required: bool = False, default: Any = missing) -> None:
         super().__init__(required=required, load_default=default, allow_none=True)
@@ -56,7 +56,7 @@ class Value(fields.Field[Any]):
 
 
 class Text(Value):
-    """Any text. It is read without the spaces around it."""
+    """This field takes any text. It is read without the spaces around it."""
 
     def parse(self, value: Any) -> str:
         return value.strip() if isinstance(value, str) else values.expected("text", value)
@@ -66,7 +66,7 @@ class Text(Value):
 
 
 class Line(Value):
-    """One line of text that is not blank."""
+    """This field takes one line of text that is not blank."""
 
     def __init__(self, help: str = "", *, longest: int = 200, **options: Any) -> None:
         super().__init__(help, **options)
@@ -83,7 +83,7 @@ class Line(Value):
 
 
 class Name(Value):
-    """A name of a given form, such as a site's."""
+    """This field takes a name of a given form, such as a site's."""
 
     def __init__(self, form: Form, help: str = "", **options: Any) -> None:
         super().__init__(help, **options)
@@ -97,7 +97,7 @@ class Name(Value):
 
 
 class Choice(Value):
-    """One of some words, in any letter case."""
+    """This field takes one of some words, in any letter case."""
 
     def __init__(self, choices: Iterable[str], help: str = "", **options: Any) -> None:
         super().__init__(help, **options)
@@ -111,7 +111,7 @@ class Choice(Value):
 
 
 class Flag(Value):
-    """True or false. It is false unless another default is given."""
+    """This field takes true or false. It is false unless another default is given."""
 
     def __init__(self, help: str = "", *, default: Any = False) -> None:
         super().__init__(help, default=default)
@@ -126,7 +126,7 @@ class Flag(Value):
 
 
 class Number(Value):
-    """A number within bounds."""
+    """This field takes a number within bounds."""
 
     def __init__(self, help: str = "", *, least: float = 0, most: float = 10**15, **options: Any) -> None:
         super().__init__(help, **options)
@@ -141,7 +141,7 @@ class Number(Value):
 
 
 class Whole(Number):
-    """A whole number within bounds."""
+    """This field takes a whole number within bounds."""
 
     def parse(self, value: Any) -> int:
         return values.whole(value, self.least, self.most)
@@ -151,7 +151,10 @@ class Whole(Number):
 
 
 class ListOf(Value):
-    """A list. In a query it is a key that may be repeated. With `or_one`, a bare item counts as a list of one."""
+    """This field takes a list.
+
+    In a query it is a key that may be repeated. With `or_one`, a bare item counts as a list of one.
+    """
 
     def __init__(
         self, item: Value, help: str = "", *, most: int | None = None, or_one: bool = False, **options: Any
@@ -188,7 +191,9 @@ class ListOf(Value):
 
 
 class Object(Value):
-    """An object with named members. Any other member is refused, unless it is `open`: then it is passed on as it is.
+    """This field takes an object with named members.
+
+    Any other member is refused, unless it is `open`: then it is passed on as it is.
 
     A member that is absent and has no default is absent from the result too. `check` yields the problems that involve
     several members, and runs only once each member is in order.
@@ -250,7 +255,7 @@ class Object(Value):
 
 
 class Document(Value):
-    """An object whose members the use case checks, since what they may be depends on what is stored.
+    """This field takes an object whose members the use case checks, since they depend on what is stored.
 
     Which fields a request takes, for one, depends on its type and status. `published` is made from the declarations
     that the use case checks against.
@@ -268,7 +273,7 @@ class Document(Value):
 
 
 class JsonText(Value):
-    """A value that a query holds as JSON text, as CouchDB's views take their keys."""
+    """This field takes a value that a query holds as JSON text, as CouchDB's views take their keys."""
 
     def __init__(self, inner: Value, help: str = "") -> None:
         super().__init__(help)

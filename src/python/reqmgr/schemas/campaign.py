@@ -1,4 +1,4 @@
-"""Reads a campaign's document, in which other tools keep their own keys beside those that this service acts on."""
+"""This module reads a campaign's document, in which other tools keep their own keys beside ours."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -56,7 +56,7 @@ _KEPT = "it is kept for other tools, and this service does not act on it"
 
 
 class ReadCampaign(NamedTuple):
-    """A campaign's document as it is to be stored, with a warning for each key that this service does not act on."""
+    """This is a campaign's document as it is to be stored, with a warning for each key that is not acted on."""
 
     document: dict[str, Any]
     warnings: list[Problem]

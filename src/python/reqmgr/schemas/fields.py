@@ -1,4 +1,4 @@
-"""Makes the marshmallow field and the JSON Schema of a parameter from its declaration."""
+"""This module makes the marshmallow field and the JSON Schema of a parameter from its declaration."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ JsonSchema = dict[str, Any]
 
 
 class ParameterField(fields.Field[Any]):
-    """The field of one parameter. With `by_task`, it also takes a map by task name if the parameter allows one."""
+    """This is the field of one parameter.
+
+    With `by_task`, it also takes a map by task name if the parameter allows one.
+    """
 
     def __init__(self, parameter: Parameter, *, by_task: bool) -> None:
         super().__init__(allow_none=True, metadata={"description": parameter.help})

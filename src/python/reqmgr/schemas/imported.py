@@ -1,4 +1,4 @@
-"""Reads one request of an import: the history in its ReqMgr2 document, and the values that its spec held there."""
+"""This module reads one request of an import: the history in its ReqMgr2 document, and the values in its spec."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ _YEAR_3000 = 32_503_680_000
 
 
 class Transition(TypedDict):
-    """One change of a request's status or of its priority."""
+    """This is one change of a request's status or of its priority."""
 
     UpdateTime: float
     DN: str | None
@@ -32,7 +32,7 @@ class Transition(TypedDict):
 
 
 class SpecResource(TypedDict):
-    """One value that ReqMgr2's spec held for a task, or for one of its steps."""
+    """This is one value that ReqMgr2's spec held for a task, or for one of its steps."""
 
     task: str
     step: str | None
@@ -41,7 +41,7 @@ class SpecResource(TypedDict):
 
 
 class ImportedFacts(TypedDict):
-    """The members of a document that ReqMgr2 wrote itself, and then what was read from its spec."""
+    """These are the members of a document that ReqMgr2 wrote itself, and then what was read from its spec."""
 
     RequestName: str
     RequestType: str

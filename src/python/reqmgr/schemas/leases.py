@@ -47,7 +47,7 @@ RENEWAL = Object(
 
 @dataclass(frozen=True, slots=True)
 class ClaimBody:
-    """The members of `CLAIM`, with their types."""
+    """These are the members of `CLAIM`, with their types."""
 
     team: str
     agent: str
@@ -64,7 +64,7 @@ class ClaimBody:
 
 @dataclass(frozen=True, slots=True)
 class RenewalBody:
-    """The members of `RENEWAL`, with their types."""
+    """These are the members of `RENEWAL`, with their types."""
 
     lease: str
     status: str | None = None

@@ -1,4 +1,4 @@
-"""Reads what an update says about a request's output: that it may be incomplete, or that it has been removed."""
+"""This module reads what an update says about a request's output: that it may be incomplete, or has been removed."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ _LONGEST_REASON = 1000
 
 
 class WordsOnOutput(NamedTuple):
-    """An operator's reason for accepting incomplete output, and their word that its files were invalidated."""
+    """This is an operator's reason for accepting incomplete output, and their word that its files were invalidated."""
 
     accept_incomplete: str | None
     outputs_removed: bool

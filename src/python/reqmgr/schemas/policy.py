@@ -1,4 +1,4 @@
-"""Reads the `policy` of a campaign's document, and changes to it."""
+"""This module reads the `policy` of a campaign's document, and changes to it."""
 
 from marshmallow import missing
 

@@ -1,4 +1,4 @@
-"""Makes the JSON Schemas of request dicts, for editors and OpenAPI, from the marshmallow schemas."""
+"""This module makes the JSON Schemas of request dicts, for editors and OpenAPI, from the marshmallow schemas."""
 
 from collections.abc import Iterable
 

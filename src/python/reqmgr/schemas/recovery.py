@@ -1,4 +1,4 @@
-"""Reads the body of a call to recover: a resubmission's fields, and what to do beside."""
+"""This module reads the body of a call to recover: a resubmission's fields, and what to do beside."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ STATUSES = ("new", "assignment-approved", "assigned")
 
 
 class _TaskNames(ListOf):
-    """One task or more, as a list or as a text with commas."""
+    """This field takes one task or more, as a list or as a text with commas."""
 
     def parse(self, value: Any) -> list[Any]:
         return super().parse(items(value)) or expected("a task or more", value)
@@ -38,7 +38,7 @@ _SET_FOR_EACH = ("RequestType", "OriginalRequestName", "InitialTaskPath", "Colle
 
 @dataclass(frozen=True, slots=True)
 class RecoverOptions:
-    """What the caller of a recovery has asked for."""
+    """This is what the caller of a recovery has asked for."""
 
     fields: dict[str, Any]  # The top-level fields are normalised, and the links are as they came.
     links: dict[str, dict[str, Any]]  # These are the same links, normalised.

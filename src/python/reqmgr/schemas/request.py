@@ -1,4 +1,4 @@
-"""Reads the dict of a creation, an assignment or an edit into normalised values, and keeps every problem."""
+"""This module reads the dict of a creation, an assignment or an edit, normalises it, and keeps every problem."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,7 +22,7 @@ _LINK_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 
 
 class Entry(NamedTuple):
-    """One field that a caller sent."""
+    """This is one field that a caller sent."""
 
     key: str  # Its link's key, or empty at the top level.
     name: str
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
 @dataclass
 class Arguments:
-    """What a caller's dict means, as far as it is valid."""
+    """This is what a caller's dict means, as far as it is valid."""
 
     values: dict[str, Any] = field(default_factory=dict)
     links: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Reads a document as people type it, given the JSON Schema that it has to fit.
+"""This module reads a document as people type it, given the JSON Schema that it has to fit.
 
 Nothing is refused here. A value that cannot be read is left as it came, for the schema's validator to name.
 """

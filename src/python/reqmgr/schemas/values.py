@@ -1,4 +1,4 @@
-"""Normalises one value as people type it, or raises a ValidationError that says what was expected."""
+"""This module normalises one value as people type it, or raises a ValidationError that says what was expected."""
 
 import json
 import math

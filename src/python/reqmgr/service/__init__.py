@@ -1,1 +1,1 @@
-"""The use cases, which are the only callers of the store."""
+"""These are the use cases, which are the only callers of the store."""

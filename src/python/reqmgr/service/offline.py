@@ -1,4 +1,4 @@
-"""Checks a request file without a server, by the same code that would create the request."""
+"""This module checks a request file without a server, by the same code that would create the request."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ _DEPEND_ON_MODULES = (
 
 
 class Validation(NamedTuple):
-    """What is left to say about a file in which no problem was found."""
+    """This is what is left to say about a file in which no problem was found."""
 
     warnings: list[Problem]
     unchecked: str  # What only a server could check, in words.

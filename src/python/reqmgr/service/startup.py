@@ -1,4 +1,4 @@
-"""Puts the service together: it opens the stores that the settings name, and lists the commit hooks."""
+"""This module puts the service together: it opens the stores that the settings name, and lists the commit hooks."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager

@@ -1,4 +1,4 @@
-"""The server's settings, each declared once.
+"""This package declares each of the server's settings, once.
 
 After adding or changing one, run `python -m reqmgr.settings.reference` in the project's root. It rewrites the tables
 in docs/settings.md and the example in etc/settings.toml.
@@ -38,7 +38,7 @@ def default_data_dir() -> Path:
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of `reqmgr serve`, and of the commands that open its store."""
+    """These are the settings of `reqmgr serve`, and of the commands that open its store."""
 
     host: str = _listening(
         kinds.text(

@@ -1,4 +1,4 @@
-"""How a setting is declared: as one field of a dataclass, with its kind, its default and its help.
+"""A setting is declared as one field of a dataclass, with its kind, its default and its help.
 
 Loading, the JSON Schema, the tables in the docs and the example file are all made from those fields. A kind is a JSON
 Schema whose description completes the sentence "expected ...".
@@ -17,7 +17,7 @@ SERVER_WITH_LOGIN_PATTERN = SERVER_PATTERN.replace("://", r"://(?:[^\s/?#\[\]]+@
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """What is declared of one setting, beside the name and the default that its dataclass field has."""
+    """This is what is declared of one setting, beside the name and the default that its dataclass field has."""
 
     kind: Kind
     help: str

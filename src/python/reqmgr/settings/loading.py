@@ -1,4 +1,7 @@
-"""Reads declared settings from a TOML file, then the environment, then the command line. A later one wins."""
+"""This module reads declared settings from a TOML file, then the environment, then the command line.
+
+A later one wins.
+"""
 
 import ipaddress
 import os
@@ -25,7 +28,7 @@ _LARGEST_FILE = 4 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
-    """One value as it was given."""
+    """This is one value as it was given."""
 
     value: Any
     spelling: str  # Such as `--port` or `REQMGR_PORT`.
@@ -34,7 +37,7 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class GivenSettings:
-    """The settings that were given, checked and typed. Those left at their defaults are absent."""
+    """These are the settings that were given, checked and typed. Those left at their defaults are absent."""
 
     values: dict[str, Any]
     spellings: Mapping[str, str]

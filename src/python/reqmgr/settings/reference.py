@@ -1,4 +1,4 @@
-"""Makes the tables in docs/settings.md and the file etc/settings.toml from the declared settings."""
+"""This module makes the tables in docs/settings.md and the file etc/settings.toml from the declared settings."""
 
 import dataclasses
 import json

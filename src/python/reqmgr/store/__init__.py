@@ -1,1 +1,1 @@
-"""Where records are kept: one interface, on SQLite or CouchDB."""
+"""This package keeps records behind one interface, on SQLite or CouchDB."""

@@ -1,4 +1,7 @@
-"""All that the two stores have in common. Both read from SQLite tables, and differ in where a write goes first."""
+"""This module has all that the two stores have in common.
+
+Both read from SQLite tables, and differ in where a write goes first.
+"""
 
 import logging
 import re
@@ -65,7 +68,7 @@ def batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
 
 
 class TableStore(ABC):
-    """Implements `Store`, whose methods say what each of these does."""
+    """This class implements `Store`, whose methods say what each of these does."""
 
     def __init__(self, tables: Tables, render: Render) -> None:
         self._tables = tables

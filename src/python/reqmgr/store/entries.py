@@ -1,4 +1,4 @@
-"""The one shape in which both stores keep requests, receipts and other documents."""
+"""An entry is the one shape in which both stores keep requests, receipts and other documents."""
 
 import logging
 import time
@@ -26,7 +26,7 @@ _log = logging.getLogger("reqmgr")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One request, receipt or document, or the mark that its deletion leaves."""
+    """An entry is one request, receipt or document, or the mark that its deletion leaves."""
 
     key: str
     version: int | None  # This is None once it is deleted.
@@ -46,7 +46,7 @@ class Entry:
 
 
 class Edit(NamedTuple):
-    """An entry to store, and the version that it replaces, which is None if the entry must not exist yet."""
+    """This is an entry to store, and the version that it replaces, which is None if the entry must not exist yet."""
 
     entry: Entry
     replaces: int | None

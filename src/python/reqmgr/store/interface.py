@@ -1,4 +1,4 @@
-"""What the service asks of a store.
+"""This is what the service asks of a store.
 
 An acknowledged write survives a crash, and the very next read or query sees it. A store that cannot be reached raises
 `Unavailable`.
@@ -27,7 +27,7 @@ class Conflict(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A request's record, and the renderings that are stored with it so that reads need not compile."""
+    """This is a request's record, and the renderings that are stored with it so that reads need not compile."""
 
     summary: Summary
     record: bytes
@@ -42,7 +42,7 @@ Render = Callable[[Sequence[bytes]], Row]
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """The reply to a call that carried an Idempotency-Key."""
+    """A receipt is the reply to a call that carried an Idempotency-Key."""
 
     key: str
     fingerprint: str
@@ -61,7 +61,7 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class DocumentEdit:
-    """A document to store or delete as a part of a commit."""
+    """This is a document to store or delete as a part of a commit."""
 
     kind: str
     key: str
@@ -72,7 +72,7 @@ class DocumentEdit:
 
 @dataclass(frozen=True, slots=True)
 class Deletion:
-    """A request to delete as a part of a commit, with the revision that was read."""
+    """This is a request to delete as a part of a commit, with the revision that was read."""
 
     name: str
     revision: int
@@ -80,7 +80,10 @@ class Deletion:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """A search for the requests that have, for every search key, one of the values. With no filter it finds all."""
+    """A query is a search for the requests that have, for every search key, one of the values.
+
+    With no filter it finds all.
+    """
 
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
     text: str = ""  # This must be a part of `Summary.text`, in any letter case.
@@ -93,7 +96,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """A request that was written or deleted."""
+    """This is a request that was written or deleted."""
 
     name: str
     deleted: bool
@@ -103,7 +106,7 @@ Stored = bytes | Receipt | Document  # The bytes are a request's record.
 
 
 class Store(Protocol):
-    """Keeps requests, the documents beside them, and receipts."""
+    """A store keeps requests, the documents beside them, and receipts."""
 
     @property
     def is_writer(self) -> bool:

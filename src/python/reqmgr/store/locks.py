@@ -1,4 +1,4 @@
-"""Keeps two processes from writing one file."""
+"""This module keeps two processes from writing one file."""
 
 from pathlib import Path
 from typing import IO

@@ -1,4 +1,4 @@
-"""Queries as SQL, at a cost that follows the narrowest filter and not the size of the store."""
+"""This module turns queries into SQL, at a cost that follows the narrowest filter and not the size of the store."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The embedded store: one SQLite file, in which every write is one durable transaction."""
+"""The embedded store is one SQLite file, in which every write is one durable transaction."""
 
 import secrets
 import shutil
@@ -19,7 +19,7 @@ _LEAST_FREE_BYTES = 2**20
 
 
 class SqliteStore(TableStore):
-    """A store in one file. One process writes it, and others, such as a backup, may read beside that one."""
+    """This is a store in one file. One process writes it, and others, such as a backup, may read beside that one."""
 
     def __init__(self, path: Path, render: Render) -> None:
         super().__init__(Tables(path, durable=True), render)

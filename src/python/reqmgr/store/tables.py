@@ -1,4 +1,4 @@
-"""Entries in one SQLite file, indexed for search: the embedded store itself, or a server's copy of CouchDB."""
+"""One SQLite file holds entries, indexed for search: the embedded store itself, or a server's copy of CouchDB."""
 
 import queue
 import sqlite3
@@ -53,7 +53,7 @@ def json_list(values: Iterable[Any]) -> str:
 
 
 class Tables:
-    """The connections to one file. Reads go side by side, and never wait for a write."""
+    """These are the connections to one file. Reads go side by side, and never wait for a write."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
         """Open or create the file. Unless `durable`, a power cut may undo the latest writes, each as a whole."""

@@ -1,4 +1,4 @@
-"""The CherryPy application: its routes, its tools and its error handling."""
+"""This module makes the CherryPy application: its routes, its tools and its error handling."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ ROUTES = [*api.ROUTES, *couch.ROUTES, *pages.ROUTES, *system.ROUTES]
 
 
 class _Request(cherrypy.Application.request_class):  # type: ignore[misc]
-    """CherryPy's request, without the parsing that changes what a caller sent or fails on it."""
+    """This is CherryPy's request, without the parsing that changes what a caller sent or fails on it."""
 
     process_request_body = False  # The tool read_body does.
     is_relayed = False

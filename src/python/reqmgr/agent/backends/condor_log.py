@@ -68,7 +68,7 @@ def log_size(folder: Path) -> int:
 
 
 class JobLog:
-    """The events of one attempt so far."""
+    """These are the events of one attempt so far."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -35,7 +35,7 @@ _STARTS_PER_TICK = 50
 
 
 class RunningJob:
-    """A job's process, which leads a session of its own."""
+    """This is a job's process, which leads a session of its own."""
 
     def __init__(self, folder: Path, command: list[str]) -> None:
         """Start the job, or raise `OSError`."""

@@ -29,19 +29,19 @@ Row = TypeVar("Row")
 
 
 class _DatasetRow(Struct):
-    """A row of the call `datasets`."""
+    """This is a row of the call `datasets`."""
 
     dataset_access_type: str
 
 
 class _BlockRow(Struct):
-    """A row of the call `blocks`."""
+    """This is a row of the call `blocks`."""
 
     block_name: str
 
 
 class _FileRow(Struct):
-    """A row of the call `files`."""
+    """This is a row of the call `files`."""
 
     logical_file_name: str
     event_count: Count
@@ -49,7 +49,10 @@ class _FileRow(Struct):
 
 
 class _LumiRow(Struct, gc=False):
-    """A row of the call `filelumis`. Older servers give one for each file and run, and newer ones for each lumi."""
+    """This is a row of the call `filelumis`.
+
+    Older servers give one for each file and run, and newer ones for each lumi.
+    """
 
     logical_file_name: str
     run_num: Count

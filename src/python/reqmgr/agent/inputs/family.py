@@ -26,7 +26,7 @@ class LastAttempt(Struct, frozen=True):
 
 
 class ReportedJob(Struct, frozen=True):
-    """A job that this agent or another has reported to the service."""
+    """This is a job that this agent or another has reported to the service."""
 
     task: str
     job: str

@@ -33,7 +33,7 @@ _SCHEMA = {"type": "object", "additionalProperties": {"type": "array", "items": 
 
 
 class _Entry(Struct):
-    """One file, as the list gives it."""
+    """This is one file, as the list gives it."""
 
     lfn: str
     events: int

@@ -14,7 +14,7 @@ from reqmgr.model.lumis import LumiSet, RangeSet
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
-    """A file that jobs can read."""
+    """This is a file that jobs can read."""
 
     lfn: str
     events: int
@@ -39,7 +39,7 @@ class InputFile:
 
 @dataclass(frozen=True, slots=True)
 class Slice:
-    """A part of a file."""
+    """This is a part of a file."""
 
     file: InputFile
     lumis: LumiSet

@@ -14,7 +14,7 @@ from reqmgr.model.totals import InputTotals
 
 
 class FoundInput(NamedTuple):
-    """The input of a request's first task, and what it was split into."""
+    """This is the input of a request's first task, and what it was split into."""
 
     input: InputToSplit
     splitting: Splitting
@@ -23,7 +23,7 @@ class FoundInput(NamedTuple):
 
 
 class Lookup:
-    """One search for the input of a request's first task. It starts when it is made."""
+    """This is one search for the input of a request's first task. It starts when it is made."""
 
     def __init__(self, finder: InputFinder, splitting: Splitting, taken: list[Work]) -> None:
         """`taken` is the work of the jobs that the task already has."""

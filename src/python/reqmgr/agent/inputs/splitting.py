@@ -18,7 +18,7 @@ from reqmgr.model.published import Splitting
 
 @dataclass(frozen=True)
 class InputToSplit:
-    """All that a task has to run, which is either parts of files or ranges of events to generate."""
+    """This is all that a task has to run, which is either parts of files or ranges of events to generate."""
 
     slices: list[Slice] = field(default_factory=list)
     generated: list[Work] = field(default_factory=list)

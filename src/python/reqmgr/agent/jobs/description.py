@@ -7,7 +7,7 @@ from reqmgr.model.published import Splitting, Step, TaskType
 
 
 class Needs(Struct, frozen=True, kw_only=True):
-    """What a job asks of the batch system."""
+    """This is what a job asks of the batch system."""
 
     memory_mb: int
     cores: int
@@ -24,7 +24,7 @@ class Needs(Struct, frozen=True, kw_only=True):
 
 
 class JobInput(Struct, frozen=True, kw_only=True):
-    """A file that a job reads. Its events and lumis are those of the whole file."""
+    """This is a file that a job reads. Its events and lumis are those of the whole file."""
 
     lfn: str
     events: int
@@ -36,7 +36,7 @@ class JobInput(Struct, frozen=True, kw_only=True):
 
 
 class JobOutput(Struct, frozen=True, kw_only=True):
-    """A file that a job has to write into its folder, and the LFN that it gets in storage."""
+    """This is a file that a job has to write into its folder, and the LFN that it gets in storage."""
 
     step: str
     module: str
@@ -46,7 +46,7 @@ class JobOutput(Struct, frozen=True, kw_only=True):
 
 
 class Description(Struct, frozen=True, kw_only=True):
-    """One attempt of a job."""
+    """This is one attempt of a job."""
 
     request: str
     task: str

@@ -18,7 +18,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Failure:
-    """One failed attempt. Its node may turn out to be at fault only once later attempts have failed there too."""
+    """This is one failed attempt.
+
+    Its node may turn out to be at fault only once later attempts have failed there too.
+    """
 
     job: Hashable
     seen_at: float  # This is read from the agent's monotonic clock.
@@ -28,7 +31,7 @@ class Failure:
 
 @dataclass
 class _Node:
-    """What has happened on a node since a job last succeeded there."""
+    """This is what has happened on a node since a job last succeeded there."""
 
     quick_failures: list[Failure] = field(default_factory=list)
     rests: int = 0

@@ -40,7 +40,7 @@ _STATES = {Verdict.SUCCEEDED: State.SUCCEEDED, Verdict.FAILED: State.FAILED, Ver
 
 @dataclass(frozen=True)
 class AgentContext:
-    """What the requests of one agent share."""
+    """This is what the requests of one agent share."""
 
     settings: AgentSettings
     backend: Backend
@@ -49,7 +49,7 @@ class AgentContext:
 
 @dataclass
 class ActiveAttempt:
-    """An attempt that the backend has queued or is running."""
+    """This is an attempt that the backend has queued or is running."""
 
     folder: Path
     task_run: TaskRun

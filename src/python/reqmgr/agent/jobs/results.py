@@ -29,14 +29,14 @@ _REPORT_SCHEMA = closed_object(
 
 
 class _FileReport(Struct):
-    """What a job says about one file that it wrote."""
+    """This is what a job says about one file that it wrote."""
 
     events: int | None = None
     lumis: Lumis = {}
 
 
 class _Report(Struct):
-    """What a job says in report.json."""
+    """This is what a job says in report.json."""
 
     exit_code: int = 0
     events: int | None = None

@@ -26,7 +26,7 @@ class State(StrEnum):
 
 @dataclass(eq=False)
 class Job:
-    """A piece of work with its attempts so far."""
+    """This is a piece of work with its attempts so far."""
 
     id: str
     work: Work

@@ -1,4 +1,4 @@
-"""What kind of physics a configuration does. Agents label jobs with it for monitoring."""
+"""This module says what kind of physics a configuration does. Agents label jobs with it for monitoring."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Writes a tree as the protocol 0 pickle that WMCore loads, under Python 2 or 3.
+"""This module writes a tree as the protocol 0 pickle that WMCore loads, under Python 2 or 3.
 
 The `pickle` module writes only instances of classes that it can import, and these are WMCore's. So the opcodes are
 written here; `pickletools` documents them. They are put together as text, which is encoded once at the end.

@@ -1,4 +1,4 @@
-"""The root of the tree: what holds for the request as a whole."""
+"""This module makes the root of the tree, which has what holds for the request as a whole."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The tree that ReqMgr2 calls a spec, and its dotted text."""
+"""This module has the nodes of the tree that ReqMgr2 calls a spec, and writes its dotted text."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
@@ -8,7 +8,10 @@ _Arguments = ParamSpec("_Arguments")
 
 
 class Section(dict[str, Any]):
-    """A node of the tree. Members that are Sections are its children; any other, a plain dict too, is a value."""
+    """A section is a node of the tree.
+
+    Members that are Sections are its children; any other, a plain dict too, is a value.
+    """
 
     wmcore_class = "WMCore.Configuration.ConfigSection"
     is_top: bool | None = None  # Only tasks and steps say whether they are the first of their tree.
@@ -17,25 +20,25 @@ class Section(dict[str, Any]):
 
 
 class WorkloadSection(Section):
-    """The root of the tree."""
+    """This section is the root of the tree."""
 
     wmcore_class = "WMCore.WMSpec.WMWorkload.WMWorkload"
 
 
 class TaskSection(Section):
-    """A task."""
+    """This section is a task."""
 
     wmcore_class = "WMCore.WMSpec.WMTask.WMTask"
 
 
 class StepSection(Section):
-    """A step of a task."""
+    """This section is a step of a task."""
 
     wmcore_class = "WMCore.WMSpec.WMStep.WMStep"
 
 
 class UserSection(Section):
-    """A section whose member names a user chose. They may be many and long, so no cache keeps them."""
+    """A user chose the member names of this section. They may be many and long, so no cache keeps them."""
 
 
 def share(section: Section) -> Section:

@@ -1,4 +1,4 @@
-"""The members of a step that runs the experiment's software."""
+"""This module makes the members of a step that runs the experiment's software."""
 
 import pickle
 from typing import Any

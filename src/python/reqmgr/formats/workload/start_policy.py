@@ -1,4 +1,4 @@
-"""How the work queue cuts a request's input into the slices that it hands to agents."""
+"""This module says how the work queue cuts a request's input into the slices that it hands to agents."""
 
 from reqmgr.formats.workload.section import Section
 from reqmgr.model.spec import WORKERS, Spec, Task, TaskType

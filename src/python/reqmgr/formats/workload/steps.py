@@ -1,4 +1,4 @@
-"""A task's tree of steps, and the steps that stage out, upload, archive and clean up."""
+"""This module makes a task's tree of steps, with the steps that stage out, upload, archive and clean up."""
 
 from typing import Any, NamedTuple
 

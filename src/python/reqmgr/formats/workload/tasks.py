@@ -1,4 +1,4 @@
-"""The tree of tasks."""
+"""This module makes the tree of tasks."""
 
 from typing import Any
 

@@ -1,10 +1,10 @@
-"""The replies about claims and leases."""
+"""These are the replies about claims and leases."""
 
 from typing import TypedDict
 
 
 class GrantedLease(TypedDict):
-    """What an agent is told when it claims a request or renews its lease. The lease lasts `lease_s` seconds."""
+    """This is what an agent is told when it claims a request or renews its lease. The lease lasts `lease_s` seconds."""
 
     request: str
     lease: str
@@ -16,7 +16,7 @@ class GrantedLease(TypedDict):
 
 
 class UnrunnableRow(TypedDict):
-    """Why an agent has released a request that it could not run."""
+    """This says why an agent has released a request that it could not run."""
 
     agent: str
     reason: str
@@ -24,7 +24,7 @@ class UnrunnableRow(TypedDict):
 
 
 class LeaseRow(TypedDict):
-    """A lease as anyone may see it, without its id."""
+    """This is a lease as anyone may see it, without its id."""
 
     request: str
     agent: str

@@ -1,10 +1,13 @@
-"""The shapes of the replies about many families at once. Times are in seconds since 1970."""
+"""These are the shapes of the replies about many families at once. Times are in seconds since 1970."""
 
 from typing import TypedDict
 
 
 class ReportRow(TypedDict):
-    """How far some families have come. `fraction` is the mean of theirs, and it and `eta` are null if not known."""
+    """This says how far some families have come.
+
+    `fraction` is the mean of theirs, and it and `eta` are null if not known.
+    """
 
     families: int
     requests: int
@@ -18,14 +21,17 @@ class ReportRow(TypedDict):
 
 
 class CampaignRow(ReportRow):
-    """The report on one campaign, with the acts that its policy allows."""
+    """This is the report on one campaign, with the acts that its policy allows."""
 
     campaign: str
     policy: list[str]
 
 
 class AttentionRow(TypedDict):
-    """A family that is not moving by itself. `request` is its original, and `member` is where the trouble lies."""
+    """This is a family that is not moving by itself.
+
+    `request` is its original, and `member` is where the trouble lies.
+    """
 
     request: str
     member: str
@@ -37,7 +43,10 @@ class AttentionRow(TypedDict):
 
 
 class HourRow(TypedDict):
-    """The jobs that succeeded in the hour from `start`. Events and lumis are those of each family's first task."""
+    """These are the jobs that succeeded in the hour from `start`.
+
+    Events and lumis are those of each family's first task.
+    """
 
     start: int
     jobs: int
@@ -46,7 +55,7 @@ class HourRow(TypedDict):
 
 
 class CauseRow(TypedDict):
-    """The attempts that failed with one cause, and what they cost."""
+    """These are the attempts that failed with one cause, and what they cost."""
 
     cause: str
     failed_attempts: int
@@ -54,7 +63,7 @@ class CauseRow(TypedDict):
 
 
 class SiteRow(TypedDict):
-    """What ran at one site. `site` is null for the attempts that name none."""
+    """This says what ran at one site. `site` is null for the attempts that name none."""
 
     site: str | None
     attempts: int
@@ -64,7 +73,7 @@ class SiteRow(TypedDict):
 
 
 class ActivityRow(TypedDict):
-    """What the jobs of some families have done: by hour, oldest first, and by cause and site, most wasteful first."""
+    """This is what the jobs of some families have done: by hour, oldest first, and by cause and site, worst first."""
 
     hours: list[HourRow]
     causes: list[CauseRow]
@@ -72,7 +81,7 @@ class ActivityRow(TypedDict):
 
 
 class PastActRow(TypedDict):
-    """Something that a policy has done. For a recovery, `request` is the resubmission that it made."""
+    """This is something that a policy has done. For a recovery, `request` is the resubmission that it made."""
 
     request: str
     act: str
@@ -81,7 +90,7 @@ class PastActRow(TypedDict):
 
 
 class DueActRow(TypedDict):
-    """Something that a policy would do now, unless `obstacle` says why it cannot."""
+    """This is something that a policy would do now, unless `obstacle` says why it cannot."""
 
     request: str
     act: str
@@ -90,7 +99,10 @@ class DueActRow(TypedDict):
 
 
 class PolicyRow(TypedDict):
-    """A campaign's policy, and what it would do now. `unexamined` counts the families that the limit left out."""
+    """This is a campaign's policy, and what it would do now.
+
+    `unexamined` counts the families that the limit left out.
+    """
 
     campaign: str
     policy: dict[str, bool]

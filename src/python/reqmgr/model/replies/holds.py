@@ -1,4 +1,4 @@
-"""The shapes of the replies about holds."""
+"""These are the shapes of the replies about holds."""
 
 from typing import Literal, TypedDict
 
@@ -6,7 +6,7 @@ HoldKind = Literal["request", "campaign", "team", "site"]
 
 
 class HoldRow(TypedDict):
-    """A hold, with who put it and when. A campaign's `"go": false` has neither."""
+    """This is a hold, with who put it and when. A campaign's `"go": false` has neither."""
 
     kind: HoldKind
     name: str
@@ -17,7 +17,7 @@ class HoldRow(TypedDict):
 
 
 class PlacedHoldRow(HoldRow):
-    """A hold that has just been put, with the unfinished requests that it concerns."""
+    """This is a hold that has just been put, with the unfinished requests that it concerns."""
 
     requests: int
     unreached: list[str]  # WMCore's queue has these, and its agents know no holds.

@@ -1,4 +1,4 @@
-"""The replies about jobs, their failures and their recovery."""
+"""These are the replies about jobs, their failures and their recovery."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -10,7 +10,10 @@ LumiRanges = dict[str, list[list[int]]]
 
 
 class AttemptRow(WholeAttemptJson):
-    """One attempt, with what the service makes of it. It is `charged` unless it was the site's fault or was stopped."""
+    """This is one attempt, with what the service makes of it.
+
+    It is `charged` unless it was the site's fault or was stopped.
+    """
 
     succeeded: bool
     cause: str | None
@@ -19,7 +22,7 @@ class AttemptRow(WholeAttemptJson):
 
 
 class CitedAttempt(TypedDict):
-    """The last attempt of a job that a proposal rests on."""
+    """This is the last attempt of a job that a proposal rests on."""
 
     job: str
     attempt: int
@@ -33,7 +36,7 @@ class CitedAttempt(TypedDict):
 
 
 class JobVerdict(TypedDict):
-    """What became of one job. `charged` counts the attempts that were not the site's fault."""
+    """This says what became of one job. `charged` counts the attempts that were not the site's fault."""
 
     verdict: str
     cause: str | None
@@ -44,20 +47,20 @@ class JobVerdict(TypedDict):
 
 
 class JobReport(JobVerdict):
-    """One job, with all its attempts."""
+    """This is one job, with all its attempts."""
 
     attempts: list[AttemptRow]
 
 
 class JobRow(JobVerdict):
-    """One job in a list, with its last attempt only."""
+    """This is one job in a list, with its last attempt only."""
 
     attempt_count: int
     last_attempt: AttemptJson
 
 
 class JobCounts(TypedDict):
-    """How many of a task's jobs have each verdict."""
+    """This says how many of a task's jobs have each verdict."""
 
     succeeded: int
     failed: int
@@ -65,7 +68,7 @@ class JobCounts(TypedDict):
 
 
 class ExitCodeRow(TypedDict):
-    """How many attempts ended in one way."""
+    """This says how many attempts ended in one way."""
 
     code: int | None
     signal: int | None
@@ -75,7 +78,7 @@ class ExitCodeRow(TypedDict):
 
 
 class SiteRow(TypedDict):
-    """How a task's attempts fared at one site."""
+    """This says how a task's attempts fared at one site."""
 
     site: str | None
     succeeded: int
@@ -90,7 +93,7 @@ HistogramBar = TypedDict("HistogramBar", {"from": int, "to": int, "succeeded": i
 
 
 class Percentiles(TypedDict):
-    """The spread of one measurement, beside the value that the request sets for it."""
+    """This is the spread of one measurement, beside the value that the request sets for it."""
 
     limit: float | None
     count: int
@@ -102,7 +105,7 @@ class Percentiles(TypedDict):
 
 
 class SampleJob(TypedDict):
-    """A job that serves as an example of its cause. `request` is the member of the family that ran it."""
+    """This is a job that serves as an example of its cause. `request` is the member of the family that ran it."""
 
     request: str
     job: str
@@ -111,7 +114,7 @@ class SampleJob(TypedDict):
 
 
 class MissingWork(TypedDict):
-    """The work that a task has not done, added up. Unless `events_exact` is true, `events` is a lower bound."""
+    """This is the work that a task has not done, added up. Unless `events_exact` is true, `events` is a lower bound."""
 
     jobs: int
     files: list[str]
@@ -124,14 +127,14 @@ class MissingWork(TypedDict):
 
 
 class RecoveryStatus(TypedDict):
-    """A resubmission of a task, and its status."""
+    """This is a resubmission of a task, and its status."""
 
     request: str
     status: str
 
 
 class Suggestion(TypedDict):
-    """A value that would suit a task's successful jobs better."""
+    """This is a value that would suit a task's successful jobs better."""
 
     field: str
     before: float | list[int]  # RetryMemory is a list.
@@ -140,7 +143,10 @@ class Suggestion(TypedDict):
 
 
 class TaskSummary(TypedDict):
-    """What the attempts say of one task's jobs. Those that an operator stopped are counted apart from `jobs`."""
+    """This says what the attempts say of one task's jobs.
+
+    Those that an operator stopped are counted apart from `jobs`.
+    """
 
     task: str
     type: str
@@ -159,7 +165,7 @@ class TaskSummary(TypedDict):
 
 
 class TaskFailures(TaskSummary):
-    """The summary of one task's jobs, with the work that is missing and the values that would suit them better."""
+    """This summarises one task's jobs, with the work that is missing and the values that would suit them better."""
 
     acdc_documents: int
     samples: list[SampleJob]
@@ -169,7 +175,7 @@ class TaskFailures(TaskSummary):
 
 
 class ProposalReason(TypedDict):
-    """Why a recovery changes a field. A remark that changes nothing has an empty `field`."""
+    """This says why a recovery changes a field. A remark that changes nothing has an empty `field`."""
 
     field: str
     before: Any
@@ -178,7 +184,7 @@ class ProposalReason(TypedDict):
 
 
 class ProposalRow(TypedDict):
-    """The values proposed for one task's recovery, with the reasons and the attempts that they rest on."""
+    """These are the values proposed for one task's recovery, with the reasons and the attempts that they rest on."""
 
     task: str
     failed_jobs: int
@@ -188,7 +194,7 @@ class ProposalRow(TypedDict):
 
 
 class RecoveryRow(ProposalRow):
-    """The resubmission that recovers a task. `created` is false if it existed before the call."""
+    """This is the resubmission that recovers a task. `created` is false if it existed before the call."""
 
     request: str
     status: str
@@ -196,13 +202,13 @@ class RecoveryRow(ProposalRow):
 
 
 class DeclinedRow(ProposalRow):
-    """A task that is not recovered, because a retry is not expected to help."""
+    """This is a task that is not recovered, because a retry is not expected to help."""
 
     code: str
     message: str
 
 
 class RecoverReply(WriteReply):
-    """The reply to a recovery, whose `result` holds `RecoveryRow`s."""
+    """This is the reply to a recovery, whose `result` holds `RecoveryRow`s."""
 
     declined: list[DeclinedRow]

@@ -1,4 +1,4 @@
-"""The replies that come from a family's work ledger."""
+"""These are the replies that come from a family's work ledger."""
 
 from typing import TypedDict
 
@@ -6,7 +6,10 @@ from reqmgr.model.replies.jobs import LumiRanges
 
 
 class DatasetRow(TypedDict):
-    """How much of one output dataset is done. `unit` is lumis or events, and `expected` is null if nobody has said."""
+    """This says how much of one output dataset is done.
+
+    `unit` is lumis or events, and `expected` is null if nobody has said.
+    """
 
     dataset: str
     unit: str
@@ -18,7 +21,7 @@ class DatasetRow(TypedDict):
 
 
 class ProgressRow(TypedDict):
-    """How far a family has come. `request` is its original, and `eta` is in seconds since 1970."""
+    """This says how far a family has come. `request` is its original, and `eta` is in seconds since 1970."""
 
     request: str
     state: str
@@ -29,7 +32,7 @@ class ProgressRow(TypedDict):
 
 
 class OutputRow(TypedDict):
-    """A merged file. `lfn` is null for a job whose agent did not list its files."""
+    """This is a merged file. `lfn` is null for a job whose agent did not list its files."""
 
     request: str
     task: str

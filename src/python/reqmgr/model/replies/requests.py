@@ -1,4 +1,4 @@
-"""The replies that describe requests, and where their values came from."""
+"""These are the replies that describe requests, and where their values came from."""
 
 from typing import Any, Literal, TypedDict
 
@@ -10,7 +10,9 @@ Relation = Literal["original", "resubmission", "clone"]
 
 
 class SummaryRow(SummaryJson):
-    """One request in a list. `root` is the original request of its family, and `state` and `fraction` are the family's.
+    """This is one request in a list.
+
+    `root` is the original request of its family, and `state` and `fraction` are the family's.
 
     `fraction` is the share that is done of the least complete dataset. It is null where the total is not known.
     """
@@ -20,7 +22,7 @@ class SummaryRow(SummaryJson):
 
 
 class SummaryPage(TypedDict):
-    """One page of a list. The counts are of all the matches."""
+    """This is one page of a list. The counts are of all the matches."""
 
     result: list[SummaryRow]
     total: int
@@ -28,7 +30,7 @@ class SummaryPage(TypedDict):
 
 
 class Relative(TypedDict):
-    """One request in the tree of an original with its resubmissions and clones."""
+    """This is one request in the tree of an original with its resubmissions and clones."""
 
     request: str
     status: str
@@ -40,7 +42,7 @@ class Relative(TypedDict):
 
 
 class ChangedRequest(TypedDict):
-    """One row of the change feed. A deleted request has no revision, generation or status."""
+    """This is one row of the change feed. A deleted request has no revision, generation or status."""
 
     request: str
     revision: int | None
@@ -50,7 +52,7 @@ class ChangedRequest(TypedDict):
 
 
 class SplittingRow(TypedDict):
-    """One task's splitting, in ReqMgr2's shape."""
+    """This is one task's splitting, in ReqMgr2's shape."""
 
     taskName: str
     taskType: str
@@ -59,7 +61,7 @@ class SplittingRow(TypedDict):
 
 
 class LayerHeading(TypedDict):
-    """What kind of write a layer records, for which request, and who made it when."""
+    """This says what kind of write a layer records, for which request, and who made it when."""
 
     kind: str
     request: str
@@ -68,7 +70,7 @@ class LayerHeading(TypedDict):
 
 
 class HistoryRow(LayerHeading):
-    """One layer of a request, with the body that the caller sent."""
+    """This is one layer of a request, with the body that the caller sent."""
 
     revision: int
     write_id: str
@@ -80,13 +82,13 @@ class HistoryRow(LayerHeading):
 
 
 class SourceLayer(LayerHeading):
-    """The layer that set a value. `said_as` is the field's path in it, such as `Task2.Memory`."""
+    """This is the layer that set a value. `said_as` is the field's path in it, such as `Task2.Memory`."""
 
     said_as: str
 
 
 class ValueSource(TypedDict):
-    """A value, with the layer that set it, or the formula that derived it, or both."""
+    """This is a value, with the layer that set it, or the formula that derived it, or both."""
 
     value: Any
     layer: SourceLayer | None
@@ -94,7 +96,7 @@ class ValueSource(TypedDict):
 
 
 class ValueOrigin(ValueSource):
-    """A field's value, with the inputs of its formula and the values that it replaced, newest first."""
+    """This is a field's value, with the inputs of its formula and the values that it replaced, newest first."""
 
     field: str
     inputs: list["ValueOrigin"]
@@ -102,6 +104,6 @@ class ValueOrigin(ValueSource):
 
 
 class Explanation(ValueOrigin):
-    """The origin of one value of a task. `task` is None for the request as a whole."""
+    """This is the origin of one value of a task. `task` is None for the request as a whole."""
 
     task: str | None

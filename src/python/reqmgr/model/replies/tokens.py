@@ -1,10 +1,10 @@
-"""The replies about callers and their tokens."""
+"""These are the replies about callers and their tokens."""
 
 from typing import TypedDict
 
 
 class Identity(TypedDict):
-    """Who the server takes the caller for."""
+    """This says who the server takes the caller for."""
 
     login: str
     dn: str
@@ -12,7 +12,7 @@ class Identity(TypedDict):
 
 
 class TokenRow(TypedDict):
-    """A named token, without its secret."""
+    """This is a named token, without its secret."""
 
     name: str
     role: str
@@ -24,6 +24,6 @@ class TokenRow(TypedDict):
 
 
 class NewToken(TokenRow):
-    """A token that has just been created."""
+    """This is a token that has just been created."""
 
     token: str | None  # The secret. A dry run or a repeated call has none.

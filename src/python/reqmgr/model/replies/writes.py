@@ -1,4 +1,4 @@
-"""The replies to writes."""
+"""These are the replies to writes."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -6,7 +6,7 @@ from reqmgr.model.replies.generated import JobNeedsJson
 
 
 class ProblemRow(TypedDict):
-    """One error or warning. It names its request where a write touches several."""
+    """This is one error or warning. It names its request where a write touches several."""
 
     request: NotRequired[str]
     field: str
@@ -16,7 +16,7 @@ class ProblemRow(TypedDict):
 
 
 class ChangeRow(TypedDict):
-    """One value that differs. `task` is None for the request as a whole."""
+    """This is one value that differs. `task` is None for the request as a whole."""
 
     request: NotRequired[str]
     task: str | None
@@ -26,7 +26,7 @@ class ChangeRow(TypedDict):
 
 
 class JobNeedsRow(JobNeedsJson):
-    """What one job of a task asks of the batch system."""
+    """This says what one job of a task asks of the batch system."""
 
     task: str
 
@@ -35,7 +35,7 @@ Move = TypedDict("Move", {"request": str, "from": str, "to": str})
 
 
 class Skipped(TypedDict):
-    """A request that a cascade left in its status."""
+    """This is a request that a cascade left in its status."""
 
     request: str
     status: str
@@ -43,14 +43,14 @@ class Skipped(TypedDict):
 
 
 class ValueInForce(TypedDict):
-    """A value, with its origin as a short phrase."""
+    """This is a value, with its origin as a short phrase."""
 
     value: Any
     origin: str
 
 
 class RequestValues(TypedDict):
-    """Every value of a request, by parameter. `steps` has what each step of a StepChain has for itself."""
+    """This is every value of a request, by parameter. `steps` has what each step of a StepChain has for itself."""
 
     request: str
     request_wide: dict[str, ValueInForce]
@@ -59,7 +59,10 @@ class RequestValues(TypedDict):
 
 
 class ValuesDigest(TypedDict):
-    """The values that a field had or gets, in many tasks. `least` and `most` are None unless some are numbers."""
+    """These are the values that a field had or gets, in many tasks.
+
+    `least` and `most` are None unless some are numbers.
+    """
 
     examples: list[Any]  # These are the first few distinct values. A long one is cut short, as text.
     more: bool  # There are other values too.
@@ -68,7 +71,10 @@ class ValuesDigest(TypedDict):
 
 
 class FieldDigest(TypedDict):
-    """All the changes of one field in a write on many requests. `tasks` is 0 for a field of the request as a whole."""
+    """This is all the changes of one field in a write on many requests.
+
+    `tasks` is 0 for a field of the request as a whole.
+    """
 
     field: str
     requests: int
@@ -78,14 +84,14 @@ class FieldDigest(TypedDict):
 
 
 class WarningDigest(TypedDict):
-    """How many requests got a warning with the code and field of this first one."""
+    """This says how many requests got a warning with the code and field of this first one."""
 
     requests: int
     first: ProblemRow
 
 
 class LeftOut(TypedDict):
-    """How many rows a reply about many requests leaves out of its lists, in order to stay small."""
+    """This says how many rows a reply about many requests leaves out of its lists, in order to stay small."""
 
     changes: int
     warnings: int
@@ -93,7 +99,7 @@ class LeftOut(TypedDict):
 
 
 class WriteReply(TypedDict):
-    """The reply to any write. The rows of `result` depend on the call."""
+    """This is the reply to any write. The rows of `result` depend on the call."""
 
     result: list[Any]
     warnings: NotRequired[list[ProblemRow]]
@@ -111,7 +117,7 @@ class WriteReply(TypedDict):
 
 
 class BulkRow(TypedDict):
-    """What became of one request of a bulk call or of an undo."""
+    """This says what became of one request of a bulk call or of an undo."""
 
     request: str
     ok: bool
@@ -123,7 +129,7 @@ class BulkRow(TypedDict):
 
 
 class ImportRow(TypedDict):
-    """What became of one request of an import."""
+    """This says what became of one request of an import."""
 
     request: str
     outcome: Literal["imported", "present", "refused"]
@@ -132,7 +138,7 @@ class ImportRow(TypedDict):
 
 
 class UploadRow(TypedDict):
-    """What became of one uploaded configuration or ACDC document, in CouchDB's shape."""
+    """This says what became of one uploaded configuration or ACDC document, in CouchDB's shape."""
 
     id: str
     ok: NotRequired[bool]

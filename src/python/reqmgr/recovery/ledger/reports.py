@@ -1,4 +1,4 @@
-"""The jobs that one request reported for one task, as sets of work."""
+"""This module turns the jobs that one request reported for one task into sets of work."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from reqmgr.recovery.work import Coverage, Piece, WorkSet, is_named, lumis_of, s
 
 
 class JobGroup:
-    """Jobs of one task that ended alike, or the pieces that a resubmission was given."""
+    """These are jobs of one task that ended alike, or the pieces that a resubmission was given."""
 
     def __init__(self, jobs: ReportedJobs, task: Task, numbering: Numbering | None) -> None:
         self._jobs = jobs
@@ -74,7 +74,7 @@ def _may_hold(piece: Piece | None, lumis: LumiSet) -> bool:
 
 
 class TaskReports:
-    """All that one request has reported of one task."""
+    """This is all that one request has reported of one task."""
 
     def __init__(self, member: Member, task: Task, numbering: Numbering | None) -> None:
         self.member = member

@@ -1,4 +1,4 @@
-"""What a resubmission was given, where that was not recorded.
+"""This module works out what a resubmission was given, where that was not recorded.
 
 Release 0.1 kept no such record, and nor does ReqMgr2. There an agent read the failures of one request as they were when
 it began. So the answer follows from when each failure was recorded, and later failures do not change it.

@@ -1,1 +1,1 @@
-"""Running the service: backups, health, replicas, imports and the demo."""
+"""This package has what running the service takes: backups, health, replicas, imports and the demo."""

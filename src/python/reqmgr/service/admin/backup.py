@@ -1,4 +1,4 @@
-"""Everything in a store as the items of a backup."""
+"""This module lists everything in a store as the items of a backup."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The backup format, the same for both stores: gzipped JSON, one object a line, between a header and an end mark."""
+"""A backup is the same for both stores: gzipped JSON, one object a line, between a header and an end mark."""
 
 import gzip
 import os
@@ -19,7 +19,7 @@ _LONGEST_LINE = 128 * 2**20  # This is the largest document, with every characte
 
 
 class Item(NamedTuple):
-    """One line of a backup."""
+    """This is one line of a backup."""
 
     kind: str  # This is "request", "document", "receipt" or "attempt".
     content: Any

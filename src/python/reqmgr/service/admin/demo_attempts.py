@@ -24,7 +24,7 @@ _STARTS_AT_BAD_SITE = 9  # One job in this many does.
 
 @dataclass(frozen=True, slots=True)
 class Troubles:
-    """What goes wrong in a request's first task."""
+    """This says what goes wrong in a request's first task."""
 
     memory_share: float = 0.65  # A typical job uses this share of its limit, and one that reaches the limit is killed.
     times_out_every: int | None = None
@@ -32,7 +32,7 @@ class Troubles:
 
 
 class _Output(NamedTuple):
-    """The work that a job has delivered, and when."""
+    """This is the work that a job has delivered, and when."""
 
     work: Work
     ready_at: float
@@ -57,7 +57,7 @@ def split_input(spec: Spec, jobs: int) -> list[Work]:
 
 
 class Simulation:
-    """Runs some work through all the tasks of a request, between two times."""
+    """This class runs some work through all the tasks of a request, between two times."""
 
     def __init__(self, spec: Spec, troubles: Troubles, start: float, end: float) -> None:
         self._spec = spec

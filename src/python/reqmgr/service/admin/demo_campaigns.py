@@ -36,7 +36,7 @@ _CALIBRATION = "Calibration2030"
 
 @dataclass(frozen=True, slots=True)
 class PastWrite(Write):
-    """A write by the demo's user that is dated some hours back."""
+    """This is a write by the demo's user that is dated some hours back."""
 
     caller: Caller = DEMO_USER
     hours_ago: float = 0

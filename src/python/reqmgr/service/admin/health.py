@@ -1,4 +1,4 @@
-"""What probes and metrics ask of the service."""
+"""This module answers what probes and metrics ask of the service."""
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.status import STATUSES

@@ -1,4 +1,4 @@
-"""How replicas find a writer that has moved: the writer leaves its address in the store."""
+"""The writer leaves its address in the store, so that replicas find it after it has moved."""
 
 import socket
 from contextlib import suppress

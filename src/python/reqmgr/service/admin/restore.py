@@ -1,4 +1,7 @@
-"""Fills a store from a backup. Until all of it is in, the store carries a mark that keeps servers from using it."""
+"""This module fills a store from a backup.
+
+Until all of it is in, the store carries a mark that keeps servers from using it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -124,7 +127,7 @@ def _save_receipts(service: Service, receipts: Sequence[Receipt]) -> None:
 
 
 class _Kind(NamedTuple):
-    """How one kind of item is read and stored, and how many are held in memory at once."""
+    """This says how one kind of item is read and stored, and how many are held in memory at once."""
 
     read: Callable[[Any], Any]
     save: Callable[[Service, Any], None]

@@ -1,1 +1,1 @@
-"""What agents do: they claim a request, hold a lease on it, and report their attempts."""
+"""Agents claim a request, hold a lease on it, and report their attempts."""

@@ -18,7 +18,7 @@ from reqmgr.store.attempts.interface import Different
 
 
 class BackupRow(TypedDict):
-    """One attempt in a backup."""
+    """This is one attempt in a backup."""
 
     request: str
     entry: object  # This is an `Entry` as JSON.

@@ -26,7 +26,10 @@ _CLOCK_STEP_S = 2
 
 
 class Unrunnable(Struct, frozen=True, kw_only=True):
-    """An agent's word that it cannot run a request. It stands until the request or the agent's setup changes."""
+    """This is an agent's word that it cannot run a request.
+
+    It stands until the request or the agent's setup changes.
+    """
 
     agent: str
     reason: str
@@ -41,7 +44,7 @@ class Unrunnable(Struct, frozen=True, kw_only=True):
 
 
 class Lease(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The latest claim on a request."""
+    """A lease is the latest claim on a request."""
 
     id: str
     agent: str

@@ -1,1 +1,1 @@
-"""Tokens and sessions."""
+"""This package issues and checks tokens and sessions."""

@@ -1,4 +1,4 @@
-"""Secrets that expire: a browser's session, and the pass with which a replica speaks to the writer.
+"""This module keeps secrets that expire: a browser's session, and a replica's pass to speak to the writer.
 
 The store keeps a hash of each under a key of its own, so any process may write them, and every process knows them.
 """
@@ -26,7 +26,7 @@ _LIFE_S = {_SESSION: SESSION_LIFE_S, _PASS: PASS_LIFE_S}
 
 
 class _Stored(Struct, omit_defaults=True):
-    """What the store keeps of a session or a pass."""
+    """This is what the store keeps of a session or a pass."""
 
     name: str
     expires: float

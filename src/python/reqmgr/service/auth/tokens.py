@@ -1,4 +1,4 @@
-"""Named tokens. The store keeps only a hash of each secret."""
+"""This module creates, checks and revokes named tokens. The store keeps only a hash of each secret."""
 
 import hmac
 import math
@@ -29,7 +29,7 @@ _USE = "token-use"
 
 
 class Token(Struct, frozen=True, omit_defaults=True):
-    """A token as the store keeps it."""
+    """This is a token as the store keeps it."""
 
     name: str
     role: str

@@ -1,1 +1,1 @@
-"""Running many requests at once: reports, what needs a person, and the policies that need nobody."""
+"""This package helps to run many requests at once: it reports, finds what needs a person, and applies policies."""

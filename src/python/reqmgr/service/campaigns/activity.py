@@ -1,4 +1,4 @@
-"""Adds up what the jobs of many families have done: in each hour, at each site, and for each cause of failure."""
+"""This module adds up what the jobs of many families have done: by hour, by site, and by cause of failure."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Lists what policies have done. That is read from the requests' histories, and recorded nowhere else."""
+"""This module lists what policies have done. That is read from the requests' histories, and recorded nowhere else."""
 
 import heapq
 from collections.abc import Iterator

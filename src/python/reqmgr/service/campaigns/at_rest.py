@@ -1,4 +1,4 @@
-"""Explains a family whose members have all ended, and that is not closed out."""
+"""This module explains a family whose members have all ended, and that is not closed out."""
 
 from reqmgr.model.policy import Act
 from reqmgr.model.replies.jobs import DeclinedRow

@@ -1,4 +1,4 @@
-"""Reads the policies of campaigns from their documents."""
+"""This module reads the policies of campaigns from their documents."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from reqmgr.service.core.context import Service
 
 
 class Campaign(NamedTuple):
-    """A campaign with its policy. One that has no document has no policy either."""
+    """This is a campaign with its policy. One that has no document has no policy either."""
 
     name: str
     policy: Policy = frozenset()
@@ -26,7 +26,10 @@ def policy_in(document: bytes) -> Policy:
 
 
 class Campaigns(dict[str, Campaign]):
-    """Campaigns by name. Each is read when it is first asked for, so make a new one of these for each call."""
+    """These are campaigns by name.
+
+    Each is read when it is first asked for, so make a new one of these for each call.
+    """
 
     def __init__(self, service: Service) -> None:
         super().__init__()

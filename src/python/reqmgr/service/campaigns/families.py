@@ -1,4 +1,4 @@
-"""Finds whole families by a query, with how each one stands. No request is compiled for that."""
+"""This module finds whole families by a query, with how each one stands. No request is compiled for that."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _CAN_BE_HELD = sorted({*AWAITING_ASSIGNMENT, *holds.UNFINISHED, "completed"})
 
 @dataclass(frozen=True, slots=True)
 class FamilySummary:
-    """The summaries of a family's requests, oldest first, with the digest of its ledger."""
+    """These are the summaries of a family's requests, oldest first, with the digest of its ledger."""
 
     original: Summary
     members: list[Summary]
@@ -91,14 +91,14 @@ def hold_on_family(service: Service, family: FamilySummary) -> HoldRow | None:
 
 
 class HeldMember(NamedTuple):
-    """A member of a family, with the hold that is on it."""
+    """This is a member of a family, with the hold that is on it."""
 
     member: Summary
     hold: HoldRow
 
 
 class Holds:
-    """The holds as they are now, for asking about many families."""
+    """These are the holds as they are now, for asking about many families."""
 
     def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
         names = {member.name for family in families for member in family.members}

@@ -1,4 +1,4 @@
-"""The reasons for which a family can need a person."""
+"""These are the reasons for which a family can need a person."""
 
 import shlex
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Code(StrEnum):
-    """Why a family is not moving by itself."""
+    """This says why a family is not moving by itself."""
 
     HELD = "held"
     NO_AGENT = "no-agent"
@@ -20,7 +20,7 @@ class Code(StrEnum):
 
 
 class Finding(NamedTuple):
-    """What is wrong with one member of a family, since when, and the command that mends it."""
+    """This says what is wrong with one member of a family, since when, and the command that mends it."""
 
     member: str
     code: Code

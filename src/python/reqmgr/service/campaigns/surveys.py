@@ -1,4 +1,7 @@
-"""Gathers what the overview and a campaign's page show. A survey of many requests is made in the background."""
+"""This module gathers what the overview and a campaign's page show.
+
+A survey of many requests is made in the background.
+"""
 
 from dataclasses import dataclass
 
@@ -20,7 +23,7 @@ LATEST_ACTS = 20
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """How some families stand: all together, by campaign, and those that need attention."""
+    """This says how some families stand: all together, by campaign, and those that need attention."""
 
     total: ReportRow
     campaigns: list[CampaignRow]
@@ -29,7 +32,7 @@ class Survey:
 
 @dataclass(frozen=True, slots=True)
 class CampaignHistory:
-    """What a campaign's jobs and its policy have done."""
+    """This says what a campaign's jobs and its policy have done."""
 
     activity: ActivityRow
     acts: list[PastActRow]

@@ -1,4 +1,4 @@
-"""Checks names against the catalogues that the settings give.
+"""This module checks names against the catalogues that the settings give.
 
 Only what a write brings in is checked, so a release that is retired later does not block a request's other edits.
 """
@@ -21,7 +21,7 @@ _MOST_SUGGESTIONS = 20
 
 
 class _Name(NamedTuple):
-    """A release, a site or a dataset that a write names."""
+    """This is a release, a site or a dataset that a write names."""
 
     path: str  # The field that a problem with it is reported under.
     name: str

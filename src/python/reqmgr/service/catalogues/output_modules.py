@@ -1,4 +1,4 @@
-"""Finds out which output modules a configuration has, which is all that a request needs to know of it."""
+"""This module finds out which output modules a configuration has, which is all that a request needs to know of it."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,1 +1,1 @@
-"""Background work in the writing process: it compares what is with what should be, and mends the difference."""
+"""The controller runs in the writing process. It compares what is with what should be, and mends the difference."""

@@ -1,4 +1,4 @@
-"""Finishes the abort of a request that nobody holds, since nobody else would ever report on it."""
+"""This module finishes the abort of a request that nobody holds, since nobody else would ever report on it."""
 
 import time
 
@@ -14,7 +14,7 @@ _LOOK_FOR_RELEASE_S = 30
 
 
 class FinishAborts(Duty):
-    """Moves an aborted request that no agent and no work queue holds to `aborted-completed`."""
+    """This duty moves an aborted request that no agent and no work queue holds to `aborted-completed`."""
 
     name = "aborts"
     statuses = ABORTED & ENDING

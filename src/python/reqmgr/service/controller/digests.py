@@ -1,4 +1,4 @@
-"""The duty that reads the ledgers of families that have changed, so that lists and reports find them ready."""
+"""This duty reads the ledgers of families that have changed, so that lists and reports find them ready."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ _SAVE_EVERY_S = 60
 
 
 class KeepDigests(Duty):
-    """Keeps the digest of every active family up to date."""
+    """This duty keeps the digest of every active family up to date."""
 
     name = "digests"
     statuses = ACTIVE

@@ -1,4 +1,4 @@
-"""The controller: the list of its duties, and their start and stop."""
+"""This module lists the controller's duties, and starts and stops them."""
 
 from reqmgr.service.controller.aborts import FinishAborts
 from reqmgr.service.controller.digests import KeepDigests
@@ -25,7 +25,7 @@ def duties_of(service: Service) -> list[Duty]:
 
 
 class Controller:
-    """Runs every duty from `start` to `stop`. On a replica each of them ends at once."""
+    """The controller runs every duty from `start` to `stop`. On a replica each of them ends at once."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

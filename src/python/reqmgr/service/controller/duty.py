@@ -1,4 +1,4 @@
-"""What a duty of the controller is, and how it acts."""
+"""This module says what a duty of the controller is, and how it acts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
@@ -12,7 +12,7 @@ from reqmgr.service.requests.updates import plan_update
 
 
 class Duty(ABC):
-    """One thing that the controller keeps as it should be.
+    """A duty is one thing that the controller keeps as it should be.
 
     A duty is shown every request in its `statuses` when the server starts, and again after each write to one. It must
     decide from what is stored, never from what it remembers, so that a restart loses nothing.

@@ -1,4 +1,4 @@
-"""Tells MSTransferor when the sites of an assigned request change, so that it places the input there."""
+"""This module tells MSTransferor when the sites of an assigned request change, so that it places the input there."""
 
 import orjson
 
@@ -18,7 +18,7 @@ _TOLD_KIND = "transferor-told"
 
 
 class TellTransferor(Duty):
-    """Tells MSTransferor at least once after each change of a live request's site lists."""
+    """This duty tells MSTransferor at least once after each change of a live request's site lists."""
 
     name = "mstransferor"
     statuses = LIVE

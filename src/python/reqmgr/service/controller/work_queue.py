@@ -1,4 +1,4 @@
-"""Keeps requests and WMCore's global work queue in step: statuses come from it, and operators' changes go to it.
+"""This duty keeps requests and WMCore's global work queue in step: statuses come from it, and changes go to it.
 
 No list of pending pushes is kept. Whatever a stored request has and the queue lacks is owed, so a push survives a
 crash or an outage just as the request does.
@@ -28,7 +28,7 @@ _STILL_IN_GLOBAL_QUEUE = frozenset({ElementStatus.AVAILABLE, ElementStatus.NEGOT
 
 
 class FollowWorkQueue(Duty):
-    """Does for the global queue what ReqMgr2 does in its calls and in its StatusChangeTasks."""
+    """This duty does for the global queue what ReqMgr2 does in its calls and in its StatusChangeTasks."""
 
     name = "workqueue"
     statuses = LIVE | ENDING

@@ -1,4 +1,4 @@
-"""The form of every secret that the service issues, and the admin's token, which is kept in the data folder."""
+"""This module gives every secret its form, and keeps the admin's token in the data folder."""
 
 import hashlib
 import hmac
@@ -34,7 +34,7 @@ def digest_of(secret: str) -> str:
 
 
 class AdminToken:
-    """The token with which the operator of this process gets in. It works without the store."""
+    """This is the token with which the operator of this process gets in. It works without the store."""
 
     def __init__(self, data_dir: Path) -> None:
         self.secret = _read_or_create(data_dir / "admin-token")

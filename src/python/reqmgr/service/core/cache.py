@@ -1,4 +1,4 @@
-"""A cache that threads share."""
+"""Threads share this cache."""
 
 import threading
 from typing import Generic, TypeVar
@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 
 class SizedCache(Generic[Key, Value]):
-    """Keeps the values that were used last, up to a total size in bytes."""
+    """This class keeps the values that were used last, up to a total size in bytes."""
 
     def __init__(self, most_bytes: int) -> None:
         self._entries: LRUCache[Key, tuple[Value, int]] = LRUCache(most_bytes, getsizeof=lambda entry: entry[1])

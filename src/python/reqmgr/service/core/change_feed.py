@@ -1,4 +1,4 @@
-"""The change feed, and the long polls that wait on it.
+"""This module serves the change feed, and the long polls that wait on it.
 
 One thread watches the store and divides time into rounds. Within a round, callers with the same cursor share one read,
 and each gets at most one reply. So the cost of many waiting callers does not grow with the rate of writes.
@@ -24,7 +24,7 @@ _LONGEST_RETURN_S = 0.004  # For each waiter. This is several times what a reply
 
 
 class Page(NamedTuple):
-    """The requests that were written after a cursor, and the cursor to ask with next."""
+    """These are the requests that were written after a cursor, and the cursor to ask with next."""
 
     rows: list[ChangedRequest]
     cursor: str
@@ -32,7 +32,7 @@ class Page(NamedTuple):
 
 @dataclass
 class _Round:
-    """The pages that have been read since the store last changed, by the cursor that was asked for."""
+    """These are the pages that have been read since the store last changed, by the cursor that was asked for."""
 
     pages: dict[str, Page] = field(default_factory=dict)
     reading: threading.Lock = field(default_factory=threading.Lock)
@@ -49,7 +49,7 @@ class _Round:
 
 
 class ChangeFeed:
-    """Tells callers which requests have been written, and lets them wait for the next write."""
+    """This class tells callers which requests have been written, and lets them wait for the next write."""
 
     def __init__(self, store: Store, written: threading.Condition, stopping: threading.Event) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""Commits transactions. Those that have waited for the write lock together go to the store in one write."""
+"""This module commits transactions. Those that have waited for the write lock together go to the store in one write."""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -11,7 +11,7 @@ _LARGEST_GROUP_BYTES = 2**20
 
 @dataclass(eq=False)
 class Transaction:
-    """Everything that one write stores, and what its decision rests on."""
+    """This is everything that one write stores, and what its decision rests on."""
 
     rows: Sequence[Row]
     receipts: Sequence[Receipt]
@@ -36,7 +36,7 @@ class Transaction:
 
 
 class Committer:
-    """Checks and stores transactions under the write lock.
+    """This class checks and stores transactions under the write lock.
 
     While one is being stored, others queue. One of their threads then commits them as a group, which costs about as
     much as one. A transaction that touches anything which an earlier member changes is left for the next group.

@@ -1,4 +1,4 @@
-"""Makes one record of conflicting revisions that were all stored, as a CouchDB cluster allows."""
+"""This module makes one record of conflicting revisions that were all stored, as a CouchDB cluster allows."""
 
 import heapq
 from collections.abc import Sequence

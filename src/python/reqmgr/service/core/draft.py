@@ -1,4 +1,4 @@
-"""What a write has read, and the documents that it will change, collected while the write is being decided.
+"""A draft collects what a write has read, and the documents that it will change, while the write is decided.
 
 Deciding happens outside the write lock. Just before the commit, under the lock, everything that the draft has read is
 compared with the store. If any of it has changed, nothing is stored and the write is decided again.
@@ -11,7 +11,10 @@ from reqmgr.store.interface import Deletion, Document, DocumentEdit, Query
 
 
 class Draft:
-    """Reads through to the store and keeps changes back until the commit. Make a new one each time a write decides."""
+    """A draft reads through to the store and keeps changes back until the commit.
+
+    Make a new one each time a write decides.
+    """
 
     def __init__(self, service: Service) -> None:
         self.service = service

@@ -1,4 +1,4 @@
-"""Lets short calls through while a long one keeps the interpreter busy.
+"""This module lets short calls through while a long one keeps the interpreter busy.
 
 A read gives up Python's global lock at each use of the socket or the store. Beside a busy thread it then waits a whole
 switch interval to get the lock back. A short interval costs throughput, so it is kept for the time of a long call.
@@ -13,7 +13,7 @@ _SHORT_INTERVAL_S = 0.0002
 
 
 class _LongCalls:
-    """Counts the long calls that are under way, since the switch interval belongs to the whole process."""
+    """This class counts the long calls that are under way, since the switch interval belongs to the whole process."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Who was given a request's work: an agent with a lease, WMCore's work queue, or nobody."""
+"""This module says who was given a request's work: an agent with a lease, WMCore's work queue, or nobody."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -15,7 +15,7 @@ QUEUE_OUTCOME_KIND = "workqueue-outcome"
 
 
 class Holder(Enum):
-    """Who was given a request's work since its latest assignment."""
+    """This says who was given a request's work since its latest assignment."""
 
     NOBODY = auto()  # This includes a request that was merely moved to `acquired` by hand.
     AGENT = auto()
@@ -24,7 +24,7 @@ class Holder(Enum):
 
 @dataclass(frozen=True, slots=True)
 class QueueOutcome:
-    """What the work queue's elements showed when the controller saw a request end."""
+    """This says what the work queue's elements showed when the controller saw a request end."""
 
     reached_an_agent: bool  # If not, the request has run no job at all.
     ran_to_its_end: bool  # If not, elements failed or were cancelled, and no ACDC document lists their work.

@@ -1,4 +1,7 @@
-"""What the service keeps of a family's outlook between calls. `service.campaigns.outlook` works it out."""
+"""This module has what the service keeps of a family's outlook between calls.
+
+`service.campaigns.outlook` works it out.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,7 +13,7 @@ from reqmgr.service.core.digests import Stamp
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One act that a policy calls for, with the body of the call that carries it out."""
+    """This is one act that a policy calls for, with the body of the call that carries it out."""
 
     act: Act
     request: str
@@ -22,7 +25,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Outlook:
-    """What would come of assigning, recovering or closing out a family now, as dry runs have shown."""
+    """An outlook says what would come of assigning, recovering or closing out a family now, as dry runs have shown."""
 
     step: Step | None = None
     is_recoverable: bool = False
@@ -31,7 +34,7 @@ class Outlook:
 
 
 class KeptOutlook(NamedTuple):
-    """An outlook, which holds for as long as the family and its campaign's document are as they were."""
+    """This outlook holds for as long as the family and its campaign's document are as they were."""
 
     stamps: tuple[Stamp, ...]
     campaign_document: bytes

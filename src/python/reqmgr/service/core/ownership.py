@@ -20,7 +20,10 @@ _VERSION_IN_DATASET = re.compile(r"(?<=-v)[0-9]+(?=/[^/]+$)")
 
 
 class Ownership:
-    """The stored claims, with those of a write's earlier plans on top. Use it under the service's write lock."""
+    """These are the stored claims, with those of a write's earlier plans on top.
+
+    Use it under the service's write lock.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store

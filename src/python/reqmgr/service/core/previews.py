@@ -1,4 +1,4 @@
-"""The `plan` of a dry run: a short text that stands for what the write would do.
+"""The `plan` of a dry run is a short text that stands for what the write would do.
 
 A plan is the sum of one hash for each effect of the write. So the order of the effects does not matter, and the plan
 of a write that is stored in parts is the sum of the plans of its parts. The server keeps nothing between the dry run

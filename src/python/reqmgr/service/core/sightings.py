@@ -17,7 +17,7 @@ _MOST_AGENTS_OF_A_TEAM = 1000
 
 
 class Sighting(Struct, frozen=True):
-    """An agent's latest claim or renewal. A claim counts even if it found nothing."""
+    """A sighting is an agent's latest claim or renewal. A claim counts even if it found nothing."""
 
     team: str
     agent: str

@@ -19,7 +19,7 @@ _LONGEST_WAIT_S = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Dated(Generic[Answer]):
-    """An answer, with the time that it stands for. `as_of` is None if it was worked out for this very call."""
+    """This is an answer, with the time that it stands for. `as_of` is None if it was worked out for this very call."""
 
     answer: Answer
     as_of: float | None = None
@@ -27,7 +27,7 @@ class Dated(Generic[Answer]):
 
 
 class SlowAnswer(Generic[Answer]):
-    """The latest answer to one question, and the work on the next."""
+    """This is the latest answer to one question, and the work on the next."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -72,7 +72,7 @@ class SlowAnswer(Generic[Answer]):
 
 
 class SlowAnswers:
-    """The slow answers that were asked for last, by question."""
+    """These are the slow answers that were asked for last, by question."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Stores an upload of many documents in several transactions, each too small to hold up other writes."""
+"""This module stores an upload of many documents in several transactions, each too small to hold up other writes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The one way that anything is written: decide from what was read, check, then store all of it or none."""
+"""Everything is written in this one way: decide from what was read, check, then store all of it or none."""
 
 import hashlib
 import secrets
@@ -40,7 +40,7 @@ def _random_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """The caller of a write, and the options that every write takes."""
+    """This is the caller of a write, and the options that every write takes."""
 
     caller: Caller
     dry_run: bool = False
@@ -117,7 +117,7 @@ class ExtraKeys(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What a use case has decided: what to store, and what to reply."""
+    """An outcome is what a use case has decided: what to store, and what to reply."""
 
     result: list[Any]
     plans: Sequence[Plan] = ()

@@ -1,1 +1,1 @@
-"""The documents that are kept beside the requests: campaigns, configurations and other services' own."""
+"""This package keeps the documents beside the requests: campaigns, configurations and other services' own."""

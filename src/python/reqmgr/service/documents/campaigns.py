@@ -1,4 +1,4 @@
-"""Makes the layer in which a request's campaign supplies the assignment values that no user has given."""
+"""This module makes the layer in which a request's campaign supplies the assignment values that no user has given."""
 
 from typing import Any
 

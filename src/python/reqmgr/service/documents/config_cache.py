@@ -1,4 +1,4 @@
-"""The configuration cache: documents with revisions and attachments, as CouchDB keeps them."""
+"""The configuration cache has documents with revisions and attachments, as CouchDB keeps them."""
 
 import base64
 import binascii
@@ -29,7 +29,7 @@ _CONFLICT = "Document update conflict."
 
 
 class Attachment(NamedTuple):
-    """A file that is attached to a configuration, such as its configFile."""
+    """This is a file that is attached to a configuration, such as its configFile."""
 
     content_type: str
     content: bytes
@@ -41,7 +41,7 @@ class Attachment(NamedTuple):
 
 
 class _Upload(NamedTuple):
-    """A configuration as it was sent, with its id, and the files that come with it."""
+    """This is a configuration as it was sent, with its id, and the files that come with it."""
 
     document: dict[str, Any]
     attachments: Mapping[str, Attachment]
@@ -123,7 +123,7 @@ def id_rows(service: Service, selection: Selection) -> Iterator[Row]:
 
 
 class _View(NamedTuple):
-    """How a view makes the key and the value of a row from a configuration. One without a key has no row."""
+    """This says how a view makes the key and the value of a row from a configuration. One without a key has no row."""
 
     key: Callable[[dict[str, Any]], Any]
     value: Callable[[dict[str, Any]], Any]

@@ -1,4 +1,4 @@
-"""The parent datasets that active requests read, which MSRuleCleaner must not let go.
+"""This module lists the parent datasets that active requests read, which MSRuleCleaner must not let go.
 
 A list that lacks a parent lets its data be deleted, while no list at all only makes MSRuleCleaner wait. So the list is
 checked against the requests each time it is read, and an incomplete one is never given out.

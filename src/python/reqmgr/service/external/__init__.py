@@ -1,1 +1,4 @@
-"""Clients of the other services that this one calls. They know the settings, and nothing of the use cases."""
+"""These are the clients of the other services that this one calls.
+
+They know the settings, and nothing of the use cases.
+"""

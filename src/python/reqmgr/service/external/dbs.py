@@ -1,4 +1,4 @@
-"""Asks the DBS reader that the settings name whether datasets exist, and whether they have parents."""
+"""This module asks the DBS reader that the settings name whether datasets exist, and whether they have parents."""
 
 import logging
 import threading

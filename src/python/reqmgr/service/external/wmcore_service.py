@@ -1,4 +1,4 @@
-"""Calls one of WMCore's services or CouchDB databases, at the address that the settings give."""
+"""This module calls one of WMCore's services or CouchDB databases, at the address that the settings give."""
 
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -14,7 +14,7 @@ _HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
 
 
 class WMCoreService:
-    """A service that answers in JSON. Every failure is `Unavailable`, and no message shows a password."""
+    """This is a service that answers in JSON. Every failure is `Unavailable`, and no message shows a password."""
 
     def __init__(self, title: str, url: str, settings: Settings) -> None:
         parts = urlsplit(url)

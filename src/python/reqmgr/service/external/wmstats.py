@@ -1,4 +1,4 @@
-"""Reads how jobs ended from WMStats, the CouchDB database that WMCore's agents feed.
+"""This module reads how jobs ended from WMStats, the CouchDB database that WMCore's agents feed.
 
 An agent replicates a `jobsummary` there for each job that has failed at least once, and writes an `agent_request` with
 its counts of jobs by task and site.

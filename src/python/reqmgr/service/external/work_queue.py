@@ -1,4 +1,4 @@
-"""WMCore's global work queue, through its CouchDB documents and the views that it keeps for ReqMgr2.
+"""This module reaches WMCore's global work queue, through its CouchDB documents and its views for ReqMgr2.
 
 The queue cuts a request into elements, which are documents in its database. Beside them is a document with the
 request's name, whose attachment is the spec that agents read. A second database, the inbox, has one element for each
@@ -23,7 +23,7 @@ _PAGE = 500
 
 
 class ElementStatus(StrEnum):
-    """Where an element stands."""
+    """This says where an element stands."""
 
     AVAILABLE = "Available"
     NEGOTIATING = "Negotiating"  # An agent has asked for it.
@@ -41,21 +41,21 @@ ENDED = frozenset({ElementStatus.DONE, ElementStatus.FAILED, ElementStatus.CANCE
 
 
 class QueuedRequest(NamedTuple):
-    """What the queue has of one request."""
+    """This is what the queue has of one request."""
 
     statuses: frozenset[ElementStatus]  # These are the statuses that its elements have.
     is_open: bool  # More elements may come.
 
 
 class QueueChanges(NamedTuple):
-    """What has changed in the queue since it was last asked."""
+    """This says what has changed in the queue since it was last asked."""
 
     requests: set[str]
     has_deletions: bool  # A deleted element no longer says whose it was.
 
 
 class WorkQueue:
-    """Reads and writes the global queue. One thread at a time may use it."""
+    """This class reads and writes the global queue. One thread at a time may use it."""
 
     def __init__(self, url: str, settings: Settings) -> None:
         self._elements = WMCoreService("the workqueue", url, settings)

@@ -1,1 +1,1 @@
-"""Reading a family's work ledger, and the rules that rest on it: given work, close-out and kept datasets."""
+"""This package reads a family's ledger, and has the rules that rest on it: given work, close-out and kept datasets."""

@@ -1,4 +1,7 @@
-"""The record of the work that a resubmission was given. It is a document beside the request, and never changes."""
+"""This module keeps the record of the work that a resubmission was given.
+
+It is a document beside the request, and never changes.
+"""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,7 @@
-"""Handing work to a resubmission. It is recorded in the same commit as the assignment, and never changes afterwards."""
+"""This module hands work to a resubmission.
+
+It is recorded in the same commit as the assignment, and never changes afterwards.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,1 +1,1 @@
-"""Finding, listing, comparing and following requests."""
+"""This package finds, lists, compares and follows requests."""

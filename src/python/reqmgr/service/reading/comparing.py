@@ -1,4 +1,4 @@
-"""Comparing two requests, or two revisions of one."""
+"""This module compares two requests, or two revisions of one."""
 
 from dataclasses import replace
 

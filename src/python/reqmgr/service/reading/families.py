@@ -1,4 +1,4 @@
-"""Finding a request's resubmissions and clones."""
+"""This module finds a request's resubmissions and clones."""
 
 from reqmgr.formats.search import Summary
 from reqmgr.model.replies.requests import Relation, Relative

@@ -1,4 +1,4 @@
-"""Listing requests a line each, with how their families stand."""
+"""This module lists requests a line each, with how their families stand."""
 
 from collections import Counter
 from collections.abc import Collection

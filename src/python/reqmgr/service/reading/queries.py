@@ -1,4 +1,4 @@
-"""Finding requests and reading their documents. None of this compiles anything."""
+"""This module finds requests and reads their documents. None of this compiles anything."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast, get_args

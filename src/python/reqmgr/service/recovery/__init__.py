@@ -1,1 +1,1 @@
-"""Reading what became of a request's jobs, and resubmitting the work that is missing."""
+"""This package reads what became of a request's jobs, and resubmits the work that is missing."""

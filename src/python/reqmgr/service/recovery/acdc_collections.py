@@ -1,4 +1,4 @@
-"""What an ACDC collection lists, for WMCore's work queue and for operators' scripts.
+"""This module says what an ACDC collection lists, for WMCore's work queue and for operators' scripts.
 
 A request's collection lists all that the request lost. But the queue must read exactly the work that a resubmission
 was given. So while a resubmission may still run, the fileset that it reads lists its work and nothing else.
@@ -36,7 +36,7 @@ FileEntries = dict[str, dict[str, Any]]
 
 
 class Listed(NamedTuple):
-    """What views need of a document, which is itself made only when asked for."""
+    """This is what views need of a document, which is itself made only when asked for."""
 
     id: str
     rev: str
@@ -48,7 +48,7 @@ class Listed(NamedTuple):
 
 
 class _Fileset(NamedTuple):
-    """The place in a collection where the failures of one task are listed."""
+    """This is the place in a collection where the failures of one task are listed."""
 
     collection: str
     spec: Spec  # The request that lost the work.

@@ -1,4 +1,4 @@
-"""Recovers many families in one call, with a result for each."""
+"""This module recovers many families in one call, with a result for each."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Gathering the evidence on the work that one chain is missing, and what that evidence proposes."""
+"""This module gathers the evidence on the work that one ACDC chain is missing, and makes the proposal from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from reqmgr.service.recovery.failures import TalliesByRequest, memory_cap_mb, sa
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    """The missing work of one chain, the request to resubmit for it, and the values that are proposed."""
+    """This is the missing work of one chain, the request to resubmit for it, and the values that are proposed."""
 
     chain: AcdcChain
     pieces: list[Piece]

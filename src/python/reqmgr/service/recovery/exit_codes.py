@@ -1,4 +1,7 @@
-"""Finds causes for the failures of WMCore's agents. Their ACDC documents give none, but WMStats has the exit codes."""
+"""This module finds causes for the failures of WMCore's agents.
+
+Their ACDC documents give none, but WMStats has the exit codes.
+"""
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import UnsuccessfulJob
@@ -10,7 +13,10 @@ from reqmgr.settings import Settings
 
 
 class ExitCodes:
-    """Reads WMStats for one call. It asks once for each request, however often the call's write is decided."""
+    """This class reads WMStats for one call.
+
+    It asks once for each request, however often the call's write is decided.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

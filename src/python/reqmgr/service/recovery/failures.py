@@ -1,4 +1,4 @@
-"""Reading what became of jobs: one by one for a request, and summed up for its whole family."""
+"""This module reads what became of jobs: one by one for a request, and summed up for its whole family."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

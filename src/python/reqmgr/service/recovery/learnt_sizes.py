@@ -1,4 +1,4 @@
-"""The sizes that a family has learnt for its tasks, so that no resubmission repeats a mended failure."""
+"""This module finds the sizes that a family has learnt, so that no resubmission repeats a mended failure."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from reqmgr.recovery.proposals.evidence import Proposal, Reason
 
 
 class LearntValue(NamedTuple):
-    """A change that a task needs because of what was learnt elsewhere in the family."""
+    """This is a change that a task needs because of what was learnt elsewhere in the family."""
 
     task: str
     reason: Reason
@@ -22,7 +22,7 @@ class _JobSize(NamedTuple):
 
 
 class LearntSizes:
-    """The most memory and time, and the smallest job, that each task has been found to need."""
+    """This class finds the most memory and time, and the smallest job, that each task has been found to need."""
 
     def __init__(self) -> None:
         self._values: dict[tuple[str, str], float] = {}  # By task and field.

@@ -1,4 +1,4 @@
-"""Listing the files that a family has merged into its datasets."""
+"""This module lists the files that a family has merged into its datasets."""
 
 from collections.abc import Iterator
 from typing import cast

@@ -1,1 +1,1 @@
-"""Creating requests and changing them."""
+"""This package creates requests and changes them."""

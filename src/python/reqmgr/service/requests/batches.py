@@ -1,4 +1,4 @@
-"""Carries out one write on many requests, each of which succeeds or fails by itself.
+"""This module carries out one write on many requests, each of which succeeds or fails by itself.
 
 Requests are decided outside the write lock, and stored in batches that are small enough to hold up no other write.
 """
@@ -27,7 +27,7 @@ DecideOne = Callable[[Write, str], Outcome]
 
 
 class _Chosen(TypedDict):
-    """One request of the write, with the plan that it must keep to if the write was previewed."""
+    """This is one request of the write, with the plan that it must keep to if the write was previewed."""
 
     name: str
     plan: str | None
@@ -102,7 +102,7 @@ def _choose(service: Service, write: Write, names: list[str], decide: DecideOne)
 
 
 class _Batches:
-    """Stores the chosen requests in order. The receipt of a batch goes by its first request's position."""
+    """This class stores the chosen requests in order. The receipt of a batch goes by its first request's position."""
 
     def __init__(self, service: Service, write: Write, chosen: Sequence[_Chosen], decide: DecideOne) -> None:
         self._service = service

@@ -1,4 +1,4 @@
-"""Updates, cancels or clones many requests in one call, with a result for each."""
+"""This module updates, cancels or clones many requests in one call, with a result for each."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Moves a request and all of its resubmissions to a new status together."""
+"""This module moves a request and all of its resubmissions to a new status together."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Clones a request: makes a fresh one with the values that its source has now, and the caller's overrides on top."""
+"""This module clones a request: it makes a fresh one with its source's present values and the caller's overrides."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""Creates a request of any type but Resubmission, and has what clones and resubmissions share with that."""
+"""This module creates a request of any type but Resubmission, and has what clones and resubmissions share with that."""
 
 import re
 import secrets

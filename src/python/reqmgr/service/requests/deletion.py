@@ -1,4 +1,4 @@
-"""Removing a request that should never have been made."""
+"""This module removes a request that should never have been made."""
 
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, Problem

@@ -1,4 +1,7 @@
-"""The reply to a write on many requests. It stays small, since it sums up each field's changes in one row."""
+"""This module puts together the reply to a write on many requests.
+
+It stays small, since it sums up each field's changes in one row.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
@@ -26,7 +29,7 @@ Row = TypeVar("Row", bound=Mapping[str, Any])
 
 
 class BulkReply:
-    """Joins the replies to the parts of a write, in memory that does not grow with the size of the values."""
+    """This class joins the replies to the parts of a write, in memory that does not grow with the values."""
 
     def __init__(self) -> None:
         self._result: list[BulkRow] = []
@@ -81,7 +84,7 @@ class BulkReply:
 
 
 class _FirstRows(Generic[Row]):
-    """The first rows of a list, and a count of the rest."""
+    """These are the first rows of a list, and a count of the rest."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
@@ -100,7 +103,7 @@ class _FirstRows(Generic[Row]):
 
 
 class _RequestCount:
-    """Counts requests whose rows come one after another."""
+    """This class counts requests whose rows come one after another."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -113,7 +116,7 @@ class _RequestCount:
 
 
 class _KindOfWarning:
-    """The warnings that have one code and one field."""
+    """These are the warnings that have one code and one field."""
 
     def __init__(self, first: ProblemRow) -> None:
         self.first = first
@@ -124,7 +127,7 @@ class _KindOfWarning:
 
 
 class _FieldChanges:
-    """The changes of one field, in all tasks of all requests."""
+    """These are the changes of one field, in all tasks of all requests."""
 
     def __init__(self, field: str) -> None:
         self._field = field

@@ -1,4 +1,4 @@
-"""Compiles a record that ends in a caller's new layer, and gathers every reason to refuse it or to warn."""
+"""This module compiles a record that ends in a caller's new layer, and gathers the reasons to refuse it or to warn."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ _SMALL_WRITE_BYTES = 10_000
 
 
 class Checked(NamedTuple):
-    """A request whose new layer has passed every check, with the warnings for whoever sent that layer."""
+    """This is a request whose new layer has passed every check, with the warnings for whoever sent that layer."""
 
     request: Request
     warnings: tuple[Problem, ...]

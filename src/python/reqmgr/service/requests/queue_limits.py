@@ -1,4 +1,4 @@
-"""What WMCore's work queue and agents cannot take from a request.
+"""This module says what WMCore's work queue and agents cannot take from a request.
 
 The queue reads a request's spec once, and agents read the queue's copy. Only the priority and the site lists have a
 way to follow.

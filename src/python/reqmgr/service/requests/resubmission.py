@@ -1,4 +1,4 @@
-"""Resubmits one task of a request, with everything below it. Operators call such a request an ACDC."""
+"""This module resubmits one task of a request, with everything below it. Operators call such a request an ACDC."""
 
 from collections.abc import Container
 from typing import Any

@@ -1,4 +1,4 @@
-"""Edits the splitting of tasks, in ReqMgr2's shape: a list of `{taskName, splitAlgo, splitParams}`."""
+"""This module edits the splitting of tasks, in ReqMgr2's shape: a list of `{taskName, splitAlgo, splitParams}`."""
 
 from dataclasses import replace
 from itertools import islice
@@ -84,7 +84,7 @@ def _find_task(spec: Spec, name_or_path: str, arguments: Arguments) -> Task | No
 
 
 class _RowReader:
-    """Reads the row of one task, which may be an edited copy of its row in the splitting list."""
+    """This class reads the row of one task, which may be an edited copy of its row in the splitting list."""
 
     def __init__(self, spec: Spec, task: Task, arguments: Arguments) -> None:
         self.task = task

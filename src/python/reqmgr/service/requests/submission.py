@@ -1,4 +1,4 @@
-"""Carries out the operators' file: makes a request, changes its splitting, approves it and assigns it, all or none."""
+"""This module carries out the operators' file, all or none: creation, splitting, approval and assignment."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

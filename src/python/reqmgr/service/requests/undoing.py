@@ -1,4 +1,4 @@
-"""Undoes a write: gives each value that it changed its earlier value and origin back, in a new layer."""
+"""This module undoes a write: a new layer gives each value that it changed its earlier value and origin back."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Changes an existing request: its status, its assignment, and its values while it runs."""
+"""This module changes an existing request: its status, its assignment, and its values while it runs."""
 
 from dataclasses import replace
 from typing import Any

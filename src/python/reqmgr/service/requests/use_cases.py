@@ -1,4 +1,4 @@
-"""The writes on one request. Each carries out its write, and returns the reply that the API sends."""
+"""These are the writes on one request. Each carries out its write, and returns the reply that the API sends."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""What WMCore's own clients read and write, in the shapes that they expect."""
+"""This package serves what WMCore's own clients read and write, in the shapes that they expect."""

@@ -1,4 +1,4 @@
-"""The ACDC database as WMCore reads it: uploaded documents, and failed attempts written out in the same form."""
+"""This module serves the ACDC database as WMCore reads it: uploaded documents, and failed attempts in the same form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -14,7 +14,7 @@ from reqmgr.service.recovery.acdc_collections import MADE_HERE, Listed, list_col
 
 
 class View(NamedTuple):
-    """A view of the database, as WMCore's design document defines it."""
+    """This is a view of the database, as WMCore's design document defines it."""
 
     key: Callable[[Listed], Any]
     value: Callable[[Listed], Any] = lambda listed: {"_id": listed.id, "_rev": listed.rev}
@@ -42,7 +42,7 @@ def view_named(name: str) -> View:
 
 
 class Listing:
-    """The documents that one query can reach. Attempts are included only where it names its collections."""
+    """These are the documents that one query can reach. Attempts are included only where it names its collections."""
 
     def __init__(self, service: Service, collections: Sequence[str] | None, as_input: bool = False) -> None:
         self._listed: dict[str, Listed] = {}

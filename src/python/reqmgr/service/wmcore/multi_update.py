@@ -1,4 +1,7 @@
-"""Changes several requests for one of ReqMgr2's forms. The form ignores the reply, so all change or none does."""
+"""This module changes several requests for one of ReqMgr2's forms.
+
+The form ignores the reply, so all change or none does.
+"""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""The requests as the CouchDB database that ReqMgr2's clients also read directly."""
+"""This module serves the requests as the CouchDB database that ReqMgr2's clients also read directly."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Makes the WMWorkload of a request, which is the spec in the form that WMCore loads."""
+"""This module makes the WMWorkload of a request, which is the spec in the form that WMCore loads."""
 
 import zlib
 from contextlib import suppress

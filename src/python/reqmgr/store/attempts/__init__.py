@@ -1,1 +1,1 @@
-"""Where attempt records are kept."""
+"""This package keeps attempt records."""

@@ -1,4 +1,4 @@
-"""How many attempts a request has at least, which shows whether a listing from CouchDB is complete.
+"""A request has at least so many attempts, which shows whether a listing from CouchDB is complete.
 
 A listing comes from one node for each shard, and a node that was down lists only a part until it has caught up. Reading
 a document by its id asks a quorum. So every write of attempts also updates one small document for their request.
@@ -13,7 +13,7 @@ from reqmgr.store.couch.documents import Json, read_leaves
 
 
 class Count(NamedTuple):
-    """What the latest write of a request's attempts knew."""
+    """This is what the latest write of a request's attempts knew."""
 
     before: int = 0  # This many attempts were stored before that write.
     sent: Sequence[str] = ()  # These are the ids of the attempts that it sent. Any of them may have failed.

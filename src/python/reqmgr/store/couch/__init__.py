@@ -1,1 +1,1 @@
-"""The production store, on CouchDB."""
+"""This package is the production store, on CouchDB."""

@@ -1,4 +1,4 @@
-"""One CouchDB database, reached with time-outs, without silent resends, and without ever showing a password."""
+"""This module reaches one CouchDB database, with time-outs, without silent resends, and never showing a password."""
 
 import http.client
 import re
@@ -38,21 +38,21 @@ class Unconfirmed(Unavailable):
 
 
 class Answer(NamedTuple):
-    """A clear answer from CouchDB."""
+    """This is a clear answer from CouchDB."""
 
     status: int  # It is 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
     body: Any
 
 
 class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
-    """Keeps nothing, since the package's own cache is not safe between threads."""
+    """This cache keeps nothing, since the package's own cache is not safe between threads."""
 
     def put(self, url: str, response: object) -> None:
         pass
 
 
 class _Node:
-    """One address at which the database can be reached."""
+    """This is one address at which the database can be reached."""
 
     def __init__(self, url: str, suffix: str) -> None:
         parts = urlsplit(url)
@@ -102,7 +102,7 @@ class _Node:
 
 
 class Database:
-    """One database, on one node or on a cluster.
+    """This is one database, on one node or on a cluster.
 
     `url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster.
 

@@ -1,4 +1,7 @@
-"""A process's own copy of CouchDB, in SQLite tables. It can be thrown away at any time, and is then built again."""
+"""Each process has its own copy of CouchDB, in SQLite tables.
+
+It can be thrown away at any time, and is then built again.
+"""
 
 import logging
 import time
@@ -30,7 +33,7 @@ _log = logging.getLogger("reqmgr")
 
 
 class _Held(NamedTuple):
-    """What the copy has of one entry."""
+    """This is what the copy has of one entry."""
 
     sequence: int = 0
     leaves: tuple[str, ...] = ()
@@ -38,7 +41,7 @@ class _Held(NamedTuple):
 
 
 class Copy:
-    """Keeps the tables in step with CouchDB. It is not safe between threads."""
+    """The copy keeps the tables in step with CouchDB. It is not safe between threads."""
 
     def __init__(self, database: Database, tables: Tables, render: Render) -> None:
         self._database = database

@@ -1,4 +1,4 @@
-"""The documents that any process may write. The head does not list them, so each read goes to CouchDB."""
+"""Any process may write these documents. The head does not list them, so each read goes to CouchDB."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from reqmgr.store.interface import Conflict, Document
 
 
 class DirectDocuments:
-    """Keeps browser sessions and replicas' passes. Reading one by its key does not lag."""
+    """This class keeps browser sessions and replicas' passes. Reading one by its key does not lag."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -1,4 +1,4 @@
-"""Entries as CouchDB documents, and the revisions of one document as one entry."""
+"""This module turns entries into CouchDB documents, and the revisions of one document into one entry."""
 
 import base64
 import uuid

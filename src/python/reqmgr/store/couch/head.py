@@ -1,4 +1,4 @@
-"""The head: the one document through which every write goes.
+"""The head is the one document through which every write goes.
 
 CouchDB has no transactions, and on a cluster its views and its changes feed lag behind acknowledged writes. Reading one
 document by its id does not lag. So a commit is a write of the head, and one read of the head tells any process who the
@@ -25,7 +25,7 @@ _RECENT = 64  # A replica that is behind by no more than this many entries needs
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """One revision of the head."""
+    """This is one revision of the head."""
 
     store: str  # This tells the database from an earlier one of the same name.
     writer: str | None = None

@@ -1,4 +1,4 @@
-"""Committed documents on their way from the head to their own ids."""
+"""The outbox holds committed documents on their way from the head to their own ids."""
 
 import threading
 
@@ -14,7 +14,10 @@ _RETRY_S = 1.0
 
 
 class Outbox:
-    """Stores documents under their own ids in the background. Until it has, every new head must carry them."""
+    """The outbox stores documents under their own ids in the background.
+
+    Until it has, every new head must carry them.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database

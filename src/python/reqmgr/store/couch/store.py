@@ -1,4 +1,7 @@
-"""The store on CouchDB. Reads are answered from the process's own copy, once the head shows that it is current."""
+"""This is the store on CouchDB.
+
+Reads are answered from the process's own copy, once the head shows that it is current.
+"""
 
 import logging
 import threading
@@ -28,7 +31,7 @@ _log = logging.getLogger("reqmgr")
 
 
 class CouchStore(TableStore):
-    """A store that several processes share. Each starts as a replica, and one of them becomes the writer."""
+    """This is a store that several processes share. Each starts as a replica, and one of them becomes the writer."""
 
     def __init__(self, url: str, folder: Path, render: Render, *, create: bool = True) -> None:
         """Open the database, and bring the copy in `folder` up to date."""

@@ -1,4 +1,4 @@
-"""The routes under /reqmgr2/data. Each module serves the room of the service that has its name."""
+"""These are the routes under /reqmgr2/data. Each module serves the room of the service that has its name."""
 
 from reqmgr.web.api import (
     admin,

@@ -1,4 +1,4 @@
-"""Importing requests from ReqMgr2."""
+"""This route imports requests from ReqMgr2."""
 
 from reqmgr.model.caller import Role
 from reqmgr.schemas.bodies import IMPORT

@@ -1,4 +1,4 @@
-"""What agents call to take requests, to keep them, and to report on their jobs."""
+"""Agents call these routes to take requests, to keep them, and to report on their jobs."""
 
 from reqmgr.model.caller import Role
 from reqmgr.schemas.attempts import batch_schema

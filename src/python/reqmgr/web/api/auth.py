@@ -1,4 +1,4 @@
-"""Named tokens, and who the caller is."""
+"""These routes manage named tokens, and say who the caller is."""
 
 import cherrypy
 

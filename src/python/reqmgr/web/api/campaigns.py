@@ -1,4 +1,4 @@
-"""Reports on many families at once, and the policies of campaigns."""
+"""These routes report on many families at once, and manage the policies of campaigns."""
 
 from reqmgr.model.caller import Role
 from reqmgr.schemas.calls import Choice, ListOf, Whole

@@ -1,4 +1,7 @@
-"""Campaigns, agents' settings and the other auxiliary documents. Every kind has the same four calls."""
+"""These routes serve campaigns, agents' settings and the other auxiliary documents.
+
+Every kind has the same four calls.
+"""
 
 import cherrypy
 

@@ -1,4 +1,4 @@
-"""Finding requests, and reading their documents, their specs and where their values came from."""
+"""These routes find requests, and read their documents, their specs and where their values came from."""
 
 import zlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What attempts say about jobs, and the recovery of failed work."""
+"""These routes show what attempts say about jobs, and recover failed work."""
 
 from collections.abc import Iterable
 from typing import Any

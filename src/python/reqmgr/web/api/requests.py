@@ -1,4 +1,4 @@
-"""Creating, changing and deleting requests."""
+"""These routes create, change and delete requests."""
 
 from urllib.parse import parse_qs
 

@@ -1,4 +1,4 @@
-"""The JSON Schemas that we publish."""
+"""These routes serve the JSON Schemas that we publish."""
 
 from reqmgr.formats.spec_schema import SPEC_SCHEMA
 from reqmgr.model.problems import NotFound, Problem, quoted, suggestion

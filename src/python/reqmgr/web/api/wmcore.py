@@ -1,4 +1,4 @@
-"""ReqMgr2's calls that serve one of its pages or tools."""
+"""Each of these calls serves one of ReqMgr2's pages or tools."""
 
 from importlib.metadata import version
 

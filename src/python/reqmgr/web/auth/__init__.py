@@ -1,1 +1,1 @@
-"""Who is calling, and from where."""
+"""This package finds out who is calling, and from where."""

@@ -1,4 +1,4 @@
-"""Whom a client certificate, or a grid proxy, stands for."""
+"""This module says whom a client certificate, or a grid proxy, stands for."""
 
 import re
 from collections.abc import Sequence

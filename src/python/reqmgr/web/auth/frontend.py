@@ -1,4 +1,4 @@
-"""The headers in which the CMS front end says who is calling."""
+"""This module reads the headers in which the CMS front end says who is calling."""
 
 import hmac
 import re

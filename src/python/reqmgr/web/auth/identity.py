@@ -1,4 +1,4 @@
-"""Who is calling. The first kind of credentials that a call carries decides."""
+"""This module finds out who is calling. The first kind of credentials that a call carries decides."""
 
 import base64
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ RELAY_HEADER = "reqmgr-relay"
 
 
 class Identities:
-    """Checks credentials of every kind that the settings allow."""
+    """This class checks credentials of every kind that the settings allow."""
 
     def __init__(self, service: Service) -> None:
         settings = service.settings

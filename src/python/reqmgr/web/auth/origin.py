@@ -1,4 +1,4 @@
-"""Keeps other sites' pages from using a browser to reach this service."""
+"""This module keeps other sites' pages from using a browser to reach this service."""
 
 import re
 import socket
@@ -14,7 +14,7 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]{1,5})?")
 
 
 class Guard:
-    """Knows the names and origins under which this server may be reached."""
+    """This class knows the names and origins under which this server may be reached."""
 
     def __init__(self, settings: Settings) -> None:
         public = urlsplit(settings.url.lower())

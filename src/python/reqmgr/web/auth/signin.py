@@ -1,4 +1,4 @@
-"""Signing a browser in and out. The pages own the routes and draw the form."""
+"""This module signs a browser in and out. The pages own the routes and draw the form."""
 
 import re
 from collections.abc import Mapping

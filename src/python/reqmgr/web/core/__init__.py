@@ -1,1 +1,1 @@
-"""What the routes of every subject are made with."""
+"""This package has what the routes of every subject are made with."""

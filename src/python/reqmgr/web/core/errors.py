@@ -1,4 +1,4 @@
-"""Turns refusals and failures into problem+json replies, through CherryPy's error handling."""
+"""This module turns refusals and failures into problem+json replies, through CherryPy's error handling."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ _STATUS: dict[type[Refusal], int] = {
 
 
 class Refused(cherrypy.HTTPError):  # type: ignore[misc]
-    """A refusal on its way through CherryPy. `explain` may give a body to send in place of problem+json."""
+    """This is a refusal on its way through CherryPy. `explain` may give a body to send in place of problem+json."""
 
     def __init__(self, refusal: Refusal, explain: Callable[[], bytes | None] | None = None) -> None:
         super().__init__(status_of(refusal))

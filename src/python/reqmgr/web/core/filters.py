@@ -1,4 +1,4 @@
-"""The query keys that find requests."""
+"""These are the query keys that find requests."""
 
 from reqmgr.formats.search import FILTERS
 from reqmgr.schemas.calls import ListOf, Text, Value

@@ -1,4 +1,4 @@
-"""Logs as one JSON object a line on standard error, each with the id of the call that it belongs to."""
+"""This module logs one JSON object a line on standard error, each with the id of the call that it belongs to."""
 
 import logging
 from contextvars import ContextVar

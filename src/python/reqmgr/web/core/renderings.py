@@ -1,4 +1,4 @@
-"""Serves a rendering of a request, made once for each revision, with an ETag and gzip."""
+"""This module serves a rendering of a request, made once for each revision, with an ETag and gzip."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _GZIP_FORMAT = 31  # This is zlib's code for gzip with the largest window.
 
 @dataclass(frozen=True, slots=True)
 class Rendering:
-    """One format in which requests are served."""
+    """This is one format in which requests are served."""
 
     content_type: str
     render: Callable[[Service, Request], bytes]

@@ -1,4 +1,4 @@
-"""Helpers for the replies that are not plain JSON with the status 200."""
+"""This module makes the replies that are not plain JSON with the status 200."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain

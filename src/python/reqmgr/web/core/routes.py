@@ -1,4 +1,4 @@
-"""How a route is declared, and what its handler is given.
+"""This module says how a route is declared, and what its handler is given.
 
 CherryPy dispatches to a `Route`. By the time that it calls one, the tools have identified the caller and checked the
 query and the body against the route's schemas. A handler reads headers from `cherrypy.request`, and sets any status or
@@ -31,7 +31,7 @@ Reply = Mapping[str, object] | Sequence[object] | bytes | Iterator[bytes]
 
 @dataclass(slots=True)
 class Call:
-    """What the tools have found out about one call."""
+    """This is what the tools have found out about one call."""
 
     service: Service
     route: "Route | None"  # None if nothing is served at the address.
@@ -70,14 +70,14 @@ H = TypeVar("H", bound=Handler)
 
 @dataclass(frozen=True, slots=True)
 class RawBody:
-    """A body that the handler reads for itself from `Call.raw_body`, such as a file or a form."""
+    """This is a body that the handler reads for itself from `Call.raw_body`, such as a file or a form."""
 
     published: Mapping[str, Any] | None = None  # Its JSON Schema, if it is JSON.
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """One method at one path, with all that the tools and the OpenAPI description need to know of it."""
+    """This is one method at one path, with all that the tools and the OpenAPI description need to know of it."""
 
     method: str
     path: str  # Each placeholder, such as `{name}`, takes one segment.
@@ -108,7 +108,7 @@ class Route:
 
 
 class RouteOptions(TypedDict, total=False):
-    """What may be declared of a route. `Route` explains each."""
+    """This is what may be declared of a route. `Route` explains each."""
 
     body: Value | RawBody | None
     body_limit: int
@@ -120,7 +120,7 @@ class RouteOptions(TypedDict, total=False):
 
 
 class Routes(list[Route]):
-    """The routes of one module. Its package lists them in `ROUTES`."""
+    """These are the routes of one module. Its package lists them in `ROUTES`."""
 
     def add(
         self,

@@ -1,4 +1,4 @@
-"""The options that every write takes. Each is declared and read here, and nowhere else."""
+"""These are the options that every write takes. Each is declared and read here, and nowhere else."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""The routes under /couchdb, shaped like CouchDB's but served by the service layer.
+"""These are the routes under /couchdb, shaped like CouchDB's but served by the service layer.
 
 Those that read one document take any query, since CouchDB's clients send options that make no difference here.
 """

@@ -1,4 +1,4 @@
-"""The ACDC database: the failed work that WMCore's agents record, and that its work queue reads."""
+"""These routes serve the ACDC database: the failed work that WMCore's agents record, and its work queue reads."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The configuration cache."""
+"""These routes serve the configuration cache."""
 
 from functools import partial
 

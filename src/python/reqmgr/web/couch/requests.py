@@ -1,4 +1,4 @@
-"""Request documents, their specs, views and update handlers, where ReqMgr2's clients expect a CouchDB database."""
+"""These routes serve request documents, specs, views and update handlers, as ReqMgr2's CouchDB database does."""
 
 from functools import partial
 

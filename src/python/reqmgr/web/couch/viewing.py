@@ -1,4 +1,4 @@
-"""Reads the options of a CouchDB view, and answers with its rows."""
+"""This module reads the options of a CouchDB view, and answers with its rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The moves between statuses that a caller is offered, which are those that both the status and their role allow."""
+"""A caller is offered those moves between statuses that both the status and their role allow."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from reqmgr.model.status import CANCELLED, TRANSITIONS, cancelling_status, role_
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """A move to a status, with the words for its button and for the notice that follows it."""
+    """This is a move to a status, with the words for its button and for the notice that follows it."""
 
     status: str
     verb: str

@@ -17,7 +17,7 @@ from reqmgr.web.pages.addresses import HOME, hold_api_url, request_url
 
 @dataclass(frozen=True, slots=True)
 class Heading:
-    """How the families with one code are introduced."""
+    """This says how the families with one code are introduced."""
 
     title: str
     tone: str
@@ -39,7 +39,7 @@ HEADINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """A link to the page at `url`, or else a button that opens `dialog` for a write to `url`."""
+    """This is a link to the page at `url`, or else a button that opens `dialog` for a write to `url`."""
 
     label: str
     url: str
@@ -50,7 +50,7 @@ class Action:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A family that needs attention. If the caller can do nothing for it here, there is only its command."""
+    """This is a family that needs attention. If the caller can do nothing for it here, there is only its command."""
 
     row: AttentionRow
     action: Action | None
@@ -58,7 +58,7 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """Some of the families that have one code, and how many have it in all."""
+    """This is some of the families that have one code, and how many have it in all."""
 
     code: Code
     heading: Heading

@@ -20,21 +20,21 @@ _FURTHEST_FORECAST = 4  # The forecast takes at most this many times the width o
 
 
 class Tick(NamedTuple):
-    """A label on an axis."""
+    """This is a label on an axis."""
 
     at: float
     label: str
 
 
 class Span(NamedTuple):
-    """A stretch of an axis."""
+    """This is a stretch of an axis."""
 
     left: float
     width: float
 
 
 class Point(NamedTuple):
-    """A place on a chart, measured from its top left corner."""
+    """This is a place on a chart, measured from its top left corner."""
 
     x: float
     y: float
@@ -42,7 +42,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """One part of a stacked bar. The style sheet colours it by its kind."""
+    """This is one part of a stacked bar. The style sheet colours it by its kind."""
 
     kind: str
     left: float
@@ -64,7 +64,7 @@ def segments(amounts: Mapping[str, float], whole: float | None = None) -> list[S
 
 @dataclass(frozen=True, slots=True)
 class Bar:
-    """One bar of a histogram, with the heights of its two parts."""
+    """This is one bar of a histogram, with the heights of its two parts."""
 
     counts: HistogramBar
     left: float
@@ -74,7 +74,7 @@ class Bar:
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    """The memory peaks of a task's attempts, against their limit."""
+    """These are the memory peaks of a task's attempts, against their limit."""
 
     bars: list[Bar]
     bar_width: float
@@ -106,7 +106,7 @@ def histogram(memory: Percentiles) -> Histogram:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """A job's attempts in time. An attempt that has no time has no span."""
+    """This is a job's attempts in time. An attempt that has no time has no span."""
 
     start: float
     end: float
@@ -136,7 +136,10 @@ def _times_of(attempt: AttemptRow) -> list[float]:
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    """The share that was done at each time. If there is a forecast, it leads from the last point to that one."""
+    """This is the share that was done at each time.
+
+    If there is a forecast, it leads from the last point to that one.
+    """
 
     points: list[Point]
     forecast: Point | None

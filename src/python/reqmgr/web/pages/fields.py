@@ -1,4 +1,4 @@
-"""A form's controls, which are made from the declaration of the parameters."""
+"""This module makes a form's controls from the declaration of the parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _NUMERIC = (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)
 
 
 class Source(NamedTuple):
-    """The compiled value that a control shows. The page looks it up again in each dry run."""
+    """This is the compiled value that a control shows. The page looks it up again in each dry run."""
 
     parameter: str
     tasks: tuple[str, ...] = ()  # These are tasks or steps. With none, it is a value of the request as a whole.
@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """One control of a form."""
+    """This is one control of a form."""
 
     parameter: Parameter
     path: (
@@ -69,7 +69,7 @@ class Field:
 
 
 class GridRow(NamedTuple):
-    """The controls of one task. The row for all tasks has an empty name."""
+    """These are the controls of one task. The row for all tasks has an empty name."""
 
     task: str
     cells: Sequence[Field | None]
@@ -77,7 +77,7 @@ class GridRow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """A table with a control for each task and parameter, where the parameter applies to the task."""
+    """This is a table with a control for each task and parameter, where the parameter applies to the task."""
 
     columns: Sequence[Parameter]
     rows: Sequence[GridRow]
@@ -91,7 +91,7 @@ class Grid:
 
 @dataclass(frozen=True, slots=True)
 class Splitting:
-    """The controls for how one task is split into jobs."""
+    """These are the controls for how one task is split into jobs."""
 
     task: str
     algorithm: Field

@@ -1,4 +1,7 @@
-"""Which controls a request's form has. Assigning, editing, cloning and resubmitting differ only in their stage."""
+"""This module says which controls a request's form has.
+
+Assigning, editing, cloning and resubmitting differ only in their stage.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +21,10 @@ _NOT_INHERITED = ("CollectionName",)
 
 
 class Form:
-    """The controls of one form. The template asks for those that it places itself, and `rest` gives the others."""
+    """These are the controls of one form.
+
+    The template asks for those that it places itself, and `rest` gives the others.
+    """
 
     def __init__(self, spec: Spec, stage: Stage, top: Task | None = None) -> None:
         self.spec = spec

@@ -1,4 +1,4 @@
-"""The pages that hold a form: assign, edit, clone, resubmit and create."""
+"""These pages hold a form: assign, edit, clone, resubmit and create."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ routes = Pages()
 
 @dataclass(frozen=True, slots=True)
 class _Target:
-    """The call of the API that a form makes. `given` is sent with whatever is typed."""
+    """This is the call of the API that a form makes. `given` is sent with whatever is typed."""
 
     method: str
     url: str

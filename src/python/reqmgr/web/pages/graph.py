@@ -18,7 +18,7 @@ _NAMED_BY_MODULE = (TaskType.MERGE, TaskType.CLEANUP)
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """One task's box, in pixels."""
+    """This is one task's box, in pixels."""
 
     task: Task
     title: str
@@ -30,7 +30,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Graph:
-    """The boxes of a request's tasks, and the SVG paths that join them."""
+    """These are the boxes of a request's tasks, and the SVG paths that join them."""
 
     nodes: list[Node]
     edges: list[str]

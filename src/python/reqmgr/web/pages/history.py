@@ -13,7 +13,7 @@ _MOST_FIELDS_NAMED = 5
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One layer of the history. `summary` stands for what was sent, and is empty if that was only a status."""
+    """This is one layer of the history. `summary` stands for what was sent, and is empty if that was only a status."""
 
     row: HistoryRow
     summary: str

@@ -1,4 +1,4 @@
-"""The list of requests. Everything that shapes it is in the URL."""
+"""This page lists requests. Everything that shapes it is in the URL."""
 
 import math
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ Filters = dict[str, list[str]]
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """The filters and the order that the list's address gives."""
+    """These are the filters and the order that the list's address gives."""
 
     filters: Filters
     sort: str

@@ -28,7 +28,7 @@ _MAY_BE_MERGED = ("already-merged", "cancelled", "unknown")
 
 
 class Box(NamedTuple):
-    """A control for one value of a task, or of one step of a StepChain."""
+    """This is a control for one value of a task, or of one step of a StepChain."""
 
     field: Field
     task_or_step: str
@@ -36,7 +36,10 @@ class Box(NamedTuple):
 
 @dataclass(slots=True)
 class Offer:
-    """What is proposed for one task. Work that stopped there in different members takes a resubmission for each."""
+    """This is what is proposed for one task.
+
+    Work that stopped there in different members takes a resubmission for each.
+    """
 
     task: str
     boxes: list[Box] = field(default_factory=list)
@@ -48,7 +51,7 @@ class Offer:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """The recovery of a whole family. `status` is as far as the caller's role can take a resubmission."""
+    """This is the recovery of a whole family. `status` is as far as the caller's role can take a resubmission."""
 
     status: str
     offers: list[Offer] = field(default_factory=list)

@@ -81,7 +81,7 @@ def sign_in_form(call: Call, then: str, problems: Sequence[Problem] = ()) -> byt
 
 
 class Pages(Routes):
-    """The routes of one module of pages."""
+    """These are the routes of one module of pages."""
 
     def page(
         self, *paths: str, role: Role = Role.READER, query: Mapping[str, Value] | None = None

@@ -40,7 +40,7 @@ _UNITS = {name: parameter.unit for name, parameter in PARAMETERS.items()} | _DER
 
 @dataclass(frozen=True, slots=True)
 class Heading:
-    """What stands above each of a request's tabs."""
+    """This is what stands above each of a request's tabs."""
 
     creation: Layer
     moves: list[Move]
@@ -54,7 +54,7 @@ class Heading:
 
 @dataclass(frozen=True, slots=True)
 class Branch:
-    """A request with those that were resubmitted or cloned from it."""
+    """This is a request with those that were resubmitted or cloned from it."""
 
     member: Relative
     children: list["Branch"] = field(default_factory=list)

@@ -15,7 +15,7 @@ COLUMNS = ("Memory", "Cores", "Time per event", "Job size", "Job length")
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One value with its origin. It is an override if it was set after the request's creation."""
+    """This is one value with its origin. It is an override if it was set after the request's creation."""
 
     text: str
     origin: str
@@ -24,7 +24,7 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class TaskRow:
-    """A task with a cell for each of COLUMNS, or None where it has no such value."""
+    """This is a task with a cell for each of COLUMNS, or None where it has no such value."""
 
     task: Task
     cells: list[Cell | None]

@@ -1,4 +1,4 @@
-"""One client's connection."""
+"""This module handles one client's connection."""
 
 import socket
 from contextlib import suppress
@@ -9,7 +9,7 @@ from reqmgr.web.server.request import Request
 
 
 class Connection(HTTPConnection):
-    """cheroot's connection, with our `Request`, and with what the `Pool` needs to make room for new ones."""
+    """This is cheroot's connection, with our `Request`, and with what the `Pool` needs to make room for new ones."""
 
     RequestHandlerClass = Request
 

@@ -1,4 +1,4 @@
-"""The listening server."""
+"""This module makes the listening server."""
 
 import errno
 import logging
@@ -23,7 +23,7 @@ _log = logging.getLogger("reqmgr")
 
 
 class _Gateway(wsgi.Gateway_10):
-    """Gives the application `Request.read_body`, which mends the faults of cheroot's `wsgi.input`."""
+    """This gateway gives the application `Request.read_body`, which mends the faults of cheroot's `wsgi.input`."""
 
     def get_environ(self) -> Any:
         environ = super().get_environ()  # type: ignore[no-untyped-call]
@@ -41,7 +41,7 @@ class _Gateway(wsgi.Gateway_10):
 
 
 class HttpServer(wsgi.Server):
-    """Listens from the moment that it is made, so that a port in use is found before the store is touched."""
+    """This server listens as soon as it is made, so that a port in use is found before the store is touched."""
 
     ConnectionClass = Connection
     keep_alive_conn_limit = sys.maxsize  # The pool has the real one.

@@ -1,4 +1,4 @@
-"""The threads that serve connections, in place of cheroot's pool.
+"""These threads serve connections, in place of cheroot's pool.
 
 Fault: cheroot's pool has a fixed size, so ten long polls block everyone.
 Test: test_500_long_waits_beside_busy_clients.
@@ -37,7 +37,7 @@ def connection_limit() -> int:
 
 
 class Pool:
-    """Gives a thread to each connection that has sent something. When it is full, quiet ones make room."""
+    """The pool gives a thread to each connection that has sent something. When it is full, quiet ones make room."""
 
     def __init__(self, server: Any, limit: int) -> None:
         self._server = server

@@ -1,4 +1,4 @@
-"""One HTTP request: its head, its body if the application wants it, and the errors that come before any route."""
+"""This module handles one HTTP request: its head, its body if that is wanted, and the errors before any route."""
 
 import re
 import socket
@@ -23,7 +23,7 @@ _BETTER_STATUS = {413: 431, 501: 400, 505: 400}
 
 
 class Request(HTTPRequest):
-    """cheroot's request, mended. It also tells the pool when its connection is busy."""
+    """This is cheroot's request, mended. It also tells the pool when its connection is busy."""
 
     _has_unread_body = False
     _awaits_continue = False

@@ -1,4 +1,4 @@
-"""Runs the HTTP server and the background work on CherryPy's bus, until the process is told to stop."""
+"""This module runs the HTTP server and the background work on CherryPy's bus, until the process is told to stop."""
 
 import gc
 import logging

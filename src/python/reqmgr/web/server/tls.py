@@ -1,4 +1,4 @@
-"""TLS on our own port, with optional client certificates, in place of cheroot's adapters.
+"""This module speaks TLS on our own port, with optional client certificates, in place of cheroot's adapters.
 
 Fault: cheroot shakes hands in the thread that accepts, where one silent peer stalls every new connection.
 Test: test_peers_that_fall_silent_stall_nobody.
@@ -69,7 +69,7 @@ def _make_context(settings: Settings) -> SSL.Context:
 
 
 class _Adapter:
-    """What cheroot asks of a TLS adapter. It leaves the handshake to the connection."""
+    """This is what cheroot asks of a TLS adapter. It leaves the handshake to the connection."""
 
     makefile = staticmethod(MakeFile)
 

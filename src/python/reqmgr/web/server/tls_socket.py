@@ -1,4 +1,4 @@
-"""A socket that speaks TLS through pyOpenSSL.
+"""This socket speaks TLS through pyOpenSSL.
 
 The standard library shows a peer's certificate chain only from Python 3.13, and a grid proxy cannot be judged without
 it.
@@ -17,7 +17,10 @@ T = TypeVar("T")
 
 
 class TlsSocket(socket.socket):
-    """Takes over an accepted socket. Its handshake is left to `tls`, and its time-outs are those of a plain socket."""
+    """This socket takes over an accepted socket.
+
+    Its handshake is left to `tls`, and its time-outs are those of a plain socket.
+    """
 
     def __init__(self, accepted: socket.socket, context: SSL.Context) -> None:
         timeout = accepted.gettimeout()

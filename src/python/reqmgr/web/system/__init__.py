@@ -1,4 +1,4 @@
-"""Health checks, metrics and the description of the API."""
+"""These routes serve health checks, metrics and the description of the API."""
 
 from reqmgr.web.system import health, metrics, openapi
 

@@ -1,4 +1,4 @@
-"""Probes, which need no credentials."""
+"""These probes need no credentials."""
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.service.admin.health import check_ready

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Calls are counted in `tools/monitoring.py`."""
+"""This route serves Prometheus metrics. Calls are counted in `tools/monitoring.py`."""
 
 from contextlib import suppress
 

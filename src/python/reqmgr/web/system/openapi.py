@@ -1,4 +1,4 @@
-"""The API's description, made from the routes and the published schemas."""
+"""This module makes the API's description from the routes and the published schemas."""
 
 import inspect
 import re

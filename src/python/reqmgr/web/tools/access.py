@@ -1,4 +1,4 @@
-"""The tools that decide whether a call may go on."""
+"""These tools decide whether a call may go on."""
 
 from collections.abc import Callable
 

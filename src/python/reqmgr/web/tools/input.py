@@ -1,4 +1,4 @@
-"""The tools that read a call's input and check it against the route's schemas."""
+"""These tools read a call's input and check it against the route's schemas."""
 
 from dataclasses import replace
 from typing import Any

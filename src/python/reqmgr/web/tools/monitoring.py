@@ -1,4 +1,4 @@
-"""The tools that log and count calls. They run after the last byte has gone, so the caller does not wait for them."""
+"""These tools log and count calls. They run after the last byte has gone, so the caller does not wait for them."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""The tool with which a replica passes writes on to the one process that makes them."""
+"""With this tool, a replica passes writes on to the one process that makes them."""
 
 import logging
 import os
@@ -45,7 +45,7 @@ def relay_writes(relay: "Relay") -> None:
 
 
 class Relay:
-    """A replica's connection to the writer."""
+    """This is a replica's connection to the writer."""
 
     def __init__(self, service: Service, identities: Identities) -> None:
         self._service = service

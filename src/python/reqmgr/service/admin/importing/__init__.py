@@ -1,1 +1,1 @@
-"""Bringing requests over from ReqMgr2."""
+"""This package brings requests over from ReqMgr2."""

@@ -1,4 +1,4 @@
-"""Imports a list of requests, each whole or not at all, with a row that says how it went."""
+"""This module imports a list of requests, each whole or not at all, with a row that says how it went."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -43,7 +43,7 @@ def import_requests(
 
 
 class _Batch:
-    """The requests of one call, of which later ones may resubmit earlier ones."""
+    """These are the requests of one call, of which later ones may resubmit earlier ones."""
 
     def __init__(self, service: Service, write: Write, configs: Configs) -> None:
         self._service = service

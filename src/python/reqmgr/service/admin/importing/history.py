@@ -1,4 +1,4 @@
-"""An imported request's layers, dated and signed as its ReqMgr2 document tells."""
+"""This module makes an imported request's layers, dated and signed as its ReqMgr2 document tells."""
 
 import heapq
 import uuid
@@ -12,7 +12,7 @@ from reqmgr.schemas.imported import ImportedFacts, Transition
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """What ReqMgr2 recorded of a request's life."""
+    """This is what ReqMgr2 recorded of a request's life."""
 
     facts: ImportedFacts
 

@@ -1,4 +1,4 @@
-"""Makes the record of a request from its ReqMgr2 document, which shows only the values that were left in the end."""
+"""This module makes the record of a request from its ReqMgr2 document, which shows only its final values."""
 
 import re
 from collections.abc import Callable

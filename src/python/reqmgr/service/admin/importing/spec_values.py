@@ -1,4 +1,4 @@
-"""Values that a ReqMgr2 request has only in its spec: they are taken from it if it was read, or else pointed out."""
+"""A ReqMgr2 request has some values only in its spec. They are taken from it if it was read, or else pointed out."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -18,14 +18,14 @@ _WHOLE_REQUEST = ""
 
 
 class Edits(NamedTuple):
-    """Values to set for the whole request, and values to set by the name of a task or step."""
+    """These are values to set for the whole request, and values to set by the name of a task or step."""
 
     request: dict[str, Any]
     tasks: dict[str, dict[str, Any]]
 
 
 class _Comparison(NamedTuple):
-    """One parameter of a task, a step or the whole request, as the document gives it and as the spec has it."""
+    """This is one parameter of a task, a step or the whole request, as the document gives it and as the spec has it."""
 
     target: str
     field: str
