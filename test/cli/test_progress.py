@@ -7,8 +7,10 @@ import subprocess
 
 import pytest
 
-from support import families
+from reqmgr.cli.progress import _look_at
+from support import attempts, campaigns, families
 from support.attempts import succeeded
+from support.couch import eventually
 from support.server import REQMGR, Server, clean_environment
 from support.steps import advance
 
@@ -42,6 +44,18 @@ def test_wait_exits_by_the_state(server, client):
     waiting = families.with_own_team(client)
     names = (incomplete, unknown, failed, waiting, "no_such_request")
     assert [server.cli("wait", name, "--timeout", 0.3).returncode for name in names] == [4, 5, 4, 6, 1]
+
+
+def test_wait_follows_a_family_through_the_recovery_that_its_policy_makes(server, client):
+    name = campaigns.waiting(client, campaigns.new_campaign(client, policy={"recover": True}))
+    with start_waiting(server, name) as waiter:
+        assert waiter.stderr.readline().startswith("waiting")
+        families.run(client, name, [*families.merged(1), attempts.failed(2, 50660)], 2)
+        assert _look_at(client, name)[1] == "running"  # This look mostly comes before the controller's.
+        (again,) = eventually(lambda: campaigns.resubmissions(client, name), 60)
+        families.run(client, again, families.merged(2))
+        waiter.communicate()
+    assert waiter.returncode == 0
 
 
 def test_wait_outlasts_a_restart_and_gives_a_pipe_plain_lines(tmp_path):

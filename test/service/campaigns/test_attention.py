@@ -123,11 +123,14 @@ def test_an_agent_is_started_for_a_request_that_has_none(server, client, tmp_pat
     assert (status(client, name), codes(client, name)) == ("completed", ["not-closed"])
 
 
-def test_a_lease_that_runs_out_is_noticed(tmp_path):
+def test_a_lease_that_runs_out_is_noticed_even_after_an_abort(tmp_path):
     with Server(tmp_path, "--dev-user", "ops", env={"REQMGR_LEASE_S": "0.5"}) as server:
         name = waiting(server.client, "Lapsing")
         claimed(server.client, name)
         eventually(lambda: codes(server.client, name) == ["lease-expired"], 30)
+        server.client.set_status(name, "aborted")
+        assert "it is aborted" in mend(server, name, "lease-expired")["message"]
+        assert (status(server.client, name), codes(server.client, name)) == ("aborted-completed", [])
 
 
 def test_a_request_that_failed_is_assigned_again(server, client, campaign):

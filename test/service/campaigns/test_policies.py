@@ -79,7 +79,7 @@ def test_nothing_happens_until_an_act_is_switched_on_and_a_dry_run_shows_what_wo
     assert "close_out" in server.cli("acts", "--campaign", campaign).stdout
 
 
-def test_each_act_is_explained_in_the_history(client):
+def test_each_act_is_explained_in_the_history(server, client):
     campaign = new_campaign(client, policy=ALL_ACTS)
     name = approved(client, rereco(Campaign=campaign, Memory=2000))
     reaches(client, name, "assigned")
@@ -91,6 +91,7 @@ def test_each_act_is_explained_in_the_history(client):
     layers = [layer for each in (name, again) for layer in client.history(each) if layer["who"] == "controller"]
     assert all(f"the policy of {campaign}" in layer["reason"] for layer in layers)
     assert "Memory 2000 -> 2600" in client.acts(name=again)[0]["reason"]
+    assert f"the policy of {campaign} closes out" in server.cli("history", name).stdout
 
 
 @pytest.mark.parametrize(

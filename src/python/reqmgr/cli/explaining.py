@@ -74,6 +74,8 @@ def _print_layer(layer: HistoryRow) -> None:
     if layer["can_undo"]:
         heading += f", write {layer['write_id']}"
     print_line(heading)
+    if layer["reason"]:
+        print_line(f"    ({' '.join(layer['reason'].split())})")
     sent = layer["sent"]
     # A splitting edit is sent as a list.
     members = sent if isinstance(sent, dict) else dict(enumerate(sent))

@@ -80,10 +80,18 @@ def wait(client: Client, name: str, timeout_s: float | None, outage_s: float, as
 
 
 def _look_at(client: Client, name: str) -> tuple[ProgressRow, str]:
-    """Return the family's progress and its state. One that waits because its original has failed counts as failed."""
+    """Return the family's progress and its state.
+
+    One that waits because its original has failed counts as failed, and one that a policy is recovering as running.
+    """
     family = client.progress(name)
-    if family["state"] == "waiting" and client.names(name=family["request"], status="failed"):
+    original = family["request"]
+    if family["state"] == "waiting" and client.names(name=original, status="failed"):
         return family, "failed"
+    if family["state"] in ("incomplete", "unknown"):
+        if client.names(name=original, status="completed") and not client.attention(name=original):
+            return family, "running"
+        family = client.progress(name)  # A recovery may have begun since the first look.
     return family, family["state"]
 
 

@@ -7,7 +7,7 @@ from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, NotFound, Problem, quoted
 from reqmgr.model.replies.holds import HoldKind, PlacedHoldRow
 from reqmgr.model.status import WITH_AGENT
-from reqmgr.service.core import holds
+from reqmgr.service.core import holds, past_holds
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import queue_holds
@@ -46,6 +46,7 @@ def release(service: Service, write: Write, kind: HoldKind, name: str) -> WriteR
             message = f'{name} stays held while its campaign document has "go": false; save it with "go": true'
             problems.append(Problem("go", "no-go", message))
         if removed:
+            past_holds.note_release(draft, removed)
             return Outcome([removed], draft=draft, warnings=problems)
         if problems:
             raise Clash(*problems)

@@ -74,7 +74,8 @@ class _Examination:
         self._service = service
         self._campaigns = Campaigns(service)
         self._holds = Holds(service, families)
-        self._agents = AgentSurvey(service, [member for family in families for member in family.under_way])
+        self._agents = AgentSurvey(service, families)
+        self._now = service.clock.now()
         self._dry_runs_s = 0.0
 
     def findings(self, family: FamilySummary) -> Iterator[Finding]:
@@ -117,10 +118,10 @@ class _Examination:
             if member.status not in AWAITING_ASSIGNMENT:
                 continue
             name = member.name
-            since = member.status_since
+            since = self._service.clock.corrected(member.status_since)
             if member.status == "failed":
                 yield Finding(name, Code.NOT_ASSIGNED, "it failed before it ran", since, command("assign", name))
-            elif time.time() - since > self._service.settings.stalled_s and not family.under_way:
+            elif self._now - since > self._service.settings.stalled_s and not family.under_way:
                 action = "approve" if member.status == "new" else "assign"
                 message = f"it has been {member.status} for a long time"
                 yield Finding(name, Code.STALLED, message, since, command(action, name))

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from reqmgr.model.policy import Act
@@ -52,7 +53,7 @@ def _sum_up(families: Sequence[FamilySummary]) -> ReportRow:
         fraction=_mean_fraction(wanted),
         core_hours=round(sum(family.digest.progress.core_hours for family in families), 3),
         wasted_core_hours=round(sum(family.digest.progress.wasted_core_hours for family in families), 3),
-        eta=estimate_finish([family.digest.progress for family in wanted], time.time()),
+        eta=_estimate_finish_of_campaigns(wanted),
     )
 
 
@@ -69,6 +70,28 @@ def _mean_fraction(families: Sequence[FamilySummary]) -> float | None:
         elif family.original.status not in CLOSED:
             fractions.append(0.0)
     return fmean(fractions) if fractions else None
+
+
+def _estimate_finish_of_campaigns(families: Sequence[FamilySummary]) -> float | None:
+    """Return when the families will have ended, which is never before any one campaign's among them will."""
+    now = time.time()
+    by_campaign: defaultdict[str, list[Progress]] = defaultdict(list)
+    for family in families:
+        by_campaign[family.original.campaign].append(_allow_for_delay(family, now))
+    joint_finish = estimate_finish([progress for campaign in by_campaign.values() for progress in campaign], now)
+    if joint_finish is None:
+        return None
+    own_finishes = [estimate_finish(campaign, now) for campaign in by_campaign.values()]
+    return max([joint_finish, *filter(None, own_finishes)])
+
+
+def _allow_for_delay(family: FamilySummary, now: float) -> Progress:
+    """Return a family's progress. One that is overdue, as under a hold, still needs what it did at its last report."""
+    progress = family.digest.progress
+    last_report_at = family.digest.last_report_at
+    if progress.eta is None or last_report_at is None or progress.eta >= now:
+        return progress
+    return replace(progress, eta=now + progress.eta - last_report_at)
 
 
 def estimate_finish(families: Sequence[Progress], now: float) -> float | None:

@@ -1,6 +1,5 @@
 """Finds what keeps assigned requests from running: their agents, their leases, or nothing but time."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,8 +8,9 @@ from reqmgr.model.sites import SiteLists
 from reqmgr.model.status import ABORTED, FORCED, NOT_YET_STAGED, TRANSITIONS, WITH_AGENT
 from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease
+from reqmgr.service.campaigns.families import FamilySummary
 from reqmgr.service.campaigns.findings import Code, Finding, command
-from reqmgr.service.core import holds, sightings
+from reqmgr.service.core import holds, past_holds, sightings
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holders import LEASE_KIND
 from reqmgr.service.core.sightings import Sighting
@@ -19,9 +19,12 @@ from reqmgr.service.core.sightings import Sighting
 class AgentSurvey:
     """The agents and the leases that concern some requests, read once for all of them."""
 
-    def __init__(self, service: Service, requests: Sequence[Summary]) -> None:
+    def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
+        requests = [member for family in families for member in family.under_way]
         self._service = service
-        self._now = time.time()
+        self._now = service.clock.now()
+        self._corrected = service.clock.corrected
+        self._stalled_since = _find_stalled(service, families, self._now)
         self._held_sites = holds.held_sites(service)
         self._agents: defaultdict[str | None, list[Sighting]] = defaultdict(list)
         for sighting in sightings.all_agents_seen(service):
@@ -29,8 +32,8 @@ class AgentSurvey:
         self._present = {team: self._seen_lately(agents) for team, agents in self._agents.items()}
         self._sites_served = {team: self._open_sites_of(agents) for team, agents in self._present.items()}
 
-        running = [request.name for request in requests if request.status in WITH_AGENT]
-        documents = service.store.documents_with_keys(LEASE_KIND, running)
+        claimed = [request.name for request in requests if request.status in WITH_AGENT or request.status in ABORTED]
+        documents = service.store.documents_with_keys(LEASE_KIND, claimed)
         self._leases = {document.key: leases.parse_lease(document) for document in documents}
         # Site lists are slow to read, and matter only to a request that no agent of every site would take.
         by_site = [
@@ -52,7 +55,7 @@ class AgentSurvey:
     def _seen_lately(self, agents: list[Sighting]) -> list[Sighting]:
         # A busy agent calls only to renew its leases, and not every call is recorded.
         longest_silence_s = self._service.settings.lease_s + sightings.PRECISION_S
-        return [agent for agent in agents if self._now - agent.seen < longest_silence_s]
+        return [agent for agent in agents if self._now - self._corrected(agent.seen) < longest_silence_s]
 
     def _open_sites_of(self, agents: list[Sighting]) -> set[str] | None:
         """Return the sites that these agents serve and that are not held, or None if sites make no difference."""
@@ -72,14 +75,21 @@ class AgentSurvey:
     def _examine_lease(self, request: Summary, lease: Lease) -> Finding | None:
         if not leases.has_expired(self._service, request.name, lease):
             return None
-        start_agent = _agent_command(request, *lease.sites[:1])
+        since = min(self._corrected(lease.expires), self._now)
+        if request.status in ABORTED:
+            return None if lease.released else _describe_unfinished_abort(request, lease, since)
+        open_sites = [site for site in lease.sites if site not in self._held_sites]
+        if lease.sites and not open_sites:
+            lists = dict(holds.site_lists(self._service, [request.name]))
+            open_sites = self._open_sites_in(lists[request.name])
+        start_agent = _agent_command(request, *open_sites[:1])
         for entry in lease.unrunnable:
             if entry.stands_at(request.generation, request.status):
                 message = f"{entry.agent} cannot run it: {entry.reason}; mend that, or change the request"
                 return Finding(request.name, Code.UNRUNNABLE, message, entry.since, f"{start_agent} --retry-released")
         what = "gave its lease back" if lease.released else "has stopped renewing its lease"
         message = f"{lease.agent} {what}, and no agent has claimed it since"
-        return Finding(request.name, Code.LEASE_EXPIRED, message, min(lease.expires, self._now), start_agent)
+        return Finding(request.name, Code.LEASE_EXPIRED, message, since, start_agent)
 
     def _examine_agents(self, request: Summary) -> Finding | None:
         team = request.team
@@ -102,8 +112,8 @@ class AgentSurvey:
         return [site for site in lists.whitelist if site not in self._held_sites and lists.allow_any([site])]
 
     def _examine_pace(self, request: Summary, last_report_at: float | None) -> Finding | None:
-        since = max(request.status_since, last_report_at or 0)
-        if self._now - since < self._service.settings.stalled_s:
+        since = self._stalled_since.get(request.name)
+        if since is None:
             return None
         name = request.name
         moves = TRANSITIONS[request.status]
@@ -125,6 +135,37 @@ class AgentSurvey:
         else:
             return None  # WMCore's agents report no jobs, so their silence means nothing.
         return Finding(name, Code.STALLED, message, since, mend)
+
+
+def _find_stalled(service: Service, families: Sequence[FamilySummary], now: float) -> dict[str, float]:
+    """Return the requests that have made no progress for `stalled_s`, holds aside, each with when it last did."""
+    corrected = service.clock.corrected
+    stalled_s = service.settings.stalled_s
+    silent_since = {}
+    for family in families:
+        reported_at = (family.digest.last_report_at, service.digests.reports_noticed_at.get(family.name))
+        for member in family.under_way:
+            since = max(corrected(moment) for moment in (member.status_since, *reported_at) if moment is not None)
+            if now - since >= stalled_s:
+                silent_since[member.name] = since
+    if not silent_since:
+        return {}
+    spans = past_holds.spans_by_request(service, list(silent_since), min(silent_since.values()))
+    return {
+        name: since
+        for name, since in silent_since.items()
+        if now - since - past_holds.seconds_held(spans[name], since) >= stalled_s
+    }
+
+
+def _describe_unfinished_abort(request: Summary, lease: Lease, since: float) -> Finding:
+    """Leave the abort to a person, since the agent may have merged files that it has yet to report."""
+    message = (
+        f"it is aborted, and {lease.agent} has stopped renewing its lease; "
+        "start that agent again to hear what it has made, or end the abort if it is gone for good"
+    )
+    mend = command("status", request.name, "aborted-completed")
+    return Finding(request.name, Code.LEASE_EXPIRED, message, since, mend)
 
 
 def _agent_command(request: Summary, site: str | None = None) -> str:

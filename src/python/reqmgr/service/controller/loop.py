@@ -49,6 +49,7 @@ class DutyLoop(threading.Thread):
 
     def _make_pass(self) -> None:
         """Gather what is due, and attend to one batch of it."""
+        self._service.clock.now()  # This way a step of the wall clock is noticed soon after it.
         self._gather_writes()
         self._gather_timers()
         for name in self._duty.changed_elsewhere():

@@ -20,7 +20,7 @@ from reqmgr.service.core.commits import Committer
 from reqmgr.service.core.digests import Digests
 from reqmgr.service.core.outlooks import KeptOutlook
 from reqmgr.service.core.slow_answers import SlowAnswers
-from reqmgr.service.core.timers import Timers
+from reqmgr.service.core.timers import Timers, WallClock
 from reqmgr.service.external.dbs import Dbs
 from reqmgr.settings import Settings
 from reqmgr.store.attempts.interface import Attempts
@@ -59,6 +59,7 @@ class Service:
         self.attempts = attempts
         self.commit_hooks = list(commit_hooks)
         self.timers = Timers()
+        self.clock = WallClock()
         # This is held from the last check to the commit, so that rules across requests hold.
         self.write_lock = threading.RLock()
         self.committer = Committer(store, self.write_lock)

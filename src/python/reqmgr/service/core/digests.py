@@ -40,6 +40,9 @@ class Digests:
     cursor: str | None = None
     attempt_counts: dict[str, int] = field(default_factory=dict)
     document_changes: dict[str, int] = field(default_factory=dict)
+    # This has, by original request, when new reports were last noticed. `last_report_at` is the highest time of any
+    # report, so after the wall clock is stepped back it does not show them.
+    reports_noticed_at: dict[str, float] = field(default_factory=dict)
     has_unsaved: bool = False
 
     def keep(self, root: str, digest: Digest) -> None:

@@ -27,8 +27,10 @@ _HOLD_KIND = "hold"
 
 
 def put_hold(draft: Draft, write: Write, kind: HoldKind, name: str, reason: str, *, by_import: bool = False) -> HoldRow:
-    """Add a hold to a write, in place of any that exists, and return it."""
-    hold = HoldRow(kind=kind, name=name, reason=reason, who=write.caller.login, when=time.time(), by_import=by_import)
+    """Add a hold to a write, and return it. If there is one already, it gets the new reason and keeps its start."""
+    earlier = draft.document(_HOLD_KIND, _key(kind, name))
+    when = _parse(earlier)["when"] if earlier else time.time()
+    hold = HoldRow(kind=kind, name=name, reason=reason, who=write.caller.login, when=when, by_import=by_import)
     draft.put(_HOLD_KIND, _key(kind, name), orjson.dumps(hold))
     return hold
 
@@ -50,7 +52,12 @@ def all_holds(service: Service) -> list[HoldRow]:
 
 def hold_without_go(service: Service, campaign: str) -> HoldRow | None:
     """Return the hold that a campaign's own document makes, if it has `"go": false`."""
-    return next(_without_go(service.store.documents_with_keys(CAMPAIGNS, [campaign])), None)
+    return hold_in_campaign_document(service.store.document(CAMPAIGNS, campaign))
+
+
+def hold_in_campaign_document(document: Document | None) -> HoldRow | None:
+    """Return the hold that this version of a campaign's document makes, if it has `"go": false`."""
+    return next(_without_go([document] if document else []), None)
 
 
 def held_sites(service: Service) -> list[str]:

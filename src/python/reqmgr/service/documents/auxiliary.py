@@ -15,6 +15,8 @@ from reqmgr.schemas.campaign import read_campaign
 from reqmgr.schemas.request import as_object
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
+from reqmgr.service.core.holds import hold_in_campaign_document
+from reqmgr.service.core.past_holds import note_release
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.service.documents.parent_locks import current_locks, note_deleted_locks, note_stored_locks
 from reqmgr.store.interface import Document, Store
@@ -71,7 +73,10 @@ def save(service: Service, write: Write, kind: str, name: str | None, body: Any,
         _check_version(write, stored)
         if kind == PARENT_LOCKS and name is None:
             note_stored_locks(draft)
-        return _outcome(draft, draft.put(kind, key, content), warnings)
+        saved = draft.put(kind, key, content)
+        if kind == CAMPAIGNS:
+            _note_if_go_is_given(draft, stored, saved)
+        return _outcome(draft, saved, warnings)
 
     return transact(service, write, decide)
 
@@ -87,9 +92,17 @@ def delete(service: Service, write: Write, kind: str, name: str | None) -> Write
         draft.delete(kind, stored.key)
         if kind == PARENT_LOCKS and name is None:
             note_deleted_locks(draft)
+        if kind == CAMPAIGNS:
+            _note_if_go_is_given(draft, stored, None)
         return _outcome(draft, stored)
 
     return transact(service, write, decide)
+
+
+def _note_if_go_is_given(draft: Draft, before: Document | None, after: Document | None) -> None:
+    hold = hold_in_campaign_document(before)
+    if hold and not hold_in_campaign_document(after):
+        note_release(draft, hold)
 
 
 def _parent_locks(service: Service) -> Document:

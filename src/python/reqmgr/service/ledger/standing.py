@@ -164,6 +164,8 @@ def _follow_changes(service: Service) -> None:
     if is_first_time:
         _check_again(service, [*_read_saved(service), *digests.by_root.values()])
         return
+    reporting_roots = {digests.root_of[name] for name in reported if name in digests.root_of}
+    digests.reports_noticed_at.update(dict.fromkeys(reporting_roots, time.time()))
     roots = {digests.root_of.get(name) for name in (*written, *reported)}
     strangers = [name for name in written if name not in digests.root_of]
     roots.update(summary.root for summary in service.store.summaries(strangers))
