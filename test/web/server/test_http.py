@@ -6,14 +6,17 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import orjson
 import psutil
 import pytest
 import requests
+from cheroot.makefile import StreamWriter
 
 from reqmgr.web.core.routes import BODY_LIMIT
 from reqmgr.web.server.pool import connection_limit
+from reqmgr.web.server.request import Request
 from support.couch import eventually
 from support.examples import rereco
 from support.server import Server
@@ -126,6 +129,20 @@ def test_a_refused_body_is_waited_for(connection):
     assert answer(connection).status == 413
 
 
+def test_a_large_reply_is_not_copied_whole_for_each_send():
+    offered = []
+
+    class SlowSocket(socket.socket):
+        def send(self, data):
+            offered.append(len(data))
+            return min(len(data), 2**18)
+
+    reply = bytes(2**23)
+    with SlowSocket() as slow:
+        Request(SimpleNamespace(ssl_adapter=None), SimpleNamespace(wfile=StreamWriter(slow))).write(reply)
+    assert len(reply) <= sum(offered) <= 2 * len(reply)
+
+
 def test_500_long_waits_beside_busy_clients(server, client):
     _, cursor = client.changes("now")
     with ExitStack() as stack, ThreadPoolExecutor(8) as threads:
@@ -149,6 +166,7 @@ def test_1000_quiet_connections_neither_spin_the_server_nor_lock_out_a_client(tm
                 assert requests.post(f"{server.data}/request", json=rereco(), timeout=20).ok
                 eventually(lambda: is_at_rest(process), seconds=20)
                 assert process.num_fds() < 1000
+                assert opening or process.num_threads() < 100  # One that has sent nothing holds no thread.
 
 
 def test_a_server_that_is_out_of_files_does_not_spin(tmp_path):

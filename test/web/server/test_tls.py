@@ -69,6 +69,15 @@ def test_two_calls_in_one_record_are_both_answered(server):
         assert connection.makefile("rb").read().count(b'{"status":"ok"}') == 2
 
 
+def test_a_connection_ends_with_the_closing_message_of_tls(server):
+    context = ssl.create_default_context(cafile=server.trusted)
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    plain = socket.create_connection(("127.0.0.1", server.port), timeout=20)
+    with context.wrap_socket(plain, server_hostname="127.0.0.1", suppress_ragged_eofs=False) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert connection.makefile("rb").read().endswith(b'{"status":"ok"}')
+
+
 def test_a_proxy_cannot_take_a_longer_subjects_role(whoami):
     assert whoami(Certificate("/DC=org/DC=grid/CN=sam", AUTHORITY).proxy("Robot"))[2] == "reader"
 

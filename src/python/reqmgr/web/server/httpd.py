@@ -18,7 +18,6 @@ from reqmgr.web.server.pool import Pool, connection_limit
 from reqmgr.web.server.request import HEAD_LIMIT
 from reqmgr.web.tools.input import READ_BODY
 
-_LARGEST_WRITE = 2**19
 _log = logging.getLogger("reqmgr")
 
 
@@ -29,15 +28,6 @@ class _Gateway(wsgi.Gateway_10):
         environ = super().get_environ()  # type: ignore[no-untyped-call]
         environ[READ_BODY] = self.req.read_body
         return environ
-
-    def write(self, chunk: bytes) -> None:
-        """Send a part of the reply, a piece at a time.
-
-        Fault: cheroot copies all that is left to send each time that the socket takes some, in quadratic time.
-        Test: test_a_large_reply_arrives_whole.
-        """
-        for start in range(0, len(chunk), _LARGEST_WRITE):
-            super().write(chunk[start : start + _LARGEST_WRITE])
 
 
 class HttpServer(wsgi.Server):

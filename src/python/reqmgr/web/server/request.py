@@ -15,6 +15,7 @@ from reqmgr.web.core.errors import PROBLEM_JSON, problem_body
 HEAD_LIMIT = 512 * 2**10
 
 _PIECE = 2**16
+_LARGEST_WRITE = 2**19
 _DISCARD_S = 10
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,12})[ \t]*(?:;[^\r\n]*)?\r\n")
 _MOST_TRAILERS = 100
@@ -99,6 +100,15 @@ class Request(HTTPRequest):
             self.close_connection = True
         self.conn.set_busy(not self._has_unread_body)
         super().send_headers()
+
+    def write(self, chunk: bytes) -> None:
+        """Send a part of the reply, a piece at a time.
+
+        Fault: cheroot copies all that is left to send each time that the socket takes some, in quadratic time.
+        Test: test_a_large_reply_is_not_copied_whole_for_each_send.
+        """
+        for start in range(0, len(chunk), _LARGEST_WRITE):
+            super().write(chunk[start : start + _LARGEST_WRITE])
 
     def respond(self) -> None:
         """Run the application, then wait for the rest of a body that it refused.

@@ -87,23 +87,30 @@ class _TlsConnection(Connection):
     """Takes the handshake as far as the bytes that have arrived allow, then waits with the idle connections."""
 
     socket: TlsSocket
-    _has_greeted = False
+    _has_begun = False
 
     def communicate(self) -> bool:
-        """Serve what has arrived, and tell whether the connection stays open."""
+        """Serve what has arrived, and tell whether the connection stays open.
+
+        Fault: cheroot waits on the socket for a call that OpenSSL has already decrypted.
+        Test: test_two_calls_in_one_record_are_both_answered.
+
+        Fault: cheroot closes without TLS's closing message, so a strict client takes the reply for cut short.
+        Test: test_a_connection_ends_with_the_closing_message_of_tls.
+        """
         if not self.ssl_env:
             return self._advance_handshake()
         while super().communicate():  # type: ignore[no-untyped-call]
-            if not self.socket.tls.pending():  # What OpenSSL has decrypted already would wake nobody.
+            if not self.socket.tls.pending():
                 return True
-        self.socket.say_goodbye()
+        self.socket.send_close_notify()
         return False
 
     def _advance_handshake(self) -> bool:
         try:
-            if not self._has_greeted and not self._speaks_tls():
+            if not self._has_begun and not self._speaks_tls():
                 return False
-            self._has_greeted = True
+            self._has_begun = True
             self._shake_hands()
         except SSL.WantReadError:
             return True

@@ -53,8 +53,8 @@ class TlsSocket(socket.socket):
         """Send all of the data."""
         self.send(data)
 
-    def say_goodbye(self) -> None:
-        """Tell the peer that nothing more will come. OpenSSL lets only a session that ended so be resumed."""
+    def send_close_notify(self) -> None:
+        """Tell the peer that nothing more will come."""
         with suppress(SSL.Error):
             self.tls.shutdown()
 
