@@ -1,8 +1,10 @@
 import socket
 import ssl
+import time
 import uuid
 from contextlib import ExitStack
 
+import orjson
 import pytest
 import requests
 import trustme
@@ -124,6 +126,20 @@ def test_a_body_of_many_records_arrives_whole(server):
         session.headers.update(bearer(server.admin))
         assert session.post(f"{address}/_bulk_docs", json=body, **options).status_code == 201
         assert len(session.get(f"{address}/gen", **options).json()["description"]) == 500_000
+
+
+def test_a_slow_client_is_waited_for(server):
+    body = orjson.dumps(CONFIGS[0] | {"_id": "slow", "description": "x" * 8_000_000})
+    address = b"/couchdb/reqmgr_config_cache"
+    token = b"Authorization: Bearer %s\r\n" % server.admin.encode()
+    context = ssl.create_default_context(cafile=server.trusted)
+    plain = socket.create_connection(("127.0.0.1", server.port), timeout=20)
+    with context.wrap_socket(plain, server_hostname="127.0.0.1") as connection:
+        connection.sendall(b"POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n" % (address, token, len(body)))
+        time.sleep(0.2)
+        connection.sendall(body + b"GET %s/slow HTTP/1.0\r\n%s\r\n" % (address, token))
+        time.sleep(0.5)  # The reply is more than the sockets can buffer.
+        assert connection.makefile("rb").read().count(b"x") >= 8_000_000
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

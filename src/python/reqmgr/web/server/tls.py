@@ -1,10 +1,13 @@
 """This module speaks TLS on our own port, with optional client certificates, in place of cheroot's adapters.
 
-Fault: cheroot shakes hands in the thread that accepts, where one silent peer stalls every new connection.
+Fault: cheroot's built-in adapter shakes hands in the thread that accepts, where one silent peer stalls all others.
 Test: test_peers_that_fall_silent_stall_nobody.
 
-Fault: cheroot shows only the peer's own certificate, and the subject of a grid proxy is for its maker to choose.
+Fault: that adapter shows only the peer's own certificate, and the subject of a grid proxy is for its maker to choose.
 Test: test_a_proxy_cannot_take_a_longer_subjects_role.
+
+Fault: cheroot's pyOpenSSL adapter fails if it has to wait for a body, or for a client to read a long reply.
+Test: test_a_slow_client_is_waited_for.
 """
 
 import select
@@ -122,7 +125,11 @@ class _TlsConnection(Connection):
         return True
 
     def _speaks_tls(self) -> bool:
-        """Look at the first byte, and tell a client that speaks plain HTTP what is wrong."""
+        """Look at the first byte, and tell a client that speaks plain HTTP what is wrong.
+
+        Fault: cheroot's pyOpenSSL adapter closes the connection without a word.
+        Test: test_plain_http_is_told_to_use_https.
+        """
         # These are the methods of the plain socket under the TLS one.
         first_byte = socket.socket.recv(self.socket, 1, socket.MSG_PEEK)
         if first_byte.isalpha():
