@@ -9,28 +9,35 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, cast
 
-from reqmgr.model.acdc_collections import collections_held, name_collection
+from reqmgr.model.acdc_collections import name_collection
 from reqmgr.model.caller import Role
-from reqmgr.model.parameters import PARAMETERS, SITE_LISTS
+from reqmgr.model.parameters import SITE_LISTS
 from reqmgr.model.problems import Problem
-from reqmgr.model.relative import ListEdit
 from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery.ledger.chains import AcdcChain
-from reqmgr.recovery.ledger.members import Member, Phase
+from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
-from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
 from reqmgr.service.ledger.loading import load_family
+from reqmgr.service.recovery.collection_choice import can_use_collection_of, unassigned_resubmission
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
 from reqmgr.service.recovery.exit_codes import ExitCodes
 from reqmgr.service.recovery.failures import read_tallies
 from reqmgr.service.recovery.learnt_sizes import LearntSizes, LearntValue
+from reqmgr.service.recovery.overrides import (
+    fields_without_tasks,
+    names_run_from,
+    overridden_for,
+    was_sent,
+    with_proposed_bans,
+)
 from reqmgr.service.recovery.unrecoverable import unrecoverable_work
 from reqmgr.service.requests.creation import room_for_request_string
 from reqmgr.service.requests.resubmission import plan_resubmission
@@ -91,7 +98,7 @@ class _Recovery:
         chosen = [each for each in diagnoses if self._options.tasks is None or each.task.name in self._options.tasks]
         for diagnosis in chosen:
             if diagnosis.pieces:
-                self._names_to_run |= _names_run_from(diagnosis.parent.spec, diagnosis.task)
+                self._names_to_run |= names_run_from(diagnosis.parent.spec, diagnosis.task)
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
@@ -136,7 +143,7 @@ class _Recovery:
     def _recover(self, diagnosis: Diagnosis) -> None:
         """Resubmit one chain's missing work, or else reuse the resubmission that it already has."""
         chain = diagnosis.chain
-        row = _describe(diagnosis, self._fields_given_for(diagnosis.parent.spec, diagnosis.task.name))
+        row = _describe(diagnosis, overridden_for(self._options, diagnosis.parent.spec, diagnosis.task.name))
         for problem in unrecoverable_work(self._ledger, chain, self._options.forces(chain.task.name)):
             self._warnings.append(problem)
             if not diagnosis.pieces:
@@ -144,7 +151,7 @@ class _Recovery:
         if not diagnosis.pieces:
             for member in reversed(_active_resubmissions(chain)):
                 self._add(self._plan_for_existing(member), row, created=False)
-        elif waiting := _unassigned_resubmission(chain):
+        elif waiting := unassigned_resubmission(chain):
             self._add(self._hand_out(self._plan_for_existing(waiting), diagnosis), row, created=False)
         else:
             self._resubmit_unless_declined(diagnosis, row)
@@ -152,7 +159,7 @@ class _Recovery:
     def _resubmit_unless_declined(self, diagnosis: Diagnosis, row: ProposalRow) -> None:
         task = diagnosis.task
         proposal = diagnosis.proposal
-        overridden = self._fields_given_for(diagnosis.parent.spec, task.name)
+        overridden = overridden_for(self._options, diagnosis.parent.spec, task.name)
         obstacles = [] if self._options.forces(task.name) else proposal.declined_for(overridden)
         if obstacles:
             message = "; ".join(obstacle.message for obstacle in obstacles)
@@ -191,7 +198,7 @@ class _Recovery:
         """Add to the proposed fields those values that the caller has not overridden, and return whether any were."""
         added = False
         for task, reason in values:
-            if REPLACED_BY[reason.field] & self._fields_given_for(parent, task):
+            if REPLACED_BY[reason.field] & overridden_for(self._options, parent, task):
                 continue
             by_task = row["fields"][reason.field] = dict(row["fields"].get(reason.field, {}))
             if reason.field == "SplitFactor":
@@ -202,13 +209,6 @@ class _Recovery:
             added = True
         return added
 
-    def _fields_given_for(self, spec: Spec, task: str) -> set[str]:
-        """Return the fields for which the caller has given this task a value."""
-        fields = {name for name, value in self._options.fields.items() if not isinstance(value, dict) or task in value}
-        if link := spec.links.get(task):
-            fields.update(self._options.links.get(link.key, ()))
-        return fields
-
     def _fixed_fields(self, diagnosis: Diagnosis) -> dict[str, Any]:
         """Return the fields of the resubmission that neither the proposal nor the caller can change."""
         parent = diagnosis.parent
@@ -217,25 +217,15 @@ class _Recovery:
             "OriginalRequestName": parent.name,
             "InitialTaskPath": diagnosis.task.path,
         }
-        # The parent's collection will do only if it lists just this work, and always will.
-        some_was_handed_out = any(member.assigned_at is not None for member in diagnosis.chain.resubmissions)
-        is_all_that_parent_lost = not some_was_handed_out or _lost_just_what_is_missing(diagnosis.chain, parent)
-        is_taken = parent.name in _collections_taken_in(diagnosis.chain)
-        if is_taken or parent.phase.is_active or diagnosis.chain.unknown or not is_all_that_parent_lost:
+        if not can_use_collection_of(parent, diagnosis.chain):
             fields["CollectionName"] = name_collection(parent.name, self._collections)
             self._collections.add(fields["CollectionName"])
         return fields
 
     def _callers_fields_for(self, spec: Spec, first_task: Task) -> dict[str, Any]:
         """Return the caller's fields, less the entries of maps that are meant for the other resubmissions."""
-        for_others = self._names_to_run - _names_run_from(spec, first_task)
-        fields = {}
-        for name, value in self._options.fields.items():
-            if name not in PARAMETERS or not isinstance(value, dict) or for_others.isdisjoint(value):
-                fields[name] = value
-            elif entries := {task: entry for task, entry in value.items() if task not in for_others}:
-                fields[name] = entries
-        return fields
+        for_others = self._names_to_run - names_run_from(spec, first_task)
+        return fields_without_tasks(self._options, for_others)
 
     def _body(self, proposed: dict[str, Any], fixed: dict[str, Any], parent: Spec, task: Task) -> dict[str, Any]:
         """Return the body that creates the resubmission. The caller's fields beat the proposed ones."""
@@ -246,7 +236,7 @@ class _Recovery:
         if parent.value("ACDCServer") != own_couch:
             defaults["ACDCServer"] = own_couch
         if "SiteBlacklist" in proposed and own.keys() & set(SITE_LISTS):
-            own = own | {"SiteBlacklist": _with_proposed_bans(own, proposed["SiteBlacklist"], parent)}
+            own = own | {"SiteBlacklist": with_proposed_bans(own, proposed["SiteBlacklist"], parent)}
             proposed = {name: value for name, value in proposed.items() if name not in SITE_LISTS}
         # A map of the caller's that does not name a task stands beside the proposal for that task.
         both = {name: proposed[name] | own[name] for name in proposed.keys() & own.keys()}
@@ -257,7 +247,7 @@ class _Recovery:
         request = self.family.requests[member.name]
         plan = Plan.unchanged(request)
         own = self._callers_fields_for(request.spec, request.spec.top)
-        new_values = {name: value for name, value in own.items() if not _was_sent(request, name, value)}
+        new_values = {name: value for name, value in own.items() if not was_sent(request, name, value)}
         if new_values and request.spec.status in AWAITING_ASSIGNMENT:
             return self._advance_status(plan_update(self._service, self._write, plan, new_values))
         why = f"{member.name} already recovers {request.spec.top.name} and is {request.spec.status}"
@@ -291,68 +281,8 @@ class _Recovery:
         self._rows.append({"request": plan.name, "status": plan.after.spec.status, "created": created, **row})
 
 
-def _names_run_from(spec: Spec, first_task: Task) -> set[str]:
-    """Return the names of the tasks and steps that a resubmission of this task has."""
-    names = {first_task.name, *(step.link for step in first_task.steps if len(first_task.steps) > 1)}
-    for child in first_task.children:
-        names |= _names_run_from(spec, spec.tasks[child])
-    return names
-
-
-def _with_proposed_bans(own: dict[str, Any], proposed_blacklist: list[str], parent: Spec) -> ListEdit:
-    """Return the caller's edit of the blacklist with the proposal's bans added, but for sites that the caller wants."""
-    edit = own.get("SiteBlacklist", ListEdit())
-    wanted = {*edit.removed, *own.get("SiteWhitelist", ListEdit()).added}
-    already_banned = set(parent.value("SiteBlacklist"))
-    bans = [site for site in proposed_blacklist if site not in wanted and site not in already_banned]
-    return ListEdit(add=[*bans, *edit.added], remove=edit.removed)
-
-
 def _active_resubmissions(chain: AcdcChain) -> list[Member]:
     return [member for member in chain.resubmissions if member.phase.is_active and member.spec.status not in ABORTED]
-
-
-def _unassigned_resubmission(chain: AcdcChain) -> Member | None:
-    """Return a resubmission that would get the chain's missing work if it were assigned."""
-    taken = _collections_taken_in(chain)
-    for member in chain.resubmissions:
-        if member.phase is Phase.UNASSIGNED and _collections_of(member)[0] not in taken:
-            return member
-    return None
-
-
-def _collections_taken_in(chain: AcdcChain) -> set[str]:
-    """Return the collections on which no further resubmission can be assigned."""
-    taken = set()
-    for member in chain.resubmissions:
-        if member.phase is not Phase.UNASSIGNED and member.spec.status not in CANCELLED:
-            taken.update(_collections_of(member))
-    return taken
-
-
-def _collections_of(resubmission: Member) -> list[str]:
-    recovery = resubmission.spec.recovery
-    assert recovery is not None
-    return collections_held(recovery.collection, recovery.parent)
-
-
-def _lost_just_what_is_missing(chain: AcdcChain, member: Member) -> bool:
-    """Return whether this request is the chain's latest, and has lost exactly what the chain is missing."""
-    assigned = [account for account in chain.accounts if account.member.assigned_at is not None]
-    latest = assigned[-1]
-    return latest.member is member and not (latest.lost - chain.missing or chain.missing - latest.lost)
-
-
-def _was_sent(request: Request, name: str, value: Any) -> bool:
-    """Return whether this is the latest value that anyone has sent for the field."""
-    if isinstance(value, ListEdit):
-        in_force = request.spec.value(name, [])
-        return bool(value.applied_to(in_force) == in_force)
-    bodies = [layer.sent for layer in request.record.layers if isinstance(layer.sent, dict)]
-    latest = next((body[name] for body in reversed(bodies) if name in body), None)
-    if isinstance(value, dict) and isinstance(latest, dict):
-        return all(latest.get(key) == entry for key, entry in value.items())
-    return bool(latest == value)
 
 
 def _describe(diagnosis: Diagnosis, overridden: set[str]) -> ProposalRow:
