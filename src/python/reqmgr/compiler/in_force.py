@@ -3,6 +3,7 @@
 The flat document shows these, a clone starts from them, and a value that is sent back is compared with them.
 """
 
+from functools import cache
 from typing import Any
 
 from reqmgr.model.links import link_kind
@@ -41,11 +42,11 @@ def top_level_fields(spec: Spec) -> dict[str, Any]:
 
 def link_fields(spec: Spec, link: Link, top_level: Values) -> dict[str, Any]:
     """Return the fields that were set inside a link, and any others in which it differs from the top level."""
-    prefix = link_kind(link.key).prefix
+    counted = _counted_inside(link_kind(link.key).prefix, spec.type.steps_in_one_job)
     is_first_of_chain = link.name == next(iter(spec.links))
     fields = {}
     for name, setting in settings_of(spec, link.name).items():
-        if not _counts_inside(spec, prefix, name):
+        if name not in counted:
             continue
         if setting.is_derived:
             # Of the derived job sizes, ReqMgr2's clients expect only the first link's.
@@ -79,7 +80,9 @@ def _hidden_while_default(spec: Spec) -> list[str]:
 
 def _map_in_force(spec: Spec, first: Link, field: str, named: list[str]) -> dict[str, Any]:
     """Return a map with the values that the tasks which it names have now."""
-    first_can_show_its_own = first.key and _counts_inside(spec, link_kind(first.key).prefix, field)
+    first_can_show_its_own = first.key and field in _counted_inside(
+        link_kind(first.key).prefix, spec.type.steps_in_one_job
+    )
     if not first_can_show_its_own:
         named = [first.name, *named]
     entries = {}
@@ -89,14 +92,19 @@ def _map_in_force(spec: Spec, first: Link, field: str, named: list[str]) -> dict
     return entries
 
 
-def _counts_inside(spec: Spec, link_prefix: str, name: str) -> bool:
-    if name == "Memory" and spec.type.steps_in_one_job:
-        return False  # A step accepts it, but only the top level's counts.
-    return name in PARAMETERS and link_prefix in PARAMETERS[name].in_links
+@cache
+def _counted_inside(link_prefix: str, steps_in_one_job: bool) -> frozenset[str]:
+    """Return the fields that count inside a link of this kind."""
+    names = {name for name, parameter in PARAMETERS.items() if link_prefix in parameter.in_links}
+    if steps_in_one_job:
+        names.discard("Memory")  # A step accepts it, but only the top level's counts.
+    return frozenset(names)
 
 
 def _comes_from_top_level(name: str, setting: Setting) -> bool:
     """Return whether a link has only ever inherited this value."""
-    if any(each.scope is Scope.LINK for each in setting.history()):
+    if setting.scope is Scope.LINK:
+        return False
+    if setting.replaced and any(each.scope is Scope.LINK for each in setting.replaced.history()):
         return False
     return PARAMETERS[name].by_task or setting.path == FieldPath(name)

@@ -19,6 +19,7 @@ _COMMAND = share(
         psetTweak=None,
     )
 )
+_NO_GPU = share(Section(gpuRequired="forbidden", gpuRequirements=None))
 _DEBUG = share(Section(keepLogs=False, verbosity=0))
 _RUNTIME = share(Section(preScripts=[], scramPreScripts=[], postScripts=[], postScramScripts=[]))
 
@@ -68,6 +69,11 @@ def _multicore(cores: int, event_streams: int) -> Section:
     return Section(numberOfCores=cores, eventStreams=event_streams)
 
 
+def _gpu(step: Step) -> Section:
+    section = Section(gpuRequired=step.gpu, gpuRequirements=step.gpu_requirements)
+    return _NO_GPU if section == _NO_GPU else section
+
+
 def _application(spec: Spec, task: Task, step: Step) -> Section:
     if task.type is TaskType.MERGE:
         configuration = _merge_configuration(spec, task, step)
@@ -77,7 +83,7 @@ def _application(spec: Spec, task: Task, step: Step) -> Section:
         command=_COMMAND,
         configuration=configuration,
         controls=EMPTY,
-        gpu=Section(gpuRequired=step.gpu, gpuRequirements=step.gpu_requirements),
+        gpu=_gpu(step),
         multicore=_multicore(step.cores, step.event_streams),
         setup=setup_section(step.release, step.architectures),
     )

@@ -153,16 +153,24 @@ def _uses_new_stage_out(spec: Spec, task: Task) -> bool | None:
 
 
 def _log_archive(spec: Spec, task: Task, parent_step: str) -> Section:
-    step = _step(
-        "logArch1",
-        "LogArchive",
-        logcount=0,
-        logs=EMPTY,
-        output=_LOG_ARCHIVE_OUTPUT,
-        override=overrides_section(spec),
-        **_RETRIES,
-    )
+    overrides = overrides_section(spec)
     new_stage_out = _uses_new_stage_out(spec, task)
+    if spec.settings["Override"].was_set:  # A user's may be of any size, so no cache keeps it.
+        return _log_archive_step(parent_step, overrides, new_stage_out)
+    return _usual_log_archive_step(parent_step, tuple(overrides.items()), new_stage_out)
+
+
+@shared
+def _usual_log_archive_step(
+    parent_step: str, overrides: tuple[tuple[str, str], ...], new_stage_out: bool | None
+) -> Section:
+    return _log_archive_step(parent_step, Section(overrides), new_stage_out)
+
+
+def _log_archive_step(parent_step: str, overrides: Section, new_stage_out: bool | None) -> Section:
+    step = _step(
+        "logArch1", "LogArchive", logcount=0, logs=EMPTY, output=_LOG_ARCHIVE_OUTPUT, override=overrides, **_RETRIES
+    )
     if new_stage_out is not None:
         step["newStageout"] = new_stage_out
     return place(step, parent_step, {})

@@ -12,6 +12,7 @@ from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 
 _WATCHDOG_INTERVAL_S = 300
 _NOTIFICATIONS = share(Section(targets=[]))
+_ANY_SITE = share(Section(whitelist=[], blacklist=[], trustlists=False, trustPUlists=False))
 _NO_SUBSCRIPTIONS = share(Section(outputSubs=[]))
 
 
@@ -88,12 +89,13 @@ def _lfn_bases(spec: Spec, task: Task) -> dict[str, str]:
 
 
 def _sites(spec: Spec, task: Task) -> Section:
-    return Section(
+    section = Section(
         whitelist=[] if task.parent else spec.value("SiteWhitelist", []),
         blacklist=spec.value("SiteBlacklist"),
         trustlists=trusts_input_sites(spec, task),
         trustPUlists=trusts_pileup_sites(spec, task),
     )
+    return _ANY_SITE if section == _ANY_SITE else section
 
 
 def _input(spec: Spec, task: Task) -> Section:

@@ -1,7 +1,10 @@
 """This module makes the WMWorkload of a request, which is the spec in the form that WMCore loads."""
 
+import hashlib
 import zlib
-from contextlib import suppress
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from reqmgr.formats.workload.physics import physics_type
 from reqmgr.formats.workload.root import workload_tree
@@ -9,15 +12,25 @@ from reqmgr.formats.workload.section import Section
 from reqmgr.model.problems import NotFound
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.documents.config_cache import CONFIGS, attached
+from reqmgr.store.interface import Document
 
 
 def workload_of(service: Service, request: Request) -> Section:
     """Return the request's WMWorkload, with the physics type of each configuration whose text is here."""
     physics = {}
-    for config_id in request.record.configs:
-        with suppress(NotFound):  # It may be in another cache, or have no text.
-            physics[config_id] = physics_type(attached(service, config_id, "configFile").decode(errors="replace"))
+    for config in service.store.documents_with_keys(CONFIGS, list(request.record.configs)):
+        physics[config.key] = _physics_type_of(service, config)
     return workload_tree(request.record, request.spec, service.settings.url, physics)
+
+
+# A campaign's requests share a few long configurations. The body of each has the digest of its text.
+@cached(LRUCache(maxsize=4096), key=lambda service, config: hashlib.sha256(config.body).digest(), lock=Lock())
+def _physics_type_of(service: Service, config: Document) -> str:
+    try:
+        text = attached(service, config.key, "configFile")
+    except NotFound:
+        text = b""
+    return physics_type(text.decode(errors="replace"))
 
 
 def workload_inputs(service: Service, request: Request) -> str:

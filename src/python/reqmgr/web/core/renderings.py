@@ -26,14 +26,16 @@ class Rendering:
 
     def reply(self, service: Service, name: str) -> bytes:
         """Reply with the request in this format, or with 304 if the caller has it already."""
-        etag = self._etag(service, name, queries.revision(service, name))
+        revision = queries.revision(service, name)
+        etag = self._etag(service, name, revision)
         if is_unchanged(etag):
             return b""
         wants_gzip = "gzip" in cherrypy.serving.request.headers.get("Accept-Encoding", "")
         zipped = service.rendered.get((self.content_type, name, etag))
         if zipped is None:
             request = service.load(name)
-            etag = self._etag(service, name, request.record.revision)
+            if request.record.revision != revision:
+                etag = self._etag(service, name, request.record.revision)
             body = self.render(service, request)
             keep = partial(_keep_zipped, service, (self.content_type, name, etag), body)
             if wants_gzip:
