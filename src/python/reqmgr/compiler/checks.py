@@ -220,6 +220,11 @@ def _not_ready_to_run(spec: Spec) -> Iterator[Problem]:
     for name in ("Team", "SiteWhitelist"):
         if not spec.value(name):
             yield Problem(name, "required", "required to assign a request")
+    yield from repeated_datasets(spec)
+
+
+def repeated_datasets(spec: Spec) -> Iterator[Problem]:
+    """Yield a problem for each dataset that several tasks would write. No request is assigned with one."""
     for dataset, count in Counter(spec.output_datasets).items():
         if count > 1:
             message = f"{count} outputs would be named {dataset}; give their tasks different values"

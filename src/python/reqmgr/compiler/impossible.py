@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from reqmgr.model import names
 from reqmgr.model.job import processors_in_common
 from reqmgr.model.links import wire_path
+from reqmgr.model.lumis import LumiSet
 from reqmgr.model.parameters import LFN_BASES
 from reqmgr.model.problems import Problem, quoted
-from reqmgr.model.spec import Spec
+from reqmgr.model.spec import WORKERS, Spec
 
 
 def impossibilities(spec: Spec) -> Iterator[Problem]:
     """Yield each reason why the request cannot do what it says."""
     yield from _empty_selection(spec)
+    yield from _masks_that_rule_each_other_out(spec)
     yield from _names_refused_later(spec)
     steps = spec.top.steps
     if len(steps) > 1 and not processors_in_common(steps):
@@ -55,6 +57,17 @@ def _empty_selection(spec: Spec) -> Iterator[Problem]:
         yield selects_nothing("BlockWhitelist", f"none of its blocks belongs to {dataset.name}")
     elif blocks and blocks <= set(dataset.block_blacklist):
         yield selects_nothing("BlockBlacklist", "it has every block that BlockWhitelist allows")
+
+
+def _masks_that_rule_each_other_out(spec: Spec) -> Iterator[Problem]:
+    """Yield a problem for each later task whose mask has none of the lumis that the mask of its input lets through."""
+    for task in spec.tasks.values():
+        source = spec.tasks.get(spec.links[task.link].input_link or "")
+        if task.type not in WORKERS or not (source and source.lumi_mask and task.lumi_mask):
+            continue
+        if task.lumi_mask != source.lumi_mask and not LumiSet.of(task.lumi_mask) & LumiSet.of(source.lumi_mask):
+            message = f"none of its lumis is in the LumiList of {source.name}, so {task.name} has nothing to read"
+            yield Problem(task.settings["LumiList"].sent_as, "selects-nothing", message)
 
 
 def _names_refused_later(spec: Spec) -> Iterator[Problem]:

@@ -1,8 +1,8 @@
 """The warnings that stay with a request, and those among them that depend on agents or on other requests."""
 
-import math
 from collections.abc import Iterator
 
+from reqmgr.compiler.job_risks import generated_lumis
 from reqmgr.compiler.standing import standing_warnings
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.problems import Problem, suggestion
@@ -50,7 +50,8 @@ def repeated_work(service: Service, spec: Spec) -> Iterator[Problem]:
     owners = service.store.summaries(service.store.find(Query({"owns": spec.output_datasets})))
     others = [service.load(root).spec for root in sorted({owner.root for owner in owners} - {spec.name})]
     if spec.top.generation:
-        yield from _repeated_lumis(spec.top, [other for other in others if other.top.generation])
+        generators = [other for other in others if other.top.generation]
+        yield from list(_repeated_lumis(spec.top, generators)) or _repeated_events(spec.top, generators)
         return
     for other in others:
         if _may_read_the_same(spec.top, other.top):
@@ -62,10 +63,10 @@ def repeated_work(service: Service, spec: Spec) -> Iterator[Problem]:
 
 
 def _repeated_lumis(generator: Task, others: list[Spec]) -> Iterator[Problem]:
-    own = _generated_lumis(generator)
-    taken = {other.name: _generated_lumis(other.top) for other in others}
+    own = generated_lumis(generator)
+    taken = {other.name: generated_lumis(other.top) for other in others}
     for name, lumis in taken.items():
-        if shared := range(max(own.start, lumis.start), min(own.stop, lumis.stop)):
+        if shared := _overlap(own, lumis):
             first_free = max(each.stop for each in taken.values())
             message = (
                 f"{name} writes lumis {shared[0]} to {shared[-1]} of the same dataset, so they would be there twice; "
@@ -74,14 +75,27 @@ def _repeated_lumis(generator: Task, others: list[Spec]) -> Iterator[Problem]:
             yield Problem("FirstLumi", "repeats-work", message)
 
 
-def _generated_lumis(generator: Task) -> range:
-    """Return the lumi numbers that a generator uses. Each job starts a new lumi."""
+def _repeated_events(generator: Task, others: list[Spec]) -> Iterator[Problem]:
+    own = _generated_events(generator)
+    taken = {other.name: _generated_events(other.top) for other in others}
+    for name, events in taken.items():
+        if shared := _overlap(own, events):
+            first_free = max(each.stop for each in taken.values())
+            message = (
+                f"{name} writes events {shared[0]} to {shared[-1]} to the same dataset, and from LHE files "
+                f"they would be the very same; clone this request with FirstEvent {first_free}"
+            )
+            yield Problem("FirstEvent", "repeats-work", message)
+
+
+def _generated_events(generator: Task) -> range:
     assert generator.generation
-    job = generator.splitting["events_per_job"]
-    lumi = generator.splitting["events_per_lumi"]
-    whole_jobs, rest = divmod(generator.generation.total_events, job)
-    count = whole_jobs * math.ceil(job / lumi) + math.ceil(rest / lumi)
-    return range(generator.generation.first_lumi, generator.generation.first_lumi + count)
+    first = generator.generation.first_event
+    return range(first, first + generator.generation.total_events)
+
+
+def _overlap(one: range, other: range) -> range:
+    return range(max(one.start, other.start), min(one.stop, other.stop))
 
 
 def _may_read_the_same(one: Task, other: Task) -> bool:
