@@ -109,12 +109,13 @@ class DutyLoop(threading.Thread):
     def _wait_for_work(self) -> None:
         service = self._service
         deadline = min([time.monotonic() + service.settings.controller_s, *self._due_later.values()])
-        service.stopping.wait(min(_SHORTEST_PAUSE_S, service.settings.controller_s))
-        if service.store.changes("now", 1)[1] != self._cursor:
-            return
-        with service.written:
-            if not service.stopping.is_set():
-                service.written.wait(deadline - time.monotonic())
+        pause_s = min(_SHORTEST_PAUSE_S, service.settings.controller_s)
+        if service.store.changes("now", 1)[1] == self._cursor:
+            with service.written:
+                if not service.stopping.is_set():
+                    service.written.wait(deadline - pause_s - time.monotonic())
+        # The pause comes last, so that no pass competes with the reply to the write that ended the wait.
+        service.stopping.wait(pause_s)
 
     def _report_success(self) -> None:
         if not self._is_up:
