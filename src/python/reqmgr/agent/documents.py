@@ -1,21 +1,21 @@
 """File lists and job reports come from people and their programs, so they are checked against JSON Schemas."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.schemas.json_input import parse_json
 from reqmgr.schemas.tidying import tidy
 
-Schema = dict[str, Any]
 T = TypeVar("T")
 
-TEXT: Schema = {"type": "string", "minLength": 1}
-WHOLE: Schema = {"type": "integer", "minimum": 0, "maximum": 2**53}
-LUMIS: Schema = {
+TEXT: JsonSchema = {"type": "string", "minLength": 1}
+WHOLE: JsonSchema = {"type": "integer", "minimum": 0, "maximum": 2**53}
+LUMIS: JsonSchema = {
     "type": "object",
     "propertyNames": {"pattern": "^[1-9][0-9]{0,9}$"},
     "additionalProperties": {
@@ -26,12 +26,12 @@ LUMIS: Schema = {
 }
 
 
-def closed_object(*required: str, **properties: Schema) -> Schema:
+def closed_object(*required: str, **properties: JsonSchema) -> JsonSchema:
     """Return the schema of an object that has only these properties."""
     return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
 
 
-def read_document(content: bytes, schema: Schema, kind: type[T]) -> T:
+def read_document(content: bytes, schema: JsonSchema, kind: type[T]) -> T:
     """Return the JSON document as `kind`, or raise `Invalid` with the place of its first fault."""
     document = tidy(parse_json(content), schema)
     error = best_match(Draft202012Validator(schema).iter_errors(document))

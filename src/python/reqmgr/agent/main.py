@@ -19,9 +19,9 @@ from reqmgr.agent.backoff import Backoff
 from reqmgr.agent.claim import LEASE_FILE, Claim, SavedLease, folder_for
 from reqmgr.agent.errors import GaveUp
 from reqmgr.agent.inputs.finding import open_catalogue
+from reqmgr.agent.jobs.capacity import FreeCapacity
 from reqmgr.agent.jobs.nodes import Nodes
 from reqmgr.agent.jobs.request_run import AgentContext, RequestRun
-from reqmgr.agent.jobs.room import Room
 from reqmgr.agent.progress import Progress
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.client import Client, ClientError
@@ -107,7 +107,7 @@ class Agent:
             return False
         if any(run.has_jobs_waiting_for_room for run in self._runs()):
             return False
-        return self._room().fits(cores=1, memory_limit_mb=1)
+        return self._free_capacity().fits(cores=1, memory_limit_mb=1)
 
     def _claim(self) -> None:
         settings = self._settings
@@ -159,13 +159,13 @@ class Agent:
         startable = [(run, task_run) for run in self._runs() for task_run in run.startable()]
         if not startable:
             return
-        room = self._room()
+        capacity = self._free_capacity()
         for run, task_run in sorted(startable, key=lambda pair: -pair[1].task.job.priority):
             while (memory_limit_mb := task_run.next_memory_limit_mb()) is not None:
-                if not room.fits(task_run.task.job.cores, memory_limit_mb):
+                if not capacity.fits(task_run.task.job.cores, memory_limit_mb):
                     return
                 if needs := run.start_next(task_run):
-                    room.take(needs)
+                    capacity.take(needs)
 
     def _give_up(self, reason: str) -> None:
         """Release every request and exit, once the jobs that are running have ended and been reported."""
@@ -183,8 +183,8 @@ class Agent:
     def _active_count(self) -> int:
         return sum(len(run.active) for run in self._runs())
 
-    def _room(self) -> Room:
-        return Room(self._settings, [needs for run in self._runs() for needs in run.needs_in_use()])
+    def _free_capacity(self) -> FreeCapacity:
+        return FreeCapacity(self._settings, [needs for run in self._runs() for needs in run.needs_in_use()])
 
     @contextmanager
     def _sole_use_of_work_dir(self) -> Iterator[None]:

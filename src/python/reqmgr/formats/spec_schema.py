@@ -4,12 +4,11 @@ from typing import Any
 
 import msgspec
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.published import PublishedSpec
 
-Schema = dict[str, Any]
 
-
-def _without_references(part: Any, definitions: dict[str, Schema]) -> Any:
+def _without_references(part: Any, definitions: dict[str, JsonSchema]) -> Any:
     """Return a part of a schema with each definition written out in the place that refers to it."""
     if isinstance(part, list):
         return [_without_references(item, definitions) for item in part]
@@ -21,7 +20,7 @@ def _without_references(part: Any, definitions: dict[str, Schema]) -> Any:
     return {key: _without_references(member, definitions) for key, member in members.items()}
 
 
-def _spec_schema() -> Schema:
+def _spec_schema() -> JsonSchema:
     # The schema is also embedded in the OpenAPI document, where its references would lead nowhere.
     (root,), definitions = msgspec.json.schema_components([PublishedSpec], ref_template="{name}")
     return {

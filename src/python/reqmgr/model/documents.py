@@ -1,7 +1,9 @@
-"""This module tells a request's own document, sent back to us, from fields that someone picked."""
+"""This module names the kinds of JSON object whose keys are not ours to declare."""
 
 from collections.abc import Mapping
 from typing import Any
+
+JsonSchema = dict[str, Any]
 
 
 def is_request_document(fields: Mapping[str, Any]) -> bool:

@@ -10,12 +10,11 @@ from typing import Any
 
 from marshmallow import ValidationError, fields, missing
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.names import Form
 from reqmgr.model.problems import Invalid, Problem, suggestion
 from reqmgr.schemas import values
 from reqmgr.schemas.json_input import parse_json
-
-JsonSchema = dict[str, Any]
 
 _MOST_PROBLEMS = 50
 

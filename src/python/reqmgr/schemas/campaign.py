@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from marshmallow import ValidationError
 
 from reqmgr.model import names
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import PARAMETERS, SITE_LISTS
 from reqmgr.model.policy import Act
@@ -16,7 +17,7 @@ from reqmgr.model.problems import Invalid, MinorWarning, Problem, quoted, refuse
 from reqmgr.model.record import Values
 from reqmgr.model.relative import ListEdit, has_increase
 from reqmgr.model.request_types import RERECO
-from reqmgr.schemas.fields import JsonSchema, ParameterField
+from reqmgr.schemas.fields import ParameterField
 from reqmgr.schemas.policy import POLICY
 from reqmgr.schemas.request import read_request
 from reqmgr.schemas.values import items, number

@@ -4,10 +4,9 @@ from typing import Any
 
 from marshmallow import ValidationError, fields
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.parameter import NO_DEFAULT, Kind, Parameter
 from reqmgr.schemas.values import GPU_KEYS, normalised
-
-JsonSchema = dict[str, Any]
 
 
 class ParameterField(fields.Field[Any]):

@@ -12,14 +12,14 @@ OUTPUTS_REMOVED = "OutputsRemoved"
 _LONGEST_REASON = 1000
 
 
-class WordsOnOutput(NamedTuple):
+class OutputDeclaration(NamedTuple):
     """This is an operator's reason for accepting incomplete output, and their word that its files were invalidated."""
 
     accept_incomplete: str | None
     outputs_removed: bool
 
 
-def read_words_on_output(body: dict[str, Any]) -> WordsOnOutput:
+def read_output_declaration(body: dict[str, Any]) -> OutputDeclaration:
     """Return what the body of an update says about the output, or raise `Invalid`."""
     problems = []
     reason = body.get(ACCEPT_INCOMPLETE)
@@ -33,4 +33,4 @@ def read_words_on_output(body: dict[str, Any]) -> WordsOnOutput:
     except ValidationError as error:
         problems.append(Problem(OUTPUTS_REMOVED, "invalid", str(error)))
     refuse(problems)
-    return WordsOnOutput(reason, removed is not None)
+    return OutputDeclaration(reason, removed is not None)

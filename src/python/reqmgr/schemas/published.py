@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from marshmallow import Schema
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.links import LinkKind, wire_path
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, WRITTEN_BY_SERVICE, stages_of
 from reqmgr.model.request_types import ORIGINAL_TYPES, RESUBMISSION, TYPES
 from reqmgr.model.status import STATUSES
-from reqmgr.schemas.fields import JsonSchema, ParameterField
+from reqmgr.schemas.fields import ParameterField
 from reqmgr.schemas.request import link_schema, request_schema
 
 RESUBMISSION_REQUIRES = ("RequestString", "OriginalRequestName", "InitialTaskPath")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
@@ -19,7 +20,7 @@ class _TaskNames(ListOf):
     def parse(self, value: Any) -> list[Any]:
         return super().parse(items(value)) or expected("a task or more", value)
 
-    def shape(self) -> dict[str, Any]:
+    def shape(self) -> JsonSchema:
         return super().shape() | {"minItems": 1}
 
 

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-Kind = dict[str, Any]
+from reqmgr.model.documents import JsonSchema
+
+Kind = JsonSchema
 
 SERVER_PATTERN = r"https?://(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?"
 SERVER_WITH_LOGIN_PATTERN = SERVER_PATTERN.replace("://", r"://(?:[^\s/?#\[\]]+@)?", 1)
@@ -53,7 +55,7 @@ def declared_settings(settings_class: type) -> dict[str, Setting]:
     return {field.name: field.metadata["setting"] for field in fields if "setting" in field.metadata}
 
 
-def json_schema(settings_class: type) -> dict[str, Any]:
+def json_schema(settings_class: type) -> JsonSchema:
     """Return the JSON Schema of a file that holds these settings."""
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -60,8 +60,14 @@ def propose_time_and_size(evidence: Evidence, proposal: Proposal) -> None:
     elif too_large:
         proposal.remark(f"{message}, which the new TimePerEvent does")
 
-    if indivisible := _sizes_of_timed_out_jobs(evidence)[1]:
-        unit = cut_by(task.algorithm).removesuffix("s")
+    _doubt_jobs_of_one_unit(evidence, proposal)
+
+
+def _doubt_jobs_of_one_unit(evidence: Evidence, proposal: Proposal) -> None:
+    """Warn of jobs that ran out of time on a single event, lumi or file."""
+    jobs_by_size = _sizes_of_timed_out_jobs(evidence)
+    if indivisible := jobs_by_size[1]:
+        unit = cut_by(evidence.task.algorithm).removesuffix("s")
         message = f"{jobs_in_words(indivisible)} that ran out of time held one {unit}, which no job size can divide"
         proposal.doubts.append(Obstacle("one-piece", message, indivisible))  # A quicker node may yet finish them.
 
@@ -74,8 +80,7 @@ def _name_shortage(timed_out: int, out_of_disk: int) -> str:
 
 def _job_size(task: Task) -> int:
     """Return how many events, lumis or files one job of a worker is given."""
-    name, _ = size_parameter(task.algorithm)
-    return int(task.splitting[name])
+    return task.splitting[size_parameter(task.algorithm).key]
 
 
 def _propose_time_per_event(evidence: Evidence, proposal: Proposal) -> float:

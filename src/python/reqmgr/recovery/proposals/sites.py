@@ -1,5 +1,7 @@
 """This module proposes to ban the sites at which a task's jobs keep failing."""
 
+from collections.abc import Collection
+
 from reqmgr.model.spec import TaskType
 from reqmgr.recovery.blame import Place, fails_there_alone, successes_by_place
 from reqmgr.recovery.facts import SucceededJob, TransferFailure
@@ -26,7 +28,11 @@ def propose_sites(evidence: Evidence, proposal: Proposal) -> None:
             allowed.remove(site)
             banned = [*banned, site]
             proposal.fields |= {"SiteWhitelist": allowed, "SiteBlacklist": banned}
+    _remark_on_input_elsewhere(holders, allowed, proposal)
 
+
+def _remark_on_input_elsewhere(holders: Collection[frozenset[str]], allowed: list[str], proposal: Proposal) -> None:
+    """Name the sites that have the input which no allowed site has."""
     elsewhere: set[str] = set()
     for sites in holders:
         if sites.isdisjoint(allowed):

@@ -45,8 +45,10 @@ def activity(service: Service, query: Query) -> ActivityRow:
 
 def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> None:
     reported = [stamp.request for stamp in family.digest.stamps if stamp.attempts]
+    if not reported:
+        return
+    first_task = service.load(family.name).spec.top.name
     for name in reported:
-        first_task = service.load(family.name).spec.top.name
         tallies = service.attempts.tallies(name, _FACTS)
         totals.usage.add(service.load(name).spec, tallies)
         for task, tally in tallies.items():

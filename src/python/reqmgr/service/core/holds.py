@@ -109,23 +109,36 @@ def held_requests(
     candidates = service.store.find(Query({"status": statuses}))
     if among is not None:
         candidates = [name for name in candidates if name in among]
-    is_candidate = set(candidates)
+    held = _held_by_name(service, holds, statuses, set(candidates))
+    for name, hold in _held_by_sites(service, holds, candidates):
+        held.setdefault(name, hold)
+    return held
+
+
+def _held_by_name(
+    service: Service, holds: list[HoldRow], statuses: Sequence[str], candidates: Set[str]
+) -> dict[str, HoldRow]:
+    """Return the candidates that are held themselves, or whose campaign or team is."""
     held = {}
     for hold in holds:
-        if hold["kind"] == "request" and hold["name"] in is_candidate:
+        if hold["kind"] == "request" and hold["name"] in candidates:
             held[hold["name"]] = hold
         elif hold["kind"] in ("campaign", "team"):
             for name in requests_under(service, hold["kind"], hold["name"], statuses):
-                if name in is_candidate:
+                if name in candidates:
                     held.setdefault(name, hold)
-
-    by_site = {hold["name"]: hold for hold in holds if hold["kind"] == "site"}
-    if by_site:
-        for name, lists in site_lists(service, candidates):
-            own_holds = [by_site[site] for site in lists.whitelist if site in by_site]
-            if own_holds and lists.allow_only(by_site):
-                held.setdefault(name, own_holds[0])
     return held
+
+
+def _held_by_sites(service: Service, holds: list[HoldRow], candidates: list[str]) -> Iterator[tuple[str, HoldRow]]:
+    """Yield each candidate that allows only held sites, with the hold on one of them."""
+    by_site = {hold["name"]: hold for hold in holds if hold["kind"] == "site"}
+    if not by_site:
+        return
+    for name, lists in site_lists(service, candidates):
+        own_holds = [by_site[site] for site in lists.whitelist if site in by_site]
+        if own_holds and lists.allow_only(by_site):
+            yield name, own_holds[0]
 
 
 def requests_under(service: Service, kind: HoldKind, name: str, statuses: Sequence[str] = UNFINISHED) -> list[str]:

@@ -22,7 +22,7 @@ from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.relative import ListEdit
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import ACCEPTS_OUTPUT, AWAITING_ASSIGNMENT, LIVE, STATUSES, TRANSITIONS, role_for_status
-from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, read_words_on_output
+from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, read_output_declaration
 from reqmgr.schemas.request import Arguments, as_object, read_request
 from reqmgr.schemas.values import choice, rounded_down, rounding_warning, whole
 from reqmgr.service.core.context import Request, Service
@@ -64,17 +64,17 @@ def read_update(body: dict[str, Any], request_type: str) -> Arguments:
 
 def plan_update(service: Service, write: Write, plan: Plan, body: Any) -> Plan:
     """Return the plan with the status and the values in `body` added to it. No status is changed anywhere else."""
-    words = read_words_on_output(as_object(body))
+    declared = read_output_declaration(as_object(body))
     plan = _plan_status_and_values(service, write, plan, body)
     if target_status(body):
-        clearance = clear_move(service, plan.after, accepts_incomplete=words.accept_incomplete is not None)
+        clearance = clear_move(service, plan.after, accepts_incomplete=declared.accept_incomplete is not None)
         if clearance.warnings or clearance.conditions:
             plan = plan.then(plan.after, clearance.warnings)
             plan = replace(plan, conditions=(*plan.conditions, *clearance.conditions))
-    if words.accept_incomplete is not None and target_status(body) not in ACCEPTS_OUTPUT:
+    if declared.accept_incomplete is not None and target_status(body) not in ACCEPTS_OUTPUT:
         message = "it counts only in a call that closes out or announces"
         plan = plan.then(plan.after, [Problem(ACCEPT_INCOMPLETE, "no-effect", message)])
-    if words.outputs_removed:
+    if declared.outputs_removed:
         plan = _plan_removal_of_outputs(write, plan)
     return plan
 

@@ -7,7 +7,7 @@ from reqmgr.agent.jobs.description import Needs
 from reqmgr.agent.settings import AgentSettings
 
 
-class Room:
+class FreeCapacity:
     """This class counts down the free slots, and for the local backend also the free cores and memory."""
 
     def __init__(self, settings: AgentSettings, running: Collection[Needs]) -> None:
