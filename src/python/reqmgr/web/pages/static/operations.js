@@ -26,11 +26,6 @@ export class HoldForm extends WriteForm {
 }
 
 export class ReleaseForm extends WriteForm {
-  // The API refuses a release that has any body.
-  body() {
-    return "";
-  }
-
   preview({ ok, result }) {
     if (!ok) return [];
     const [{ who, reason }] = result;
