@@ -5,6 +5,7 @@ import time
 
 from benchmarks import at_size, overview, workload
 from benchmarks.timing import Caller, print_table
+from support.pages import pages_missing_from
 from support.server import Server
 
 ACTIVE = 10_000
@@ -32,6 +33,7 @@ def _addresses(server, caller):
         "List": "requests",
         "List, searched and sorted": "requests?text=run2030a&sort=-priority&page=3",
         "Request": f"requests/{name}",
+        "Request, at ReqMgr2's address": f"fetch?rid={name}",
         "Task": f"requests/{name}/tasks/GEN",
         "Failures": f"requests/{name}/failures",
         "Edit": f"requests/{name}/edit",
@@ -42,6 +44,7 @@ def _addresses(server, caller):
     }
     if client.failures(name):
         addresses["Job"] = f"requests/{name}/tasks/GEN/job?id=1"
+        assert pages_missing_from(addresses.values()) == []
     return addresses
 
 

@@ -128,6 +128,7 @@ def sideways_overflow(page):
     return overflowing
 
 
-def axe_findings(page):
-    found = Axe().run(page).response["violations"]
+def axe_findings(page, within=None):
+    """The serious faults of the page, or of the elements that the selector `within` finds."""
+    found = Axe().run(page, context=within).response["violations"]
     return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]

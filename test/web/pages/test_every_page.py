@@ -10,9 +10,10 @@ import requests
 from playwright.sync_api import expect
 
 from reqmgr.web.pages.graph import HEIGHT, graph
-from support.browser import axe_findings, field, follow, press, preview, settle, sideways_overflow, visit
+from support.browser import axe_findings, field, press, preview, settle, sideways_overflow, visit
 from support.examples import BY_TYPE, HARVESTED, task_chain
 from support.in_process import created
+from support.pages import pages_missing_from
 from support.server import Server
 from support.steps import advance, approved, assigned, tasks
 
@@ -54,31 +55,6 @@ def refuse_an_assignment(page, demo):
     field(page, "RequestPriority").fill("high")
 
 
-def test_the_demo_has_something_for_every_page(browser, demo, failing):
-    with visit(browser, demo) as page:
-        for path in ("?text=nothing", "no-such-page", "signin?token=wrong", f"requests/{failing}/tasks/Reco"):
-            page.goto(path)
-            check(page)
-
-        page.goto("requests")
-        field(page, "Select all on this page").check()
-        press(page, "Assign")
-        check(page)
-
-        page.goto(f"requests/{failing}/failures")
-        expect(preview(page).get_by_role("table")).to_be_visible()
-        check(page)
-        follow(page, "job ")
-        check(page)
-
-        page.goto("create")
-        field(page, "Start from an example").select_option(label="stepchain")
-        check(page)
-
-        refuse_an_assignment(page, demo)
-        check(page)
-
-
 def pages_of_campaigns(demo):
     """The demo has a campaign with a policy and one without a document, and a family that ends in each way."""
 
@@ -90,18 +66,36 @@ def pages_of_campaigns(demo):
     return [*of_many, *failures, request("timing"), request("alignment")]
 
 
+def every_page(demo, failing):
+    approved_one = demo.client.names(status="assignment-approved")[0]
+    below = ("failures", "edit", "clone", "tasks/Reco", "tasks/GenSim/resubmit", "tasks/GenSim/job?id=16")
+    of_one = [f"fetch?rid={failing}", f"requests/{approved_one}/assign", *(f"requests/{failing}/{it}" for it in below)]
+    return [*pages_of_campaigns(demo), *of_one, "requests", "?text=nothing", "create"]
+
+
 @pytest.mark.parametrize("color_scheme", ["light", "dark"])
-def test_the_pages_of_campaigns_pass_axe_and_fit_a_phone(browser, demo, color_scheme):
+def test_every_page_passes_axe_and_fits_a_phone(browser, demo, failing, color_scheme):
+    addresses = every_page(demo, failing)
+    assert pages_missing_from(addresses) == []
     with visit(browser, demo, color_scheme=color_scheme) as page:
-        for path in pages_of_campaigns(demo):
-            assert page.goto(path).ok
+        for address in addresses:
+            assert page.goto(address).ok
             check(page)
-        page.goto("")
-        press(page, "Put a hold")
+        for refused in ("no-such-page", "signin?token=wrong"):
+            page.goto(refused)
+            check(page)
+
+
+def test_pages_pass_axe_and_fit_a_phone_while_they_show_a_preview(browser, demo):
+    with visit(browser, demo) as page:
+        page.goto("create")
+        field(page, "Start from an example").select_option(label="stepchain")
         check(page)
         page.goto("campaigns/Calibration2030")
         press(page, "Switch on recover")
         expect(preview(page)).to_contain_text("The policy would then take 1 step")
+        check(page)
+        refuse_an_assignment(page, demo)
         check(page)
 
 

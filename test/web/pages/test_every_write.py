@@ -9,12 +9,13 @@ from playwright.sync_api import expect
 
 from reqmgr.web.pages.actions import MOVES
 from reqmgr.web.pages.listing import BULK_MOVES
-from support.browser import notice, outcome, send_button, settle
+from support.browser import axe_findings, notice, outcome, send_button, settle
 from support.page_writes import PAGE_WRITES, Stage
 
 PAGES = files("reqmgr.web.pages")
 PREVIEW = re.compile(r"[?&]dry_run=")
 WRITE = re.compile(r"[?&]plan=")
+SENDERS = ("write.js", "unanswered.js", "create.js")
 
 # Most templates name a write with a literal. These are the writes behind each other expression, by its template.
 COMPUTED_NAMES = {
@@ -39,9 +40,10 @@ def test_the_table_has_every_write_of_the_templates():
 def test_no_script_writes_but_through_the_controller():
     scripts = {each.name: each.read_text() for each in (PAGES / "static").iterdir() if each.name.endswith(".js")}
     assert {name for name, text in scripts.items() if re.search(r"\bfetch\(", text)} == {"api.js"}
+    # The controller sends dry runs itself, and writes through unanswered.js.
     # The page for a new request also uploads the examples' configurations, which can only add what is missing.
     senders = {name: len(re.findall(r"\bsend\(", text)) for name, text in scripts.items() if name != "api.js"}
-    assert {name: count for name, count in senders.items() if count} == {"write.js": 1, "create.js": 1}
+    assert {name: count for name, count in senders.items() if count} == dict.fromkeys(SENDERS, 1)
 
 
 def changes_in(reply):
@@ -106,10 +108,29 @@ def check_a_slow_and_lost_reply(page, stage, scene):
     expect(outcome(page)).to_contain_text("It may have been saved")
     expect(form.locator(":is(input, select, textarea):enabled")).to_have_count(0)
 
+    # The reply to the repeat is lost too, and its reader loads the page again.
+    repeat = hold_next(page, WRITE, button.click)
+    assert repeat.fetch().json() == reply
+    repeat.abort()
+    expect(outcome(page)).to_contain_text("It may have been saved")
+    page.once("dialog", lambda question: question.accept())
+    page.reload()
     with page.expect_navigation():
-        button.click()
+        page.locator("#unanswered").get_by_role("button", name="Send it again").click()
     expect(notice(page)).not_to_be_empty()
-    assert (len(sent), stage.stored()) == (2, stored)
+    expect(page.locator("#unanswered")).to_be_hidden()
+    assert (len(sent), stage.stored()) == (3, stored)
+
+
+def check_its_dialog_on_small_screens(page):
+    dialog = page.locator("dialog[open]")
+    if not dialog.count():
+        return
+    assert axe_findings(page, "dialog[open]") == []
+    for width, height in ((844, 390), (400, 800)):
+        page.set_viewport_size({"width": width, "height": height})
+        expect(send_button(page)).to_be_in_viewport(ratio=1)
+        assert dialog.evaluate("it => it.scrollWidth <= it.clientWidth")
 
 
 def check_a_change_after_the_preview(page, stage, scene):
@@ -126,3 +147,4 @@ def check_a_change_after_the_preview(page, stage, scene):
 def test_what_is_stored_is_what_was_shown_or_nothing(page, client, write):
     check_a_slow_and_lost_reply(page, *prepare(page, client, write))
     check_a_change_after_the_preview(page, *prepare(page, client, write))
+    check_its_dialog_on_small_screens(page)

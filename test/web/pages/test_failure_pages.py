@@ -91,6 +91,7 @@ def test_a_decline_says_why_and_is_overruled_for_its_own_task_alone(page, client
     page.goto(f"requests/{name}/failures")
     expect(page.get_by_text("This is not recovered unless you say so:")).to_have_count(2)
     expect(preview(page)).to_have_text("Nothing would be resubmitted.")
+    expect(page.locator("#proposal [data-problems]")).to_be_empty()
     page.get_by_role("checkbox", name="Resubmit Reco even so").check()
     submit(page, "Recover and assign")
     expect(notice(page)).to_contain_text("resubmitted, although")

@@ -1,6 +1,7 @@
 """The list in a browser."""
 
 import uuid
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
 
@@ -15,6 +16,8 @@ from support.browser import (
     notice,
     press,
     preview,
+    problems,
+    row,
     send_button,
     sideways_overflow,
     submit,
@@ -37,13 +40,13 @@ def renamed(row, name):
     )
 
 
-@pytest.fixture
-def crowded(tmp_path):
-    """10,000 requests, of which every fourth is approved."""
+@contextmanager
+def crowded(tmp_path, count):
+    """A server with many requests, of which every fourth is approved."""
     with running_service(tmp_path) as service:
         new = created(service, dqm_harvest())
         rows = [row_of(plan.after, None) for plan in (advanced(service, new, "assignment-approved"), new, new, new)]
-        service.store.commit([renamed(rows[number % 4], f"many_{number:05}") for number in range(10_000)])
+        service.store.commit([renamed(rows[number % 4], f"many_{number:05}") for number in range(count)])
     with Server(tmp_path, "--dev-user", "ops", configs=()) as server:
         yield server
 
@@ -52,9 +55,9 @@ def names(page):
     return page.get_by_role("rowheader")
 
 
-def test_ten_thousand_requests_are_searched_sorted_and_paged_through_the_url(browser, crowded):
-    with visit(browser, crowded) as page:
-        page.goto("/reqmgr2")
+def test_ten_thousand_requests_are_searched_sorted_and_paged_through_the_url(browser, tmp_path):
+    with crowded(tmp_path, 10_000) as server, visit(browser, server) as page:
+        page.goto("requests")
         expect(names(page)).to_have_count(50)
         statuses = page.get_by_role("navigation", name="Statuses").get_by_role("link")
         expect(statuses).to_have_text(["All 10,000", "new 7,500", "assignment-approved 2,500"])
@@ -148,6 +151,7 @@ def test_a_dialog_that_is_opened_again_never_offers_its_old_preview(page, client
     page.set_viewport_size({"width": 844, "height": 390})
     act_on_all(page, campaign, "Reject")
     expect(preview(page)).to_contain_text("2 of 2")
+    expect(send_button(page)).to_be_in_viewport(ratio=1)
     assert page.get_by_role("group", name="Problems and preview").evaluate("it => it.scrollHeight <= it.clientHeight")
     press(page, "Cancel")
     page.get_by_role("checkbox").last.uncheck()
@@ -165,3 +169,33 @@ def test_a_status_without_matches_stays_in_sight_and_a_warning_keeps_its_request
     field(dialog, "RequestPriority").fill("100.5")
     submit(page, "Reprioritise")
     expect(notice(page)).to_contain_text(f"{name}: RequestPriority")
+
+
+def test_more_changes_than_a_reply_lists_are_previewed_as_a_digest(browser, tmp_path):
+    with crowded(tmp_path, 1002) as server, visit(browser, server) as page:
+        server.client.set_status("many_00001", "rejected")
+        page.goto("requests")
+        field(page, "Select all on this page").check()
+        press(page, "Select all 1,002 matches")
+        expect(page.get_by_text("1,002 selected")).to_be_visible()
+        press(page, "Reprioritise")
+        field(page, "RequestPriority").fill("99.5")
+        expect(preview(page)).to_contain_text("1,001 of 1,002 requests would be accepted")
+        expect(row(preview(page), "RequestPriority").get_by_role("cell")).to_have_text(["1,001", "8,000", "99"])
+        expect(preview(page).get_by_role("listitem")).to_contain_text(["many_00001"])
+        expect(problems(page).locator("li")).to_contain_text(["1,001 requests, such as many_"])
+        assert axe_findings(page, "dialog[open]") == []
+
+
+def test_the_undo_of_a_bulk_change_names_the_request_in_which_it_is_refused(page, client, campaign):
+    kept, ended = (approved(client, rereco(Campaign=campaign)) for _ in range(2))
+    field(act_on_all(page, campaign, "Reprioritise"), "RequestPriority").fill("99")
+    submit(page, "Reprioritise")
+    expect(notice(page)).to_contain_text("RequestPriority in 2 requests: 8,000 → 99")
+    client.set_status(ended, "rejected")
+    notice(page).get_by_role("button", name="Undo").click()
+    expect(preview(page).get_by_role("listitem").first).to_contain_text(f"{ended}refused")
+    page.get_by_role("dialog").get_by_role("button", name="Undo").click()
+    expect(notice(page)).to_contain_text("Undone 1 of 2 requests.")
+    expect(notice(page)).to_contain_text(ended)
+    assert [client.spec(name)["priority"] for name in (kept, ended)] == [8000, 99]

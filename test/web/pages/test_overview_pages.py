@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from reqmgr.service.campaigns.surveys import MOST_TALLIED_AT_ONCE
 from support.attempts import BETA, failed, succeeded
-from support.browser import field, follow, notice, press, preview, row, submit
+from support.browser import field, follow, notice, press, preview, problems, row, submit
 from support.campaigns import complete, incomplete, new_campaign, reaches, status, waiting
 from support.couch import eventually
 from support.examples import CONFIGS, rereco, step_chain
@@ -160,3 +160,15 @@ def test_the_pages_and_explain_give_the_cores_and_the_memory_that_jobs_get(serve
     expect(figure(page, "Memory")).to_have_text(asks_and_limit)
     explained = server.cli("explain", name, merge, "Memory").stdout
     assert re.search(r"Memory = 1000\b.*MemoryLimit = 2355.2", explained, re.DOTALL)
+
+
+def test_a_refused_close_out_speaks_of_its_own_box_and_a_reason_there_lifts_it(page, client):
+    name = incomplete(client, new_campaign(client))
+    page.goto(f"requests/{name}")
+    press(page, "Close out")
+    expect(problems(page)).to_contain_text("give a reason to accept it as it is")
+    expect(problems(page)).not_to_contain_text("RequestStatus")
+    field(page, "Reason to accept it as it is").fill("the lumi is corrupt")
+    submit(page, "Close out")
+    expect(notice(page)).to_contain_text("Closed out.")
+    assert status(client, name) == "closed-out"

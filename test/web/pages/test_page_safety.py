@@ -1,16 +1,19 @@
 """Signing in, what each role is offered, and what keeps other people's text and pages harmless."""
 
+import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import field, follow, notice, press, preview, problems, settle, submit, visit
+from support.browser import field, notice, press, preview, problems, settle, submit, visit
 from support.campaigns import complete, incomplete, new_campaign, waiting
 from support.credentials import configured_server, frontend_key_file, signed
-from support.examples import CONFIGS, task_chain
+from support.examples import CONFIGS, PLACEMENT, task_chain
+from support.pages import pages_missing_from
 from support.steps import advance, approved, assigned
 
 MARKUP = """'"></textarea></pre></title><marquee>loud</marquee><script>document.title='ran'</script>"""
@@ -117,30 +120,41 @@ def test_markup_in_any_field_is_shown_as_text(page, client):
     texts = dict.fromkeys(("agent", "job", "site", "node", "reason", "log"), MARKUP)
     client.report_attempts(name, [{"task": "Gen", "attempt": 1, "end": "lost", "final": True, **texts}])
     client.hold("request", name, MARKUP)
+    unassigned = approved(client, task_chain(Comments=MARKUP))
+    placement = PLACEMENT | {"Team": MARKUP}
     campaign = client.document(name)["Campaign"]
     sign_in(page, client, "ops", "author")
 
     def is_text():
+        settle(page)
         expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.locator("marquee, script:not([src])")).to_have_count(0)
 
     page.goto("fetch?rid=<marquee>loud</marquee>")
     expect(page.locator("main")).to_contain_text("<marquee>loud</marquee>")
-    of_many = ("", "requests", "attention?code=held", f"campaigns/{campaign}")
-    for path in (*of_many, f"requests/{name}", f"requests/{name}/tasks/Gen", f"requests/{name}/failures"):
-        page.goto(path)
+    of_many = ["", "requests", "attention?code=held", f"campaigns/{campaign}"]
+    below = ("", "tasks/Gen", "failures", f"tasks/Gen/job?id={quote(MARKUP)}", "clone", "tasks/Gen/resubmit", "edit")
+    of_one = [f"fetch?rid={name}", f"requests/{unassigned}/assign", *(f"requests/{name}/{page}" for page in below)]
+    assert pages_missing_from([*of_many, *of_one, "create"]) == []
+    for address in (*of_many, *of_one):
+        page.goto(address)
         is_text()
-    follow(page, "job '")
-    expect(page.get_by_role("heading", level=1)).to_contain_text(MARKUP)
-    is_text()
 
-    page.goto(f"requests/{name}/edit")
     page.get_by_text("Comments").first.click()
     expect(field(page, "Comments")).to_have_value(MARKUP)
     field(page, "Comments").fill(f"{MARKUP} again")
     expect(preview(page)).to_contain_text(f"{MARKUP} again")
     field(page, "Memory of Gen").fill("<marquee>x</marquee>")
     expect(problems(page)).to_contain_text("<marquee>x</marquee>")
+    is_text()
+
+    page.goto(f"requests/{name}")
+    press(page, f"Release the request {name}")
+    expect(preview(page)).to_contain_text(MARKUP)
+    is_text()
+    page.goto("create")
+    field(page, "The request, as JSON").fill(json.dumps({"createRequest": task_chain(), "assignRequest": placement}))
+    expect(preview(page)).to_contain_text(MARKUP)
     is_text()
 
 

@@ -3,10 +3,24 @@
 import re
 import uuid
 
+import pytest
 from playwright.sync_api import expect
 
 from support.attempts import failed
-from support.browser import field, follow, notice, outcome, press, preview, problems, row, send_button, settle, submit
+from support.browser import (
+    axe_findings,
+    field,
+    follow,
+    notice,
+    outcome,
+    press,
+    preview,
+    problems,
+    row,
+    send_button,
+    settle,
+    submit,
+)
 from support.examples import HARVESTED, PLACEMENT, rereco, step_chain, task_chain, with_skim
 from support.steps import advance, approved, assigned, tasks
 
@@ -302,3 +316,59 @@ def test_what_was_typed_into_the_proposal_outlives_another_write_on_its_page(pag
     submit(page, "Force complete")
     expect(notice(page)).to_contain_text("Told to complete.")
     expect(field(page, "Memory of DataProcessing")).to_have_value("3900")
+
+
+def lose_the_reply_to_an_increase(page, name, is_stored):
+    def lose(route):
+        if is_stored:
+            route.fetch()
+        route.abort()
+
+    page.on("dialog", lambda question: question.accept())
+    page.goto(f"requests/{name}/edit")
+    page.route("**/*plan=*", lose, times=1)
+    field(page, "Memory of Reco").fill("+1000")
+    submit(page, "Save changes")
+    expect(outcome(page)).to_contain_text("It may have been saved")
+    return page.get_by_role("dialog", name="No answer came to your last change")
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_an_increase_that_is_typed_anew_after_a_lost_reply_and_back_is_made_once(page, client, is_stored):
+    name = assigned(client, task_chain())
+    unanswered = lose_the_reply_to_an_increase(page, name, is_stored)
+    page.goto("requests")
+    expect(unanswered).to_contain_text("Memory in Reco: 2,300 → 3,300")
+    assert axe_findings(page, "dialog[open]") == []
+    page.go_back()
+    press(page, "Not now")
+    field(page, "Memory of Reco").fill("+1000")
+    press(page, "Save changes")
+    press(page, "Send it again")
+    expect(unanswered).to_contain_text("Saved.")
+    assert memories(client, name)["Reco"] == 3300
+
+    press(page, "Close")
+    expect(row(preview(page), "Reco").locator("ins")).to_have_text("4,300 MB")
+
+
+def test_a_write_that_never_arrived_is_not_made_later_once_its_preview_is_untrue(page, client):
+    name = assigned(client, task_chain())
+    unanswered = lose_the_reply_to_an_increase(page, name, is_stored=False)
+    client.update(name, {"Memory": 5000})
+    page.reload()
+    press(page, "Send it again")
+    expect(unanswered).to_contain_text("Nothing was saved")
+    assert memories(client, name)["Reco"] == 5000
+    page.reload()
+    expect(unanswered).to_be_hidden()
+
+
+def test_a_write_without_an_answer_can_be_forgotten(page, client):
+    name = assigned(client, task_chain())
+    lose_the_reply_to_an_increase(page, name, is_stored=False)
+    page.reload()
+    press(page, "Forget it")
+    field(page, "Memory of Reco").fill("2400")
+    submit(page, "Save changes")
+    expect(notice(page)).to_contain_text("2,300 → 2,400")

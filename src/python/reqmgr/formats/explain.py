@@ -25,7 +25,7 @@ _ALIASES = {
 }
 _REQUEST_WIDE = (Reach.REQUEST, Reach.RECORD)
 # No person stands behind these layers, so they have a phrase of their own.
-_LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the original"}
+_LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the clone's source"}
 
 
 class _Value(NamedTuple):

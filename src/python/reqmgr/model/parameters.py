@@ -161,8 +161,10 @@ add("HaltJobOnFileBoundaries", Kind.FLAG, "End a job where an input file ends.")
 
 add = _group("Naming", _UNTIL_ASSIGNED, reach=Reach.LINKS, by_task=True, in_links=_CHAIN_LINKS)
 add("AcquisitionEra", Kind.TEXT, "The first part of the outputs' processed name.", form=names.ERA, required_in=_ALL)
-add("ProcessingString", Kind.TEXT, "Its middle part.", form=names.PROCESSING_STRING, required_in=_ALL)
-add("ProcessingVersion", Kind.WHOLE, "Its version.", default=1, minimum=0, maximum=999_999_999)
+add("ProcessingString", Kind.TEXT, "The middle part of the processed name.",
+    form=names.PROCESSING_STRING, required_in=_ALL)
+add("ProcessingVersion", Kind.WHOLE, "The version that ends the processed name.",
+    default=1, minimum=0, maximum=999_999_999)
 add = _group("Naming", _UNTIL_ASSIGNED)
 add("MergedLFNBase", Kind.TEXT, "Where merged files go.", default="/store/data", form=names.LFN_BASE)
 add("UnmergedLFNBase", Kind.TEXT, "Where unmerged files go.", default="/store/unmerged", form=names.LFN_BASE)
@@ -201,7 +203,8 @@ add = _group("Placement", _ASSIGNED)
 add("Team", Kind.LABEL, "The agents that run it. Required to assign.", form=names.LINE)
 add("SiteWhitelist", Kind.NAMES, "Sites that may run it. Required to assign.",
     form=names.SITE, stages=_ASSIGNED | {Stage.LIVE}, required_in=_STORE_RESULTS)
-add("SiteBlacklist", Kind.NAMES, "Sites that may not.", default=[], form=names.SITE, stages=_ASSIGNED | {Stage.LIVE})
+add("SiteBlacklist", Kind.NAMES, "Sites that may not run it.",
+    default=[], form=names.SITE, stages=_ASSIGNED | {Stage.LIVE})
 add("TrustSitelists", Kind.FLAG, "Run at any listed site, wherever the input is.", default=False)
 add("TrustPUSitelists", Kind.FLAG, "Run at any listed site, wherever the pileup is.", default=False)
 add("AllowOpportunistic", Kind.FLAG, "Allow opportunistic resources.", default=False)

@@ -13,7 +13,7 @@ from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, FORCED
 from reqmgr.recovery.ledger.progress import Progress, State
 from reqmgr.service.campaigns.campaign import Campaign
 from reqmgr.service.campaigns.families import FamilySummary
-from reqmgr.service.campaigns.steps import rehearse, warnings_in
+from reqmgr.service.campaigns.steps import describe_change, rehearse, warnings_in
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.outlooks import KeptOutlook, Outlook, Step
 
@@ -109,7 +109,8 @@ def _describe_recovery(row: RecoveryRow) -> str:
     parts = [f"{row['task']}: {row['failed_jobs']} failed"]
     for reason in row["reasons"]:
         if reason["field"]:
-            parts.append(f"{reason['field']} {reason['before']} -> {reason['after']} ({reason['message']})")
+            change = describe_change(reason["field"], reason["before"], reason["after"])
+            parts.append(f"{change} ({reason['message']})")
         else:
             parts.append(reason["message"])
     return "; ".join(parts)

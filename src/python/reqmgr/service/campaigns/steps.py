@@ -20,6 +20,17 @@ def carry_out(service: Service, step: Step, *, dry_run: bool = False, if_match: 
     return update(service, write, step.request, step.body)
 
 
+def describe_change(field: str, before: object, after: object) -> str:
+    """Return a change as a step's reason gives it, such as `Memory 2000 -> 2600`."""
+    return f"{field} {_in_words(before)} -> {_in_words(after)}"
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value)) or "none"
+    return "none" if value is None else str(value)
+
+
 def rehearse(service: Service, step: Step) -> tuple[Step, WriteReply | None]:
     """Return the step with the reply to its dry run. If that is refused, the step has the refusal as its obstacle."""
     try:

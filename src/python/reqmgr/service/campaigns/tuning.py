@@ -10,6 +10,7 @@ from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.spec import Task
 from reqmgr.model.status import LIVE, WITH_AGENT
 from reqmgr.recovery.suggestions import suggestions
+from reqmgr.service.campaigns.steps import describe_change
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.outlooks import Step
@@ -38,7 +39,8 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
         for each in suggestions(task, tally, memory_cap_mb(service, task), under_lease=holder is Holder.AGENT):
             if each["field"] not in left_alone:
                 body[each["field"]][name] = each["after"]
-                reasons.append(f"{name} {each['field']} {each['before']} -> {each['after']}: {each['reason']}")
+                change = describe_change(each["field"], each["before"], each["after"])
+                reasons.append(f"{name} {change}: {each['reason']}")
     return Step(Act.TUNE, record.name, ". ".join(reasons), dict(body)) if body else None
 
 

@@ -79,8 +79,9 @@ def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool)
             message = f"{_describe_shortfall(dataset, needed)}, as far as can be inferred"
             warnings.append(Problem("RequestStatus", "incomplete", message))
     if refusals and not accepts_incomplete:
-        way_out = "recover the family and let it end, or give AcceptIncomplete with your reason"
-        raise Clash(*(Problem(each.field, each.code, f"{each.message}; {way_out}") for each in refusals))
+        way_out = "recover the family and let it end, or give a reason to accept it as it is (AcceptIncomplete)"
+        *others, last = refusals
+        raise Clash(*others, Problem(last.field, last.code, f"{last.message}; {way_out}"))
     if digest.progress.state is State.UNKNOWN and not (refusals or warnings):
         warnings.append(Problem("RequestStatus", "unknown", f"nothing shows whether the output of {root} is complete"))
     for dataset in digest.progress.datasets:

@@ -26,7 +26,7 @@ def unrecoverable_work(ledger: Ledger, chain: AcdcChain, force: bool) -> Iterato
         names = ", ".join([account.member.name for account in chain.accounts if account.unknown][:3])
         message = f"nothing shows how much of its work {names} delivered, so running it again could put events in twice"
         if chain.rerunnable_unknown:
-            message += "; check the datasets, and then use force, or remove that request's outputs"
+            message += "; check the datasets, and then force the recovery, or remove that request's outputs"
         yield Problem(task, "unknown", message)
     without_work = sum(group.unnamed for account in chain.accounts[:1] for group in account.reports.given_up)
     if without_work and (chain.unnamed or chain.untraceable or chain.running.lumis.is_endless):

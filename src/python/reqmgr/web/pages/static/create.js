@@ -56,12 +56,12 @@ export class CreateForm extends WriteForm {
     ];
   }
 
-  notice(reply) {
+  static notice(reply, data) {
     const details = (reply.moved ?? []).map(({ request, to }) => `${request} is ${to}`);
-    return { ...super.notice(reply), heading: this.form.dataset.done, details, writeId: undefined };
+    return { ...super.notice(reply, data), heading: data.done, details, writeId: undefined };
   }
 
-  destination(reply) {
+  static destination(reply) {
     return requestUrl(reply.result[0].request);
   }
 

@@ -24,9 +24,17 @@ export function quiet(text) {
   return element("p", { class: "quiet" }, text);
 }
 
+export function list(items) {
+  return items.length > 0 && element("ul", {}, items.map((item) => element("li", {}, item)));
+}
+
 export function message(tone, heading, items = [], ...after) {
-  const list = items.length > 0 && element("ul", {}, items.map((item) => element("li", {}, item)));
-  return element("div", { class: `message ${tone}` }, element("b", {}, heading), list, after);
+  return element("div", { class: `message ${tone}` }, element("b", {}, heading), list(items), after);
+}
+
+export function table(classes, headings, rows) {
+  const head = element("tr", {}, headings.map((label) => element("th", { scope: "col" }, label)));
+  return element("table", { class: classes }, element("thead", {}, head), element("tbody", {}, rows));
 }
 
 export function button(label, onClick) {

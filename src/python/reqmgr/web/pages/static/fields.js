@@ -128,7 +128,7 @@ export function showBesideFields(form, errors) {
     reveal(control);
   }
   // Some boxes answer one refusal, and are out of sight until it comes.
-  for (const { code } of errors) form.querySelector(`[data-answers="${CSS.escape(code)}"]`)?.removeAttribute("hidden");
+  for (const { code } of errors) form.querySelector(`[data-answers~="${CSS.escape(code)}"]`)?.removeAttribute("hidden");
 }
 
 export function reveal(control) {

@@ -20,7 +20,13 @@ export function showValueInForce(control, values) {
   if (texts.size > 1) showInBox(control, "", "differs by task");
   else showInBox(control, text, text);
   const hasOneOrigin = texts.size === 1 && origins.size === 1 && text && !isEdited(control);
-  control.parentElement.querySelector(".origin").textContent = hasOneOrigin ? origin : "";
+  showOrigin(control, hasOneOrigin ? origin : "");
+}
+
+export function showOrigin(control, origin) {
+  const line = control.parentElement.querySelector(".origin");
+  line.textContent = origin;
+  line.title = origin; // A narrow box has room for only the start of it.
 }
 
 function showInBox(control, text, hint) {

@@ -13,7 +13,7 @@ export function leaveNotice(notice) {
   sessionStorage.setItem(KEY, JSON.stringify(shortened));
 }
 
-function firstLines(lines) {
+export function firstLines(lines) {
   if (lines.length <= MOST_LINES) return lines;
   return [...lines.slice(0, MOST_LINES), `and ${number(lines.length - MOST_LINES)} more`];
 }

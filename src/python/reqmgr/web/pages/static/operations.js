@@ -1,7 +1,7 @@
 // These dialogs change no request, so their previews come from the rows of the reply: holds, releases and policies.
 
 import { element, quiet } from "./dom.js";
-import { counted } from "./words.js";
+import { counted, number } from "./words.js";
 import { WriteForm } from "./write.js";
 
 const MOST_ACTS_LISTED = 100;
@@ -19,9 +19,9 @@ export class HoldForm extends WriteForm {
     return element("p", {}, `${effect} This concerns ${counted(requests, "unfinished request")}.`);
   }
 
-  notice(reply) {
+  static notice(reply, data) {
     const [{ kind, name }] = reply.result;
-    return { ...super.notice(reply), heading: `The ${kind} ${name} is held.` };
+    return { ...super.notice(reply, data), heading: `The ${kind} ${name} is held.` };
   }
 }
 
@@ -32,9 +32,9 @@ export class ReleaseForm extends WriteForm {
     return element("p", {}, `${who} put this hold, with the reason: `, element("b", {}, reason));
   }
 
-  notice(reply) {
+  static notice(reply, data) {
     const [{ kind, name }] = reply.result;
-    return { ...super.notice(reply), heading: `The ${kind} ${name} is released.` };
+    return { ...super.notice(reply, data), heading: `The ${kind} ${name} is released.` };
   }
 }
 
@@ -45,8 +45,12 @@ export class PolicyForm extends WriteForm {
     const due = acts.filter(({ obstacle }) => !obstacle);
     const heading = due.length > 0 ? `The policy would then take ${counted(due.length, "step")} at once.` : "The policy would then have nothing to do for now.";
     const rows = [...due, ...acts.filter(({ obstacle }) => obstacle)].slice(0, MOST_ACTS_LISTED).map(actRow);
-    const rest = unexamined > 0 && quiet(`${unexamined} more families were not examined.`);
+    const rest = unexamined > 0 && quiet(`This leaves out ${number(unexamined)} of the families.`);
     return [element("p", {}, heading), rows.length > 0 && element("ul", { class: "rows" }, rows), rest];
+  }
+
+  static notice(reply, data) {
+    return { ...super.notice(reply, data), heading: data.done };
   }
 }
 

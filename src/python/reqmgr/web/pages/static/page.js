@@ -10,6 +10,8 @@ import { HoldForm, PolicyForm, ReleaseForm } from "./operations.js";
 import "./recount.js";
 import { RecoverForm } from "./recover.js";
 import { RequestForm } from "./request_form.js";
+import { unansweredWrite } from "./unanswered.js";
+import { UnansweredDialog } from "./unanswered_dialog.js";
 import { WriteForm } from "./write.js";
 
 // A form chooses its controller with `data-form`.
@@ -29,8 +31,16 @@ const lostEdits = restoreEdits();
 if (lostEdits.length > 0) addToNotice(message("warning", "These edits of yours no longer apply", lostEdits));
 
 for (const form of document.querySelectorAll("[data-write]")) {
-  const controller = new CONTROLLERS[form.dataset.form](form);
-  if (!controller.dialog) controller.refresh(0);
+  new CONTROLLERS[form.dataset.form](form);
+}
+WriteForm.refreshAll();
+
+// Only those who may write have this dialog.
+const unansweredElement = document.getElementById("unanswered");
+if (unansweredElement) {
+  const dialog = new UnansweredDialog(unansweredElement, CONTROLLERS);
+  addEventListener("unanswered-write", () => dialog.open());
+  if (unansweredWrite()) dialog.open();
 }
 
 document.addEventListener("click", (event) => {

@@ -1,6 +1,6 @@
 // Draws a dry run: what one job of each task gets, before and after, and everything else that would differ.
 
-import { element, quiet, wrapped } from "./dom.js";
+import { element, quiet, table, wrapped } from "./dom.js";
 import { counted, duration, isNothing, number, shown } from "./words.js";
 
 const JOB_SIZES = { EventsPerJob: "event", LumisPerJob: "lumi", FilesPerJob: "file" };
@@ -73,17 +73,11 @@ function taskTable(values, changes) {
   const changed = all.filter((task) => task.isChanged);
   const listed = all.length > MOST_ROWS && changed.length > 0 ? changed : all;
 
-  const headings = ["Task", ...COLUMNS.map(({ label }) => label)].map((label) => element("th", { scope: "col" }, label));
+  const headings = ["Task", ...COLUMNS.map(({ label }) => label)];
   const row = (task) =>
     element("tr", {}, element("th", { scope: "row" }, wrapped(task.name)), COLUMNS.map((column) => cell(column, task)));
-  const table = element(
-    "table",
-    { class: "resources stacks" },
-    element("thead", {}, element("tr", {}, headings)),
-    element("tbody", {}, listed.map(row)),
-  );
   const others = all.length - listed.length;
-  return [table, others > 0 && quiet(`No change in ${counted(others, "other task")}.`)];
+  return [table("resources stacks", headings, listed.map(row)), others > 0 && quiet(`No change in ${counted(others, "other task")}.`)];
 }
 
 function coresOfSteps(steps) {
@@ -95,9 +89,13 @@ function beforeAndAfter({ before, after }) {
   return [!isNothing(before) && [was(shown(before)), " → "], element("ins", {}, shown(after))];
 }
 
+export function isListed({ field }) {
+  return field !== FOLLOWS_MEMORY;
+}
+
 // Return one change for each that many tasks share, with `where` it applies in words.
 function groupedChanges(changes) {
-  const listed = changes.filter(({ field }) => field !== FOLLOWS_MEMORY);
+  const listed = changes.filter(isListed);
   const alike = Map.groupBy(listed, ({ field, before, after }) => JSON.stringify([field, before, after]));
   return [...alike.values()].map((group) => {
     const tasks = group.map((change) => change.task).filter(Boolean);

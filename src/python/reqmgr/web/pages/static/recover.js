@@ -1,10 +1,10 @@
 // A family's recovery: which tasks, any values of the caller's own, and one call that makes all the resubmissions.
-// Each task may have an `.offer` with a tick and boxes. A dialog without any recovers all that is missing.
+// Each task has an `.offer`, with a tick and boxes.
 
 import { requestUrl } from "./api.js";
 import { element, fill, quiet } from "./dom.js";
 import { controls } from "./fields.js";
-import { showValueInForce } from "./hints.js";
+import { showOrigin, showValueInForce } from "./hints.js";
 import { changeList, changesOf, jobsPreview, placementPreview } from "./preview.js";
 import { counted, typed } from "./words.js";
 import { WriteForm } from "./write.js";
@@ -39,7 +39,7 @@ export class RecoverForm extends WriteForm {
     for (const warning of reply.warnings) {
       if (unmade.has(warning.request)) warning.request = `The resubmission of ${unmade.get(warning.request)}`;
     }
-    return reply;
+    return { ...reply, warnings: reply.warnings.filter((warning) => !this.#isShownInOffer(warning)) };
   }
 
   preview({ ok, result, declined = [], changes, values }) {
@@ -63,16 +63,23 @@ export class RecoverForm extends WriteForm {
     return changes.length > 0 || result.some((row) => row.created);
   }
 
-  notice(reply) {
+  static notice(reply, data) {
     const rows = rowsActedOn(reply);
     const heading = `Recovered ${counted(rows.length, "task")}.`;
     const details = rows.map(({ task, request, status }) => `${task}: ${request} is ${status}`);
-    return { ...super.notice(reply), heading, details, writeId: undefined };
+    return { ...super.notice(reply, data), heading, details, writeId: undefined };
   }
 
-  destination(reply) {
+  static destination(reply, data) {
     const rows = rowsActedOn(reply);
-    return rows.length === 1 && !this.dialog ? requestUrl(rows[0].request) : super.destination();
+    return rows.length === 1 ? requestUrl(rows[0].request) : super.destination(reply, data);
+  }
+
+  // A decline that was known when the page was made stands in its task's offer already.
+  #isShownInOffer({ code, field, message }) {
+    const offer = this.#ticks.find((tick) => tick.value === field)?.closest(".offer");
+    if (code !== "declined" || !offer) return false;
+    return [...offer.querySelectorAll("[data-decline]")].some((reason) => message.endsWith(reason.textContent));
   }
 
   #chosenTasks() {
@@ -101,7 +108,7 @@ function showOffer(offer, rows, declined, values) {
     const hints = new Set(toBeMade.map((row) => showHint(control, row, values)));
     if (hints.size === 1) continue;
     control.placeholder = hints.size > 1 ? "differs" : "";
-    control.parentElement.querySelector(".origin").textContent = "";
+    showOrigin(control, "");
   }
 }
 

@@ -14,7 +14,6 @@ const STAND_INS = { Team: "team", SiteWhitelist: "T2_XX_Site" };
 export class RequestForm extends WriteForm {
   constructor(form) {
     super(form);
-    this.makesRequest = form.dataset.method === "POST";
     this.#showSizesOfAlgorithms();
     // This listener captures, so that a box is hidden before the controller reads the form.
     form.addEventListener("input", () => this.#showSizesOfAlgorithms(), { capture: true });
@@ -38,7 +37,7 @@ export class RequestForm extends WriteForm {
     for (const control of controls(this.form)) showValueInForce(control, values);
     this.#showSizesOfAlgorithms();
     return [
-      !this.makesRequest && changes.length === 0 && quiet("Nothing would change yet."),
+      !makesRequest(this.form.dataset) && changes.length === 0 && quiet("Nothing would change yet."),
       jobsPreview(values, changes),
       this.form.dataset.write !== "edit" && placementPreview(values, changes),
     ];
@@ -48,14 +47,13 @@ export class RequestForm extends WriteForm {
     return this.form.dataset.write !== "edit" || this.hasEdits();
   }
 
-  notice(reply) {
-    const notice = super.notice(reply);
-    if (this.makesRequest) return { ...notice, details: [], writeId: undefined };
-    return reply.changes.length === 0 ? { ...notice, heading: "No value has changed." } : notice;
+  static notice(reply, data) {
+    const notice = super.notice(reply, data);
+    return makesRequest(data) ? { ...notice, heading: data.done, details: [], writeId: undefined } : notice;
   }
 
-  destination(reply) {
-    return requestUrl(this.makesRequest ? reply.result[0].request : this.form.dataset.request);
+  static destination(reply, data) {
+    return requestUrl(makesRequest(data) ? reply.result[0].request : data.request);
   }
 
   #showSizesOfAlgorithms() {
@@ -66,6 +64,10 @@ export class RequestForm extends WriteForm {
       }
     }
   }
+}
+
+function makesRequest({ method }) {
+  return method === "POST";
 }
 
 // Return a reply without these fields, so that no stand-in is ever shown.

@@ -3,12 +3,20 @@
 import { read } from "./api.js";
 import { number } from "./words.js";
 
+function keyOf(search) {
+  return `reqmgr-selection ${search}`;
+}
+
+export function forgetTicks(search) {
+  sessionStorage.removeItem(keyOf(search));
+}
+
 export class Selection {
   #bar = document.querySelector("[data-selection]");
   #boxes = [...document.querySelectorAll("[data-select]")];
   #pageBox = document.querySelector("[data-select-all]");
   #allMatches = this.#bar.querySelector("[data-select-matches]");
-  #key = `reqmgr-selection ${this.#bar.dataset.selection}`;
+  #key = keyOf(this.search);
   #names = new Set(JSON.parse(sessionStorage.getItem(this.#key)));
 
   constructor() {
@@ -16,18 +24,22 @@ export class Selection {
     this.#pageBox.addEventListener("change", () => this.#set(this.#namesOnPage(), this.#pageBox.checked));
     this.#allMatches?.addEventListener("click", () => this.#selectAllMatches());
     this.#bar.querySelector("[data-select-none]").addEventListener("click", () => {
-      this.keepOnly([]);
+      this.#keepOnly([]);
       this.#pageBox.focus();
     });
     for (const box of [this.#pageBox, ...this.#boxes]) box.addEventListener("keydown", (event) => this.#jumpOnEnter(event));
     this.#show();
   }
 
+  get search() {
+    return this.#bar.dataset.selection;
+  }
+
   get names() {
     return [...this.#names];
   }
 
-  keepOnly(names) {
+  #keepOnly(names) {
     this.#names.clear();
     this.#set(names, true);
   }
@@ -51,7 +63,7 @@ export class Selection {
       this.#allMatches.textContent = "The matches could not be read. Try again";
       return;
     }
-    this.keepOnly(reply.result);
+    this.#keepOnly(reply.result);
     this.#firstAction().focus();
   }
 

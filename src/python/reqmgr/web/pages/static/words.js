@@ -1,5 +1,8 @@
 // How values read in a preview. words.py writes them in the same way on the rest of a page.
 
+// A page fills in these parts of a call itself, so their names would mean nothing to its reader.
+const UNSEEN_FIELDS = ["RequestStatus", "names", "set", "plan", "write_id", "tasks", "force_tasks"];
+
 export function number(value) {
   return value.toLocaleString("en-US", { maximumFractionDigits: 6 });
 }
@@ -26,12 +29,13 @@ export function shown(value) {
 }
 
 export function problemText({ field, message }) {
-  return field ? `${field}: ${message}` : message;
+  return field && !UNSEEN_FIELDS.includes(field) ? `${field}: ${message}` : message;
 }
 
 // Return a problem's text, after the name of its request if the reply is about several.
 export function namedProblemText(problem) {
-  return problem.request ? `${problem.request}: ${problemText(problem)}` : problemText(problem);
+  const text = problemText(problem);
+  return problem.request && !text.startsWith(`${problem.request} `) ? `${problem.request}: ${text}` : text;
 }
 
 // Return a value as someone would type it into a box.

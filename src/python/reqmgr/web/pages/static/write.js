@@ -6,17 +6,17 @@
 
 import { replyWith, send } from "./api.js";
 import { whoChangedWhat } from "./conflict.js";
-import { fill } from "./dom.js";
+import { fill, quiet } from "./dom.js";
 import { bodyOf, edited, hasWholeUrl, markEdited, noteTyping, showBesideFields, urlOf } from "./fields.js";
 import { changedTicks, keepEdits } from "./kept_edits.js";
+import { isAboutMany, noticeOfMany, previewOfMany, summaryLines } from "./many.js";
 import { conflictMessage, isStillNeeded, noAnswerMessage, previewMessages, refusalMessage } from "./messages.js";
-import { leaveNotice } from "./notice.js";
-import { changeLines, changesByRequest, familyRows } from "./preview.js";
+import { firstLines, leaveNotice } from "./notice.js";
+import { changesByRequest, familyRows } from "./preview.js";
+import { sendWrite, unansweredWrite } from "./unanswered.js";
 import { counted, namedProblemText } from "./words.js";
 
 const TYPING_PAUSE_MS = 250;
-// The server looks for an earlier call with the same key before it gives these, so they prove that none was stored.
-const FINAL_REFUSALS = [400, 404, 409, 412];
 
 export class WriteForm {
   static all = [];
@@ -72,39 +72,44 @@ export class WriteForm {
   }
 
   // Return the elements that show a dry run. It may have been refused.
-  preview({ changes, moved, skipped }) {
-    return moved ? familyRows(moved, skipped) : changesByRequest(changes);
+  preview(reply) {
+    if (!reply.ok) return [];
+    if (isAboutMany(reply)) return previewOfMany(reply);
+    if (reply.moved) return familyRows(reply.moved, reply.skipped);
+    return changesByRequest(reply.changes) || quiet("No value would change.");
   }
 
-  isWorthSending() {
-    return true;
+  isWorthSending(reply) {
+    return !isAboutMany(reply) || reply.changes.length > 0;
   }
 
-  // Return what the next page says of the write.
-  notice({ changes, warnings, moved = [], skipped = [], write_id }) {
-    const { done } = this.form.dataset;
-    const movesOthers = moved.length > 1;
-    const changesStatus = changes.some(({ field }) => field === "RequestStatus");
+  // Return what the next page says of the write. This and `destination` get the form's data, and not the form, since a
+  // write that got no answer may be sent again from another page.
+  static notice(reply, { done }) {
+    const { changes, warnings, moved = [], skipped = [], write_id } = reply;
     const skips = skipped.map(({ request, reason }) => `${request} was skipped: ${reason}`);
-    const notice = { heading: done, details: [], warnings: [...warnings.map(namedProblemText), ...skips] };
-    if (movesOthers) {
+    const notice = isAboutMany(reply)
+      ? noticeOfMany(reply, done)
+      : { heading: done, details: [], warnings: [...warnings.map(namedProblemText), ...skips] };
+    const changesStatus = changes.some(({ field }) => field === "RequestStatus");
+    if (moved.length > 1) {
       notice.heading = `${done} This moved ${counted(moved.length, "request")}.`;
       notice.details = moved.map(({ request, to }) => `${request} is ${to}`);
-    } else if (changes.length > 0 && !changesStatus) {
-      notice.details = changeLines(changes);
+    } else if (changes.length === 0) {
+      notice.heading = "No value has changed.";
+    } else if (!changesStatus) {
+      notice.details = summaryLines(reply);
       notice.writeId = write_id;
     }
     return notice;
   }
 
-  destination() {
-    return location.pathname + location.search;
+  static destination(reply, { page }) {
+    return page;
   }
 
-  // A form sends only what a person entered, so none of it may be taken for a script's copy.
-  call(body, options, headers) {
-    const query = new URLSearchParams({ ...options, exact: true });
-    return send(this.form.dataset.method, `${urlOf(this.form)}?${query}`, asText(body), headers);
+  call(body, options) {
+    return send(this.form.dataset.method, this.#urlWith(options), asText(body));
   }
 
   // Open the dialog. One dialog may serve many buttons, each of which gives its own address, heading or values.
@@ -140,9 +145,30 @@ export class WriteForm {
     }
   }
 
+  static refreshAll() {
+    for (const each of WriteForm.all) {
+      if (each.#isOnScreen()) each.refresh(0);
+    }
+  }
+
   static wouldLoseSomething() {
     if (WriteForm.#isLeavingAfterWrite) return false;
     return WriteForm.all.some((each) => each.#unconfirmed || (each.#isOnScreen() && each.hasEdits()));
+  }
+
+  // Go to the page that follows a write which has been stored. This is called on the kind of form that made the write.
+  static leave({ data }, reply) {
+    leaveNotice(this.notice(reply, data));
+    const others = WriteForm.all.filter((each) => each.form.dataset.write !== data.write && each.#isOnScreen());
+    keepEdits(others.map((each) => each.form));
+    WriteForm.#isLeavingAfterWrite = true;
+    // The form leaves the history, so that Back cannot offer the same write again.
+    location.replace(this.destination(reply, data));
+  }
+
+  // A form sends only what a person entered, so none of it may be taken for a script's copy.
+  #urlWith(options) {
+    return `${urlOf(this.form)}?${new URLSearchParams({ ...options, exact: true })}`;
   }
 
   #isOnScreen() {
@@ -167,11 +193,14 @@ export class WriteForm {
 
   #press() {
     if (this.#isSaving) return;
-    if (this.#unconfirmed) {
+    const unanswered = unansweredWrite();
+    if (unanswered && unanswered.key !== this.#unconfirmed?.write.key) {
+      // This write may be that one over again, typed anew, so that one has to be settled first.
+      dispatchEvent(new Event("unanswered-write"));
+    } else if (this.#unconfirmed) {
       this.#save({ isRepeat: true });
     } else if (this.#previewed?.body === asText(this.body())) {
-      const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-      this.#unconfirmed = { ...this.#previewed, key };
+      this.#unconfirmed = { write: this.#writeOf(this.#previewed), previewed: this.#previewed.reply };
       this.#save({ isRepeat: false });
     } else {
       // Pressing a button that is not live leads to the reason, or hurries the preview.
@@ -180,15 +209,27 @@ export class WriteForm {
     }
   }
 
+  // Return all that is needed to send a previewed call, and to finish it on any page.
+  #writeOf({ body, reply }) {
+    return {
+      url: this.#urlWith({ plan: reply.plan }),
+      body,
+      key: crypto.getRandomValues(new Uint32Array(4)).join("-"),
+      data: { ...this.form.dataset, page: location.pathname + location.search },
+      title: [this.dialog?.querySelector("h2").textContent ?? this.verb, this.form.dataset.request].filter(Boolean).join(" · "),
+      lines: firstLines(summaryLines(reply)),
+    };
+  }
+
   async #save({ isRepeat }) {
-    const { body, reply: previewed, key } = this.#unconfirmed;
+    const { write, previewed } = this.#unconfirmed;
     this.#setSaving(true);
-    const reply = await this.call(body, { plan: previewed.plan }, { "Idempotency-Key": key });
-    if (reply.ok) return this.#leave(reply);
+    const reply = await sendWrite(write, { isRepeat });
+    if (reply.ok) return this.constructor.leave(write, reply);
     this.#setSaving(false);
-    if (mayHaveBeenStored(reply, isRepeat)) {
+    if (reply.isInDoubt) {
       // The boxes stay frozen, so that the only call that can follow is this very one.
-      this.#fill("outcome", noAnswerMessage(), reply.status === 401 && refusalMessage(reply));
+      this.#fill("outcome", noAnswerMessage(reply));
       this.#setButton("Send it again", true);
       return;
     }
@@ -203,14 +244,6 @@ export class WriteForm {
     if (refusal.status !== 412) return this.#fill("outcome", refusalMessage(refusal));
     const { request, loadedAt } = this.form.dataset;
     this.#fill("outcome", conflictMessage(await whoChangedWhat(request, previewed, now, Number(loadedAt))));
-  }
-
-  #leave(reply) {
-    leaveNotice(this.notice(reply));
-    keepEdits(WriteForm.all.filter((each) => each !== this && each.#isOnScreen()).map((each) => each.form));
-    WriteForm.#isLeavingAfterWrite = true;
-    // The form leaves the history, so that Back cannot offer the same write again.
-    location.replace(this.destination(reply));
   }
 
   // A write that is under way cannot be called back, so nothing pretends to cancel it.
@@ -253,10 +286,4 @@ export class WriteForm {
 
 function asText(body) {
   return typeof body === "string" ? body : JSON.stringify(body);
-}
-
-function mayHaveBeenStored({ status, errors }, isRepeat) {
-  if (isRepeat) return !FINAL_REFUSALS.includes(status);
-  if (status === 503) return errors.some((error) => error.code === "outcome-unknown");
-  return status === 0 || status >= 500;
 }
