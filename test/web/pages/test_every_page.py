@@ -46,7 +46,8 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def failing(demo):
-    return next(name for name in demo.client.names(status="running-open") if demo.client.failures(name))
+    (name,) = demo.client.names(text="top-pairs-running")
+    return name
 
 
 def refuse_an_assignment(page, demo):
