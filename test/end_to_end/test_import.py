@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from reqmgr.model.status import route
 from support.examples import PLACEMENT, config, rereco, step_chain, task_chain
 from support.steps import refusal, tasks
 
@@ -206,6 +207,25 @@ def failed_job(name, lumi):
     file = {"lfn": lfn, "events": 100, "locations": ["T2_XX_Alpha"], "runs": [{"run_number": 1, "lumis": [lumi]}]}
     named = {"collection_name": name, "fileset_name": f"/{name}/DataProcessing"}
     return {"_id": uuid.uuid4().hex, "_rev": "1-a", **named, "files": {lfn: file}, "acdc_version": 2}
+
+
+@pytest.mark.parametrize(
+    "later_statuses, lost_lumis, state",
+    [
+        ((), (), "complete"),
+        (("closed-out", "announced"), (), "unknown"),
+        (("rejected", "rejected-archived"), (), "unknown"),
+        (("closed-out", "announced"), (3,), "incomplete"),
+    ],
+)
+def test_a_request_whose_acdc_documents_reqmgr2_may_have_deleted_is_not_taken_for_complete(
+    run, client, later_statuses, lost_lumis, state
+):
+    statuses = (*TO_ASSIGNED, *route("assigned", "completed"), *later_statuses)
+    sent = document(rereco(), statuses, TotalInputLumis=6)
+    name = sent["RequestName"]
+    assert run([sent, *(failed_job(name, lumi) for lumi in lost_lumis)]).returncode == 0
+    assert client.progress(name)["state"] == state
 
 
 def test_failed_work_and_auxiliary_documents_come_over_and_a_bad_one_stops_no_other(run, client):

@@ -253,8 +253,44 @@ def test_recovering_a_failed_part_of_a_lumi_says_nothing_of_the_parts_that_an_ab
 def test_recovering_a_failed_part_of_a_lumi_does_not_bring_back_the_parts_that_were_removed(service):
     body = examples.rereco(SplittingAlgo="EventBased")
     family = Family(service, body, documents=documents(TOP, 1), input_lumis=1, outputs_removed=True)
-    family.resubmit(TOP, [ReportedJob(work) for _, work in family.missing_works()])
     assert family.counts() == ("incomplete", [1, 0, 0, 1, 0])
+    family.resubmit(TOP, [ReportedJob(work) for _, work in family.missing_works()])
+    assert family.counts() == ("unknown", [1, 0, 0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "phase, counts",
+    [
+        (Phase.RUNNING, ("running", [1, 0, 1, 0, 0])),
+        (Phase.CUT_SHORT, ("unknown", [1, 0, 0, 1, 0])),
+        (Phase.FINISHED, ("complete", [1, 1, 0, 0, 0])),
+    ],
+)
+@pytest.mark.parametrize(
+    "algorithm, parts",
+    [("EventBased", [job(1, first_event=1, events=50)]), ("FileBased", [job(1, file="/a"), job(1, file="/b")])],
+)
+def test_only_a_normal_end_shows_that_a_merged_part_was_all_of_its_lumi(service, algorithm, parts, phase, counts):
+    attempts = merged(1) | {TOP: ran(parts)}
+    family = Family(service, examples.rereco(SplittingAlgo=algorithm), phase, attempts=attempts, input_lumis=1)
+    assert family.counts() == counts
+
+
+def test_no_file_of_a_failed_merge_is_in_two_pieces_or_in_two_resubmissions(service):
+    whole = ReportedJob(Work(("/store/data/1.root", "/store/data/2.root"), {"1": [(1, 2)]}))
+    family = Family(service, examples.rereco(), attempts=merged(1, 2) | {AOD: ran(failed=[whole])}, input_lumis=2)
+    family.resubmit(AOD, [whole], documents=documents(AOD, 2), outputs_removed=True)
+    assert [work.files for _, work in family.missing_works()] == [job(2).work.files, job(1).work.files]
+    family.resubmit(AOD, [2], Phase.RUNNING, parent=1)
+    assert family.missing_works() == [(AOD, job(1).work)]
+
+
+def test_a_family_is_complete_if_resubmissions_have_merged_all_that_a_removed_member_made(lost_two):
+    failed_merges = {TOP: ran([5, 6]), AOD: ran(failed=[5, 6]), DQM: ran(failed=[5, 6])}
+    lost_two.resubmit(TOP, [5, 6], attempts=failed_merges, outputs_removed=True)
+    for merge in (AOD, DQM):
+        lost_two.resubmit(merge, [5, 6], parent=1, attempts={merge: ran([5, 6])})
+    assert lost_two.counts() == ("complete", [6, 6, 0, 0, 0])
 
 
 def test_the_silence_of_an_agent_that_never_reports_merges_does_not_show_that_a_merge_never_ran(service):

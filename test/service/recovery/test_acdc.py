@@ -37,7 +37,12 @@ def test_repeated_documents_count_once_and_are_cleaned_up(either_server):
     listed = view(client, "byCollectionName", key=name, reduce=False)
     assert upload_acdc(client, listed[0]["value"] | {"_rev": "1-x", "_deleted": True})[0]["error"] == "conflict"
     upload_acdc(client, *(row["value"] | {"_deleted": True} for row in listed))
-    assert client.failures(name) == []
+    left = view(client, "byCollectionName", key=name, reduce=False)
+    assert {row["id"] for row in left}.isdisjoint(row["id"] for row in listed)
+    # The jobs have failed all the same, although the request has not ended.
+    assert summary_of(client, name)["missing"] == summary["missing"]
+    upload_acdc(client, first)
+    assert summary_of(client, name)["acdc_documents"] == 3
 
 
 def test_a_failure_reported_both_ways_is_one_failure(client):

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from reqmgr.model.problems import Clash
-from support.make_believe.agents import NOT_ENDED, LeaseHolder
-from support.make_believe.grid import lumis_of
+from support.make_believe.agents import NOT_ENDED, LeaseHolder, WMAgent
+from support.make_believe.grid import cuts_by, lumis_of
 
 
 class Judge:
@@ -49,6 +49,10 @@ class Judge:
         life = self.life
         if life.reads_dataset and not life.habits.sends_totals and isinstance(life.first_agent, LeaseHolder):
             return True
+        # Nothing names all the parts of a lumi that an original had, if it was stopped or reported no successes.
+        hides_parts = life.original in life.cut_short or isinstance(life.first_agent, WMAgent)
+        if life.splits_lumis and life.original in life.removed and hides_parts:
+            return True
         for name in life.cut_short - life.removed:
             agent = life.agents.get(name)
             if agent and not (isinstance(agent, LeaseHolder) and life.habits.promises_every_task):
@@ -75,10 +79,11 @@ class Judge:
         done = self._whole_lumis(content.keys())
         not_missing = self._whole_lumis(content.keys() | on_its_way)
 
-        # A failure that has not been reported yet passes for a success, and a lumi for whole until its rest is seen.
+        # A failure that has not been reported yet passes for a success.
         unsent = [job for agent in life.agents.values() for job in agent.unsent_failures if job.task["name"] in tasks]
         may_look_done = self._whole_lumis(content.keys() | {events for job in unsent for events in job.events})
-        if life.splits_lumis and (active or unsent):
+        may_look_done |= lumis_of(content) & self._lumis_in_unseen_input_files()
+        if life.splits_lumis and unsent:
             may_look_done |= lumis_of(content)
         assert row["done"] <= self._size(may_look_done, row), "work is counted as done that is not"
         if self._is_blind() or row["expected"] is None:
@@ -87,12 +92,21 @@ class Judge:
             assert row["missing"] <= total - self._size(not_missing, row), "work is counted as missing that is not"
         is_measured = all(agent.reports_all for agent in life.agents.values())
         is_settled = not (active or unsent) or (is_measured and not life.splits_lumis)
-        if is_settled and not self._may_hold_parts_of_removed_lumis():
+        # A job does not say which of its events are in which lumi, so a lumi can wait for its job's other events.
+        may_lag = life.cuts_by_events and life.removed
+        if is_settled and not (may_lag or self._may_hold_parts_of_removed_lumis()):
             assert row["done"] == self._size(done, row), "work that is done is not counted"
         if is_measured and len(running) == len(active) and not (life.splits_lumis or life.removed):
             assert row["running"] == self._size(not_missing - done, row), "the running work is miscounted"
         if not active:
             assert row["running"] == 0, "work is running although every member has ended"
+
+    def _lumis_in_unseen_input_files(self):
+        """Where an original splits by files, a lumi passes for whole until a job names the file that has its rest."""
+        agent = self.life.first_agent
+        if agent is None or cuts_by(agent.top) != "files":
+            return set()
+        return lumis_of(agent.execution.on_its_way([agent.top["name"]]))
 
     def _may_hold_parts_of_removed_lumis(self):
         """Return whether a request stands whose input was removed, with nothing to show that its lumis were whole."""

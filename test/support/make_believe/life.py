@@ -18,6 +18,7 @@ WORKFLOWS = {
     "ReReco with a harvest": lambda: examples.rereco(**examples.HARVESTED),
     "ReReco by files": lambda: examples.with_skim(SplittingAlgo="FileBased"),
     "ReReco by events": lambda: examples.rereco(SplittingAlgo="EventBased"),
+    "ReReco with a skim by events": lambda: examples.with_skim(SkimSplittingAlgo1="EventBased"),
     "TaskChain": lambda: examples.task_chain(Task1=_GENERATOR),
     "TaskChain with an unmerged link": lambda: examples.task_chain(Task1=_GENERATOR, Task2={"KeepOutput": False}),
     "TaskChain on a dataset": lambda: examples.task_chain(Task1=_READER | {"KeepOutput": False}),
@@ -50,7 +51,8 @@ class Life:
         self.spec = calls.spec(self.original)
         self.task_names = [task["name"] for task in self.spec["tasks"] if task["type"] not in ("Cleanup", "LogCollect")]
         self.reads_dataset = self.spec["tasks"][0]["input"]["generation"] is None
-        self.splits_lumis = self.reads_dataset and (chance.random() < 0.3 or self.workflow == "ReReco by events")
+        self.cuts_by_events = self.workflow.endswith("by events")
+        self.splits_lumis = self.reads_dataset and (chance.random() < 0.3 or self.cuts_by_events)
         self.grid = Grid(self.spec, chance, self.splits_lumis)
         self.operator = Operator(self)
         self.judge = Judge(self)

@@ -13,6 +13,7 @@ class Operator:
         self.life = life
         self.calls = life.calls
         self.chance = life.chance
+        self._care_for_original = self.chance.choice([1, 1, 0.95, 0.7])
         self._weights = {
             self.recover: 10,
             self.resubmit_by_hand: 2,
@@ -45,7 +46,7 @@ class Operator:
     def _pick(self, *statuses, spares_original=False):
         """Return a member, in one of these statuses if any are given. An original that is stopped ends most stories."""
         names = [name for name in self.life.members if not statuses or self.calls.status(name) in statuses]
-        if spares_original and self.chance.random() < 0.95:
+        if spares_original and self.chance.random() < self._care_for_original:
             names = [name for name in names if name != self.life.original]
         return self.chance.choice(names) if names else None
 
@@ -135,7 +136,7 @@ class Operator:
             self.life.judge.check_close_out(name)
 
     def delete_acdc_documents(self):
-        if name := self._pick(*_ENDED):
+        if name := self._pick():
             self.life.note(name, "has its ACDC documents deleted")
             documents = self.calls.acdc_view("byCollectionName", name)
             deletions = [{"_id": each["_id"], "_rev": each["_rev"], "_deleted": True} for each in documents]

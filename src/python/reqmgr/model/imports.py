@@ -14,3 +14,8 @@ def since_import(layers: Sequence[Layer]) -> Sequence[Layer]:
         if layer.sent == IMPORT_MARK:
             return layers[position + 1 :]
     return layers
+
+
+def before_import(layers: Sequence[Layer]) -> Sequence[Layer]:
+    """Return the layers that retell ReqMgr2's history, with the mark. A request that was made here has none."""
+    return layers[: len(layers) - len(since_import(layers))]

@@ -14,7 +14,7 @@ from reqmgr.model.lumis import LumiSet
 from reqmgr.model.spec import TaskType
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.ledger.reports import TaskReports
-from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, lumis_of
+from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, lumis_of, splits_lumis
 
 
 class Fate(Enum):
@@ -48,7 +48,8 @@ class Account:
     untraceable: WorkSet = field(default_factory=WorkSet)
     filtered: LumiSet = field(default_factory=LumiSet)  # A lumi mask or a filter left nothing of these to run.
     stopped: LumiSet = field(default_factory=LumiSet)  # These failed here or above, so no later task can have had them.
-    partly_unknown: LumiSet = field(default_factory=LumiSet)  # A part of each failed, and nothing shows the others.
+    partly_unknown: LumiSet = field(default_factory=LumiSet)  # Each may have lost a part that no record names.
+    partly_running: LumiSet = field(default_factory=LumiSet)  # Each may have a part that is yet to be reported.
     is_measured: bool = True  # It is false where something was inferred, or nothing is known.
     input_pieces: Callable[[LumiSet], list[Piece]] = lambda _: []  # The known files that hold these lumis of its input.
 
@@ -129,7 +130,7 @@ def _fate_of_rest(reports: TaskReports, circumstances: Circumstances) -> Fate:
         return Fate.LOST if circumstances.would_be_reported else Fate.UNKNOWN
     if member.reports_every_task:
         return Fate.LOST
-    if reports.in_acdc_documents.unnamed or member.documents_go_elsewhere:
+    if reports.in_acdc_documents.unnamed or member.documents_are_unseen:
         return Fate.UNTRACEABLE
     return Fate.DELIVERED
 
@@ -192,15 +193,36 @@ def input_from_parent(account: Account, parent: Account) -> WorkSet:
 
 
 def lumis_possibly_half_done(reports: TaskReports, parent: Account) -> LumiSet:
-    """Return the lumis that came in several files, of which a request that was cut short may have run only some."""
-    if reports.member.phase is not Phase.CUT_SHORT:
-        return LumiSet()
-    return parent.reports.succeeded.overlay.repeated
+    """Return the lumis of which a request that was cut short may have run only some parts."""
+    return _lumis_in_several_parts(reports, parent) if reports.member.phase is Phase.CUT_SHORT else LumiSet()
 
 
-def mark_untraceable(account: Account, lumis: LumiSet) -> None:
-    """Take back the delivery of these lumis, since nothing shows that all of each one got through."""
-    doubtful = (lumis & account.delivered.lumis) - account.lost.lumis
-    if doubtful:
-        account.delivered -= WorkSet(doubtful)
-        account.untraceable |= WorkSet(doubtful)
+def _lumis_in_several_parts(reports: TaskReports, parent: Account | None) -> LumiSet:
+    """Return the lumis that came in several files, or that the task cuts by events."""
+    in_several_files = parent.reports.succeeded.overlay.repeated if parent else LumiSet()
+    return in_several_files | reports.overlay.lumis if splits_lumis(reports.task) else in_several_files
+
+
+def note_unseen_parts(account: Account, circumstances: Circumstances) -> None:
+    """Note the lumis that may have a part which no record names, in an account whose input is whole lumis.
+
+    Nothing says how many parts a lumi has. Only a request that has run to its end shows that it had no others.
+    """
+    reports = account.reports
+    member = account.member
+    if member.outputs_removed and account.parent:
+        return  # Its work is missing at the request's first task.
+    in_parts = _lumis_in_several_parts(reports, account.parent)
+    # Unless they have attempts, nothing names the jobs that had succeeded before a removal.
+    hides_successes = member.outputs_removed and not reports.has_attempts
+    if splits_lumis(reports.task) or (hides_successes and not keeps_lumis_whole(reports.task)):
+        in_parts |= reports.overlay.lumis | circumstances.lumis_in_later_tasks()
+    elif hides_successes and member.splits_lumis_later:
+        in_parts |= circumstances.lumis_in_later_tasks() - reports.overlay.lumis
+    if not member.phase.has_ended:
+        account.partly_running = in_parts
+    elif member.phase is Phase.CUT_SHORT or hides_successes:
+        account.partly_unknown = in_parts
+        doubtful = WorkSet((in_parts & account.delivered.lumis) - account.lost.lumis)
+        account.delivered -= doubtful
+        account.untraceable |= doubtful

@@ -9,7 +9,7 @@ A piece is a job's work, or a part of it. Work is "named" if its files, lumis or
 again. The ledger has no list of an input dataset's lumis, so it takes that input to be all lumis: an "endless" set.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -22,9 +22,9 @@ from reqmgr.recovery.ledger.accounts import (
     fill_account,
     input_from_parent,
     lumis_possibly_half_done,
-    mark_untraceable,
+    note_unseen_parts,
 )
-from reqmgr.recovery.ledger.members import Member, Phase
+from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
 from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, lumis_of, overlap_of, splits_lumis
 
@@ -83,6 +83,8 @@ class AcdcChain:
         if parent and first.member.outputs_removed:
             lost = WorkSet()  # Its input is gone, so the work is missing at that request's first task.
         missing = (lost - delivered - running - unknown - untraceable).distinct()
+        # Running every part of a lumi that is named does not show that it had no others.
+        untraceable |= WorkSet((accounts[0].partly_unknown & delivered.lumis) - missing.lumis - running.lumis)
         unnamed = LumiSet()
         if missing.whole_lumis.is_endless:
             listed = [each.reports.overlay.lumis | each.given.lumis for each in resubmissions]
@@ -125,10 +127,12 @@ class AcdcChain:
         """Return the whole lumis that a later resubmission has carried on from outputs that were removed."""
         if not self.readers_of_removed:
             return LumiSet()
+        removed = [account for account in self.accounts if account.member.outputs_removed]
+        if any(each.member.splits_lumis_later for each in removed):
+            return LumiSet()
         carried_on = LumiSet.union(reader.delivered.lumis for reader in self.readers_of_removed)
         if keeps_lumis_whole(self.task):
             return carried_on
-        removed = [account for account in self.accounts if account.member.outputs_removed]
         return carried_on - LumiSet.union(each.split_lumis | lumis_of(each.lost.pieces) for each in removed)
 
     @property
@@ -141,10 +145,16 @@ class AcdcChain:
         work = work.distinct()
         pieces = list(work.pieces)
         lumis = work.whole_lumis
+        # A part of a job lists all the job's files, so it is cut down to those that nothing later answers for.
+        answered_for = _whole_files(pieces)
         for account in reversed(self.accounts):
             own = lumis & (account.lost.whole_lumis | account.unknown.whole_lumis)
-            pieces += account.pieces_for_lumis(own)
+            for piece in account.pieces_for_lumis(own):
+                pieces.append(piece.without_files(answered_for) or piece)
+                answered_for |= _whole_files([piece])
             lumis -= own
+            if lumis and (given := self.given.get(account.member.name)):
+                answered_for |= _whole_files(given.pieces)
         return list(self._numbered(self._without_files_taken(pieces)))
 
     def pieces_lost_by(self, account: Account) -> list[Piece]:
@@ -169,7 +179,7 @@ class AcdcChain:
             read_whole = list(account.reports.succeeded.pieces)
             if not account.member.phase.has_ended:
                 read_whole += account.reports.retrying.pieces
-            taken.update(file for piece in read_whole if piece.unit is Unit.FILES for file in piece.files)
+            taken |= _whole_files(read_whole)
         kept = []
         for piece in pieces:
             # Records can contradict each other, and then the lumis decide.
@@ -185,6 +195,11 @@ class AcdcChain:
                 yield from (Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
             else:
                 yield piece
+
+
+def _whole_files(pieces: Iterable[Piece]) -> set[str]:
+    """Return the files of those pieces that are read whole, whatever lumis they list."""
+    return {file for piece in pieces if piece.unit is Unit.FILES for file in piece.files}
 
 
 def _account_of_first(
@@ -205,13 +220,8 @@ def _account_of_first(
     # What a resubmission has had was not delivered here, even if this request's record of its failure is gone.
     handed_on = LumiSet.union(each.given.lumis | each.reports.overlay.lumis for each in resubmissions)
     fill_account(account, WorkSet(work.whole_lumis - handed_on, work.pieces), shared, circumstances)
-    if parent and not work.pieces:
-        mark_untraceable(account, lumis_possibly_half_done(reports, parent))
-    if not parent and splits_lumis(reports.task) and reports.member.phase is Phase.CUT_SHORT:
-        mark_untraceable(account, reports.succeeded.lumis)
-        account.partly_unknown = reports.overlay.lumis
-    if not parent and splits_lumis(reports.task) and reports.member.outputs_removed and not reports.has_attempts:
-        account.partly_unknown = reports.overlay.lumis  # Nothing names the parts that had succeeded.
+    if not work.pieces:
+        note_unseen_parts(account, circumstances)
     return account
 
 

@@ -36,7 +36,7 @@ class Passage:
         twice_by_one = (chain.run_twice_by_one_request for chain in chains)
         return Passage(
             missing=LumiSet.union([self.missing, *(chain.missing.lumis for chain in chains)]),
-            running=LumiSet.union([self.running, *(chain.running.lumis for chain in chains)]),
+            running=LumiSet.union([self.running, *map(_running_in, chains)]),
             unfinished=LumiSet.union([self.unfinished, *map(_unfinished_in, chains)]),
             filtered=LumiSet.union([self.filtered, *(account.filtered for account in accounts)]),
             run_again_after_removal=LumiSet.union([self.run_again_after_removal, *run_again]),
@@ -217,10 +217,13 @@ class Ledger:
         )
 
 
+def _running_in(chain: AcdcChain) -> LumiSet:
+    return chain.running.lumis | chain.accounts[0].partly_running
+
+
 def _unfinished_in(chain: AcdcChain) -> LumiSet:
-    to_be_run = (chain.missing.lumis | chain.running.lumis) - chain.survived_removal
-    partly_unknown = (account.partly_unknown for account in chain.accounts)
-    return LumiSet.union([to_be_run, chain.unknown.lumis, chain.untraceable.lumis, *partly_unknown])
+    to_be_run = (chain.missing.lumis | _running_in(chain)) - chain.survived_removal
+    return LumiSet.union([to_be_run, chain.unknown.lumis, chain.untraceable.lumis, chain.accounts[0].partly_unknown])
 
 
 def _drop_spare_copies(chains: list[AcdcChain], run_twice: LumiSet) -> None:

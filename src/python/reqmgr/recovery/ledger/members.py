@@ -10,6 +10,7 @@ from reqmgr.model.lumis import LumiSet, Overlay
 from reqmgr.model.spec import Spec
 from reqmgr.recovery.acdc import Document
 from reqmgr.recovery.verdicts import Verdict
+from reqmgr.recovery.work import splits_lumis
 
 
 class Phase(Enum):
@@ -73,7 +74,7 @@ class Member:
     phase: Phase
     attempts: Mapping[str, Mapping[Verdict, ReportedJobs]] = field(default_factory=dict)  # By task, if it has any.
     documents: Mapping[str, Sequence[Document]] = field(default_factory=dict)  # Its ACDC documents, by task.
-    documents_go_elsewhere: bool = False  # Its agents send their ACDC documents to another server.
+    documents_are_unseen: bool = False  # Any that it has went to another server, or were deleted before its import.
     given: Sequence[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
     input_lumis: int | None = None  # The total that was reported by whoever cut its work.
     agent: str | None = None  # The agent that held its lease last.
@@ -90,3 +91,8 @@ class Member:
     def name(self) -> str:
         """Return the request's name."""
         return self.spec.name
+
+    @property
+    def splits_lumis_later(self) -> bool:
+        """Return whether a task after the first cuts lumis into parts."""
+        return any(task.parent and splits_lumis(task) for task in self.spec.tasks.values())

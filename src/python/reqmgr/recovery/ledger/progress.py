@@ -9,6 +9,7 @@ from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, WITH_AGENT
 from reqmgr.recovery.ledger.family import DatasetLumis, Ledger
 from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.numbering import Numbering
+from reqmgr.recovery.work import WorkSet
 
 RULES = 3  # Raise it when the ledger's answers change, so that saved answers are thrown away.
 
@@ -152,7 +153,8 @@ def _state_of(ledger: Ledger, datasets: tuple[DatasetProgress, ...]) -> State:
     chains = ledger.all_chains()
     if any(chain.unknown or chain.untraceable for chain in chains):
         return State.UNKNOWN
-    if any(chain.missing for chain in chains) or any(dataset.missing for dataset in datasets):
+    lacks_work = any(chain.missing - WorkSet(chain.survived_removal) for chain in chains)
+    if lacks_work or any(dataset.missing for dataset in datasets):
         return State.INCOMPLETE
     if not chains[0].delivered:
         return State.INCOMPLETE

@@ -29,8 +29,11 @@ def uploaded(service: Service, collection: str | None) -> Iterator[dict[str, Any
 def by_task(service: Service, collection: str) -> dict[str, list[acdc.Document]]:
     """Return a collection's documents by task, those that were cleaned up included."""
     found: dict[str, list[acdc.Document]] = {}
+    seen: set[str] = set()  # One that was deleted and uploaded again is of both kinds.
     for kind in (KIND, CLEANED_UP_KIND):
         for stored in service.store.documents(kind, f"{collection}:"):
-            document = read_as(orjson.loads(stored.body), acdc.Document)
-            found.setdefault(document.task, []).append(document)
+            if stored.key not in seen:
+                seen.add(stored.key)
+                document = read_as(orjson.loads(stored.body), acdc.Document)
+                found.setdefault(document.task, []).append(document)
     return found

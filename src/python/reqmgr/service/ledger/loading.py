@@ -8,9 +8,10 @@ import orjson
 
 from reqmgr.model.attempt import Attempt, Work
 from reqmgr.model.cut import cuts_work, since_assignment
+from reqmgr.model.imports import before_import
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.record import Layer, LayerKind, Record, moved_to
-from reqmgr.model.status import ABORTED, CANCELLED, COMPLETED, ENDING, FORCED
+from reqmgr.model.status import ABORTED, ARCHIVED, CANCELLED, COMPLETED, ENDING, FORCED
 from reqmgr.model.totals import input_totals
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
@@ -135,7 +136,7 @@ def _read_member(service: Service, request: Request) -> Member:
         phase=_phase_of(service, record, holder, has_reports=bool(attempts or documents)),
         attempts=attempts,
         documents=documents,
-        documents_go_elsewhere=bool(service.settings.acdc_server) and not (documents or lease),
+        documents_are_unseen=not (documents or lease) and _may_have_had_documents_elsewhere(service, record),
         given=read_given(service, name) if request.spec.recovery else None,
         input_lumis=input_totals(record).get("input_lumis") or None,
         agent=lease_fields.get("agent"),
@@ -148,6 +149,14 @@ def _read_member(service: Service, request: Request) -> Member:
         core_hours=cost.used,
         wasted_core_hours=cost.wasted,
     )
+
+
+def _may_have_had_documents_elsewhere(service: Service, record: Record) -> bool:
+    # ReqMgr2 deletes a request's ACDC documents once it is announced or archived.
+    was_cleaned_up = any(
+        layer.status == "announced" or layer.status in ARCHIVED for layer in before_import(record.layers)
+    )
+    return was_cleaned_up or bool(service.settings.acdc_server)
 
 
 def _phase_of(service: Service, record: Record, holder: Holder, has_reports: bool) -> Phase:

@@ -15,7 +15,6 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.uploads import store_each
 from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
-from reqmgr.service.ledger.loading import has_ended
 
 
 def save(service: Service, write: Write, documents: Any) -> list[UploadRow]:
@@ -85,8 +84,7 @@ def _remove(draft: Draft, key: str, revision: Any) -> UploadRow:
         return {"id": key, "error": "conflict", "reason": "Document update conflict."}
     draft.delete(KIND, key)
     draft.put(CHANGES_KIND, content["collection_name"], b"{}")
-    request = draft.service.find(content["collection_name"])
-    if request and has_ended(request.record):
-        # Without its documents, a request that reports only failures would look complete.
+    if draft.service.find(content["collection_name"]):
+        # Deleting a document does not undo the failure. Without it, the job's work would count as done.
         draft.put(CLEANED_UP_KIND, key, stored.body)
     return {"ok": True, "id": key, "rev": f"2{revision[1:]}"}
