@@ -83,6 +83,26 @@ def test_new_values_reach_a_waiting_resubmission_and_are_not_dropped_in_silence_
     assert [(warning.field, warning.code) for warning in late.warnings] == [("Memory", "no-effect")]
 
 
+@pytest.mark.parametrize("fields", [{"Multicore": 2}, {"SplitFactor": 2}, {"Task2": {"Memory": 3000}}])
+def test_a_value_is_warned_of_only_if_it_reaches_no_task_of_any_resubmission(client, fields):
+    records = [failed(1, 50660, task="Digi"), failed(2, 60307, task="RecoMergeAODout")]
+    name = with_attempts(client, records, examples.task_chain())
+    for_merge = client.recover(name, fields, tasks=["RecoMergeAODout"], dry_run=True)
+    for_both = client.recover(name, fields, dry_run=True)
+    assert "no-effect" in [warning.code for warning in for_merge.warnings]
+    assert len(for_both.result) == 2
+    assert "no-effect" not in [warning.code for warning in for_both.warnings]
+
+
+def test_a_second_waiting_resubmission_is_named_when_the_first_gets_the_work(client):
+    name = with_attempts(client, [failed(1, 50660)])
+    older, newer = client.recover(name).name, client.resubmit(name, TASK).name
+    for _ in range(2):
+        reply = client.recover(name, status="assigned")
+        assert [row["request"] for row in reply.result] == [older]
+        assert [warning.code for warning in reply.warnings if newer in warning.message] == ["left-waiting"]
+
+
 def test_it_makes_all_or_none(client):
     # Only the second resubmission would pass the largest Memory.
     records = [failed(1, 60307, task="GenMergeSIMout"), failed(2, 60307, task="RecoMergeAODout")]

@@ -1,12 +1,15 @@
 """The caller of a recovery may give fields of their own. This module says which of those each resubmission gets."""
 
+from dataclasses import replace
 from typing import Any
 
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.relative import ListEdit
 from reqmgr.model.spec import Spec, Task
+from reqmgr.model.status import AWAITING_ASSIGNMENT
 from reqmgr.schemas.recovery import RecoverOptions
 from reqmgr.service.core.context import Request
+from reqmgr.service.core.writes import Plan
 
 
 def overridden_for(options: RecoverOptions, spec: Spec, task: str) -> set[str]:
@@ -26,6 +29,30 @@ def fields_without_tasks(options: RecoverOptions, left_out: set[str]) -> dict[st
         elif entries := {task: entry for task, entry in value.items() if task not in left_out}:
             fields[name] = entries
     return fields
+
+
+def without_warnings_meant_for_others(plans: list[Plan], options: RecoverOptions) -> list[Plan]:
+    """Return the plans without their warnings that a value reaches no task, if it reaches one in another of them."""
+    took_values = [plan for plan in plans if plan.stored is None or plan.stored.spec.status in AWAITING_ASSIGNMENT]
+    unreached = {plan.name: _unreached_fields(plan, options) for plan in took_values}
+    unreached_in_all = set.intersection(*unreached.values()) if unreached else set()
+    trimmed = []
+    for plan in plans:
+        for_others = unreached.get(plan.name, set()) - unreached_in_all
+        warnings = tuple(each for each in plan.warnings if each.code != "no-effect" or each.field not in for_others)
+        trimmed.append(replace(plan, warnings=warnings))
+    return trimmed
+
+
+def _unreached_fields(plan: Plan, options: RecoverOptions) -> set[str]:
+    """Return the caller's fields that have no effect in a plan, but for maps, of which it got only its share."""
+    unreached = set()
+    for warning in plan.warnings:
+        name = warning.field.partition(".")[0]
+        is_map = name in PARAMETERS and isinstance(options.fields.get(name), dict)
+        if warning.code == "no-effect" and name in options.fields and not is_map:
+            unreached.add(warning.field)
+    return unreached
 
 
 def names_run_from(spec: Spec, first_task: Task) -> set[str]:

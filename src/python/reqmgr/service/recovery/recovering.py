@@ -17,7 +17,7 @@ from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, 
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery.ledger.chains import AcdcChain
-from reqmgr.recovery.ledger.members import Member
+from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core.context import Service
@@ -37,6 +37,7 @@ from reqmgr.service.recovery.overrides import (
     overridden_for,
     was_sent,
     with_proposed_bans,
+    without_warnings_meant_for_others,
 )
 from reqmgr.service.recovery.unrecoverable import unrecoverable_work
 from reqmgr.service.requests.creation import room_for_request_string
@@ -101,12 +102,14 @@ class _Recovery:
                 self._names_to_run |= names_run_from(diagnosis.parent.spec, diagnosis.task)
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
-        warnings = [*reversed(self._warnings), *self._general_warnings(diagnoses), *self._exit_codes.warnings]
+        warnings = [*reversed(self._warnings), *self._left_waiting(chosen), *self._general_warnings(diagnoses)]
+        warnings += self._exit_codes.warnings
         extra_keys = ExtraKeys(declined=self._declined[::-1])
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
         work = [[each.task.name, piece.work] for each in chosen for piece in each.pieces]
-        return Outcome(rows, self._plans[::-1], extra_keys, draft=self._draft, warnings=warnings, binds=work)
+        plans = without_warnings_meant_for_others(self._plans[::-1], self._options)
+        return Outcome(rows, plans, extra_keys, draft=self._draft, warnings=warnings, binds=work)
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())
@@ -139,6 +142,15 @@ class _Recovery:
         if running and any(row["created"] for row in self._rows):
             message = f"{running[0].name} is still {running[0].spec.status}; for what fails later, recover again"
             yield Problem("", "still-running", message)
+
+    def _left_waiting(self, chosen: list[Diagnosis]) -> Iterator[Problem]:
+        """Warn of each resubmission of a chosen task that waits for assignment, and is not in the reply."""
+        in_reply = {row["request"] for row in self._rows}
+        for diagnosis in chosen:
+            for member in diagnosis.chain.resubmissions:
+                if member.phase is Phase.UNASSIGNED and member.name not in in_reply:
+                    message = f"{member.name} resubmits it too, and stays {member.spec.status}; reject it if not needed"
+                    yield Problem(diagnosis.task.name, "left-waiting", message)
 
     def _recover(self, diagnosis: Diagnosis) -> None:
         """Resubmit one chain's missing work, or else reuse the resubmission that it already has."""
