@@ -21,7 +21,7 @@ from reqmgr.web.server.connection import Connection
 _MOST_CONNECTIONS = 2048
 _TIME_TO_SPEAK_S = 1.0
 # A client that calls again this soon keeps its thread, which saves two hand-overs between threads.
-_STAY_MS = 20
+_STAY_MS = 500
 _log = logging.getLogger("reqmgr")
 
 
