@@ -15,7 +15,7 @@ from support.examples import rereco, task_chain
 from support.faulty_link import FaultyLink
 from support.in_process import WRITE, advanced, created, running_service
 from support.server import Server
-from support.steps import assigned, refusal, warned
+from support.steps import assigned, refusal, standing, warned
 from support.work_queue import GlobalQueue, staged
 
 MERGE = "DataProcessingMergeAODout"
@@ -95,7 +95,8 @@ def test_priority_and_sites_reach_waiting_elements_and_the_spec_that_agents_read
     queue.cut(name, "Available", "Acquired", "Running")
     reach(client, name, "running-open")
     edit = {"RequestPriority": 500_000, "SiteWhitelist": ["T2_XX_Gamma"], "SiteBlacklist": ["T2_XX_Alpha"]}
-    assert warned(client.update(name, edit)) == dict.fromkeys(("SiteWhitelist", "SiteBlacklist"), "waiting-work-only")
+    expected = dict.fromkeys(("SiteWhitelist", "SiteBlacklist"), "waiting-work-only")
+    assert warned(client.update(name, edit)) == standing(client, name) == expected
     eventually(lambda: queue.values(name, "Priority") == [500_000, 500_000, 8000], 30)
     assert queue.values(name, "SiteWhitelist")[:2] == [["T2_XX_Gamma"]] * 2
     assert queue.values(name, "SiteBlacklist") == [["T2_XX_Alpha"], ["T2_XX_Alpha"], []]

@@ -1,10 +1,12 @@
 """Changes to a request that WMCore's work queue has cut, on a server with the default settings."""
 
+import uuid
+
 import pytest
 
 from reqmgr.client import Refused
 from support.examples import rereco, task_chain
-from support.steps import advance, refusal, tasks, warned
+from support.steps import advance, refusal, standing, tasks, warned
 from support.work_queue import STATISTICS, staged
 
 
@@ -57,8 +59,53 @@ def test_what_changes_no_job_is_accepted(client):
 def test_what_only_a_push_could_bring_to_all_the_work_draws_a_warning(client):
     name = cut(client, rereco())
     edit = {"RequestPriority": 9, "SiteWhitelist": ["T2_XX_Gamma"]}
-    assert warned(client.update(name, edit)) == dict.fromkeys(edit, "not-pushed")
-    assert warned(client.set_status(name, "aborted")) == {"RequestStatus": "not-pushed"}
+    priority = client.document(name)["RequestPriority"]
+    assert warned(client.update(name, edit)) == standing(client, name) == dict.fromkeys(edit, "not-pushed")
+    client.update(name, {"RequestPriority": priority})
+    assert standing(client, name) == {"SiteWhitelist": "not-pushed"}
+    assert warned(client.set_status(name, "aborted")) == standing(client, name) == {"RequestStatus": "not-pushed"}
+    client.set_status(name, "aborted-completed")
+    assert standing(client, name) == {}
+
+
+@pytest.mark.parametrize(
+    ("task", "fields", "code"),
+    [
+        ("DataProcessingMergeAODout", {"Memory": 5000}, "watchdog-only"),
+        ("DataProcessing", {"RetryMemory": [4000]}, "no-effect"),
+    ],
+)
+def test_a_resubmission_is_told_what_the_agents_of_its_parent_ignore(client, task, fields, code):
+    assert warned(client.resubmit(staged(client, rereco()), task, fields)) == {}
+    written = client.resubmit(cut(client, rereco()), task, fields)
+    assert warned(written) == standing(client, written.name) == dict.fromkeys(fields, code)
+    assert warned(client.resubmit(written.name, task)) == dict.fromkeys(fields, code)
+
+
+def test_an_edit_while_the_queue_may_be_cutting_the_work_is_in_doubt_from_then_on(client):
+    name = staged(client, rereco(), Memory=9000)
+    assert warned(client.update(name, {"Comments": "no job reads this"})) == {}
+    assert warned(client.update(name, {"Memory": 12000})) == standing(client, name) == {"Memory": "perhaps-too-late"}
+    client.update(name, STATISTICS)
+    advance(client, name, "completed")
+    assert standing(client, name) == {"Memory": "perhaps-too-late"}
+
+
+def test_that_doubt_ends_when_an_agent_claims_the_request(client):
+    name = staged(client, rereco(), Team=f"team-{uuid.uuid4().hex}")
+    client.update(name, {"Memory": 12000})
+    client.claim(client.document(name)["Team"], "agent")
+    assert standing(client, name) == {}
+
+
+def test_a_generators_recovery_is_told_of_both_sizes_that_its_parent_may_have_run_with(client):
+    name = staged(client, task_chain(Task1={"EventsPerJob": 400}))
+    client.update(name, {"Task1": {"EventsPerJob": 800}})
+    client.update(name, STATISTICS)
+    written = client.resubmit(name, "Gen")
+    assert warned(written) == standing(client, written.name) == {"EventsPerJob": "perhaps-too-late"}
+    client.update(written.name, {"Task1": {"EventsPerJob": 400}})
+    assert standing(client, written.name) == {}
 
 
 def test_sites_stay_once_agents_have_made_jobs_of_all_the_work(client):

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from support.examples import PLACEMENT, rereco, step_chain, task_chain
+from support.examples import PLACEMENT, rereco, step_chain, task_chain, with_skim
 from support.steps import advance, approved, assigned, standing, warned
 
 OWN_MEMORY = {"Task1": {"Memory": 3000}, "Task2": {"Memory": 4000}, "Task3": {"Memory": 6000}}
@@ -34,6 +34,11 @@ def test_an_undo_brings_back_the_warnings_that_its_write_ended(client):
         (step_chain(Step2={"Memory": 9000}), {"Step2.Memory": "no-effect"}, {"Memory": 9000}),
         (rereco(LumisPerJob=3), {"LumisPerJob": "no-effect"}, {"SplittingAlgo": "LumiBased"}),
         (rereco(EventsPerJob=900.5), {"EventsPerJob": "rounded"}, {"EventsPerJob": 900}),
+        (
+            with_skim(SkimSplittingAlgo1="EventAwareLumiBased", SkimEventsPerJob1=900.5),
+            {"SkimEventsPerJob1": "rounded"},
+            {"SkimEventsPerJob1": 900},
+        ),
         (rereco(SiteWhitelist=["T2_XX_Alpha"]), {"SiteWhitelist": "no-effect"}, {"SiteWhitelist": ["T2_XX_Beta"]}),
     ],
 )
@@ -58,6 +63,44 @@ def test_a_warning_about_a_resubmission_outlasts_its_assignment(client, fields, 
     advance(client, written.name, "running-open")
     assert warned(written) == standing(client, written.name) == warning
     client.update(written.name, {"Memory": 12000})
+    assert standing(client, written.name) == {}
+
+
+def test_a_warning_about_a_splitting_row_stays_until_the_tasks_next_row(client):
+    name = assigned(client, task_chain())
+
+    def split(task, **parameters):
+        return warned(client.change_splitting(name, [{"taskName": task, "splitParams": parameters}]))
+
+    unused, rounded = {"Digi.lumis_per_job": "no-effect"}, {"Reco.events_per_job": "rounded"}
+    assert (split("Digi", lumis_per_job=3), split("Reco", events_per_job=900.5)) == (unused, rounded)
+    assert standing(client, name) == unused | rounded
+    split("Digi", events_per_job=300)
+    assert standing(client, name) == rounded
+
+
+def test_a_job_that_could_not_shrink_is_named_until_it_has_another_size(client):
+    name = assigned(client, rereco(SplittingAlgo="FileBased"))
+    assert warned(client.update(name, {"SplitFactor": 2})) == standing(client, name) == {"SplitFactor": "adjusted"}
+    client.update(name, {"FilesPerJob": 2})
+    assert standing(client, name) == {}
+
+
+def test_a_generators_size_that_no_longer_follows_its_time_is_named_until_the_edit_is_undone(client):
+    name = assigned(client, task_chain(), TimePerEvent=10)
+    advance(client, name, "running-open")
+    assert standing(client, name) == {}
+    written = client.update(name, {"TimePerEvent": 6})
+    assert warned(written) == standing(client, name) == {"TimePerEvent": "size-fixed"}
+    client.undo(written.reply["write_id"])
+    assert standing(client, name) == {}
+
+
+def test_a_request_shows_that_its_datasets_are_taken_for_as_long_as_they_are(client):
+    owner = assigned(client, rereco())
+    written = client.clone(owner, {"ProcessingVersion": 1})
+    assert warned(written) == standing(client, written.name) == {"ProcessingVersion": "dataset-taken"}
+    client.update(written.name, {"ProcessingVersion": 2})
     assert standing(client, written.name) == {}
 
 

@@ -33,13 +33,22 @@ def change_warnings(record: Record, before: Spec, after: Spec) -> Iterator[Probl
         if old is None or task.memory_mb is None:
             continue
         yield from memory_and_cores(layer, old, task)
-        if task.type in WORKERS and _was_split_in_vain(layer, old, task):
-            message = f"{task.name} stays at {job_size(task)} a job, which cannot shrink"
-            yield Problem("SplitFactor", "adjusted", message)
-        has_new_time = task.time_per_event_s != old.time_per_event_s
-        if task.type is TaskType.PRODUCTION and has_new_time and work_was_cut(record.layers):
-            stays = f"its jobs stay at {task.splitting['events_per_job']} events and only their estimates change"
-            yield Problem("TimePerEvent", "size-fixed", f"the work of {task.name} has been cut, so {stays}")
+        yield from split_in_vain(layer, old, task)
+        if work_was_cut(record.layers):
+            yield from size_that_stays(old, task)
+
+
+def split_in_vain(layer: Layer, old: Task, task: Task) -> Iterator[Problem]:
+    """Warn if the layer's SplitFactor leaves a task's jobs as they were. `old` is the task without that layer."""
+    if task.type in WORKERS and _was_split_in_vain(layer, old, task):
+        yield Problem("SplitFactor", "adjusted", f"{task.name} stays at {job_size(task)} a job, which cannot shrink")
+
+
+def size_that_stays(old: Task, task: Task) -> Iterator[Problem]:
+    """Warn if a generator whose work has been cut has a new TimePerEvent."""
+    if task.type is TaskType.PRODUCTION and task.time_per_event_s != old.time_per_event_s:
+        stays = f"its jobs stay at {task.splitting['events_per_job']} events and only their estimates change"
+        yield Problem("TimePerEvent", "size-fixed", f"the work of {task.name} has been cut, so {stays}")
 
 
 def memory_and_cores(layer: Layer, old: Task, task: Task) -> Iterator[Problem]:

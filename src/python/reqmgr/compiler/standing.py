@@ -6,7 +6,7 @@ No warning is stored. Each is worked out again from the record, so it goes away 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reqmgr.compiler.advice import memory_and_cores
+from reqmgr.compiler.advice import memory_and_cores, size_that_stays, split_in_vain
 from reqmgr.compiler.campaign_losses import campaign_losses
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.distribution import LayerReport
@@ -16,13 +16,16 @@ from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.restating import copies_left_out, copies_not_applied
 from reqmgr.compiler.risks import spec_warnings
 from reqmgr.compiler.unreached import lost_in_clone, too_early, unreached
+from reqmgr.model.cut import work_was_cut
+from reqmgr.model.links import skim_field
 from reqmgr.model.parameter import Stage
 from reqmgr.model.parameters import PARAMETERS, stages_of
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import CREATION_KINDS, Layer, LayerKind, Record
 from reqmgr.model.relative import ListEdit
-from reqmgr.model.setting import FieldPath, Scope
-from reqmgr.model.spec import Spec
+from reqmgr.model.setting import FieldPath, Scope, Setting
+from reqmgr.model.spec import WORKERS, Spec, Task
+from reqmgr.model.splitting import size_parameter
 from reqmgr.schemas.request import read_request
 
 # No caller wrote the values in these layers for this request.
@@ -34,9 +37,9 @@ def standing_warnings(record: Record, spec: Spec, resolver: Resolver) -> Iterato
     yield from impossibilities(spec)
     yield from spec_warnings(spec)
     yield from campaign_losses(record, spec, resolver)
-    yield from _memory_changes(record, spec)
+    yield from _LatestChanges(record).warnings(spec)
     later = _LaterLayers(spec)
-    for layer in _newest_first(record.layers):
+    for layer in layers_from_callers(record.layers):
         report = resolver.report_on(layer)
         if layer.kind is LayerKind.COPY:
             yield from lost_in_clone(spec, report)
@@ -80,8 +83,8 @@ class _LaterLayers:
         return path.scope is not Scope.MAP_ENTRY and (self._spec.top.name, parameter_set_by(path.field)) in self._given
 
 
-def _newest_first(layers: Sequence[Layer]) -> Iterator[Layer]:
-    """Yield the layers that callers sent, but not those that were undone."""
+def layers_from_callers(layers: Sequence[Layer]) -> Iterator[Layer]:
+    """Yield the layers that callers sent, newest first, but not those that were undone."""
     undone: set[str] = set()
     for layer in reversed(layers):
         if layer.id in undone:
@@ -96,7 +99,7 @@ def _left_out_of(layer: Layer, spec: Spec) -> Iterator[Problem]:
     if not isinstance(layer.sent, dict) or layer.kind is LayerKind.STATUS:
         return
     known = PARAMETERS.keys() | {link.key for link in spec.links.values()}
-    fields = {key: value for key, value in layer.sent.items() if key in known}
+    fields = {key: value for key, value in layer.sent.items() if key in known or skim_field(key)}
     sent = read_request(fields, spec.request_type)
     yield from sent.warnings
     if layer.kind in CREATION_KINDS:
@@ -109,22 +112,42 @@ def _left_out_of(layer: Layer, spec: Spec) -> Iterator[Problem]:
         yield from copies_not_applied(copies_left_out(sent, layer, spec), spec)
 
 
-def _memory_changes(record: Record, spec: Spec) -> Iterator[Problem]:
-    """Warn of each task whose latest change of memory or cores lowered its memory, or left it as it was."""
-    layers = (*record.inherited, *record.layers)
-    positions = {layer.id: position for position, layer in enumerate(layers)}
-    specs_before: dict[int, Spec] = {}
-    for task in spec.tasks.values():
-        if task.memory_mb is None:
-            continue
-        settings = [task.settings["Memory"], task.settings.get("Multicore")]
-        settings += (spec.links[step.link].settings.get("Multicore") for step in task.steps[1:])
-        latest = max(positions[setting.layer.id] for setting in settings if setting and setting.layer)
-        layer = layers[latest]
-        # The controller gives a reason, and lowers memory only to what it has measured.
-        if layer.request != record.name or layer.kind in CREATION_KINDS or layer.reason:
-            continue
-        if latest not in specs_before:
-            specs_before[latest] = compile_record(replace(record, inherited=(), layers=layers[:latest]))
-        if old := specs_before[latest].tasks.get(task.name):
-            yield from memory_and_cores(layer, old, task)
+class _LatestChanges:
+    """This class warns of the latest change to each task's memory, cores, time and job size."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._positions = {layer.id: position for position, layer in enumerate(record.layers)}
+        self._specs_before: dict[str, Spec] = {}
+
+    def warnings(self, spec: Spec) -> Iterator[Problem]:
+        for task in spec.tasks.values():
+            if task.memory_mb is None:
+                continue
+            cores = [spec.links[step.link].settings.get("Multicore") for step in task.steps[1:]]
+            if layer := self._latest_edit(task.settings["Memory"], task.settings.get("Multicore"), *cores):
+                yield from memory_and_cores(layer, self._task_before(layer, task), task)
+            if task.type not in WORKERS:
+                continue
+            layer = self._latest_edit(task.settings.get(size_parameter(task.algorithm).name))
+            if layer and "SplitFactor" in layer.values:
+                yield from split_in_vain(layer, self._task_before(layer, task), task)
+            layer = self._latest_edit(task.settings["TimePerEvent"])
+            if layer and task.generation and work_was_cut(self._record.before(layer).layers):
+                yield from size_that_stays(self._task_before(layer, task), task)
+
+    def _latest_edit(self, *settings: Setting | None) -> Layer | None:
+        """Return the latest layer to set any of these, if a person sent it for this request after its creation."""
+        layers = [each.layer for each in settings if each and each.layer and each.layer.id in self._positions]
+        latest = max(layers, key=lambda layer: self._positions[layer.id], default=None)
+        # The controller gives a reason, and changes values only to what it has measured.
+        if latest is None or latest.kind in CREATION_KINDS or latest.reason:
+            return None
+        return latest
+
+    def _task_before(self, layer: Layer, task: Task) -> Task:
+        if layer.id not in self._specs_before:
+            earlier = self._record.before(layer)
+            all_layers = (*earlier.inherited, *earlier.layers)  # A resubmission may have no earlier layer of its own.
+            self._specs_before[layer.id] = compile_record(replace(earlier, inherited=(), layers=all_layers))
+        return self._specs_before[layer.id].tasks.get(task.name, task)

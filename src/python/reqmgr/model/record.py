@@ -148,6 +148,11 @@ class Record:
         """Return the record with more layers on top."""
         return replace(self, layers=(*self.layers, *layers))
 
+    def before(self, layer: Layer) -> "Record":
+        """Return the record as it was before one of its own layers."""
+        position = [each.id for each in self.layers].index(layer.id)
+        return replace(self, layers=self.layers[:position])
+
     def resubmitted(self, layer: Layer) -> "Record":
         """Return the record of a resubmission that has this layer on top of a snapshot of this request."""
         snapshot = (replace(each, sent=None) for each in self.layers)

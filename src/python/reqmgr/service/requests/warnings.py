@@ -7,12 +7,12 @@ from reqmgr.compiler.standing import standing_warnings
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.problems import Problem, suggestion
 from reqmgr.model.spec import Spec, Task
-from reqmgr.model.status import LIVE, WITH_AGENT
+from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.core.holders import queue_holds
-from reqmgr.service.core.ownership import shares_datasets
+from reqmgr.service.core.ownership import datasets_of_others, shares_datasets
 from reqmgr.service.core.sightings import agents_seen, all_agents_seen
-from reqmgr.service.requests.queue_limits import merge_memory_warnings, retry_memory_warnings
+from reqmgr.service.requests.queue_limits import standing_queue_warnings
+from reqmgr.service.requests.splitting_rows import standing_splitting_warnings
 from reqmgr.store.interface import Query
 
 _AWAITING_AN_AGENT = LIVE - WITH_AGENT
@@ -25,9 +25,11 @@ def current_warnings(service: Service, request: Request) -> list[Problem]:
         *unknown_team(service, spec),
         *repeated_work(service, spec),
         *standing_warnings(request.record, spec, request.resolver),
+        *standing_splitting_warnings(request.record),
+        *standing_queue_warnings(service, request.record, spec),
     ]
-    if service.settings.workqueue_url or queue_holds(service, request.record):
-        warnings += (warning for warning, _ in (*merge_memory_warnings(spec), *retry_memory_warnings(spec)))
+    if spec.status in AWAITING_ASSIGNMENT:
+        warnings += datasets_of_others(service.store, request)[:1]
     return list(dict.fromkeys(warnings))
 
 
