@@ -29,6 +29,16 @@ def test_operators_agree_with_plain_sets(one, other):
     assert (LumiSet.everything() - a) | a == LumiSet.everything()
 
 
+def test_adding_a_large_set_leaves_that_set_as_it_was():
+    scattered = {"1": [(lumi, lumi) for lumi in range(2, 1000, 2)]}
+    large = LumiSet.of(scattered)
+    grown = LumiSet()
+    grown.add(large)
+    grown.add(LumiSet.of({"1": [(3, 3)]}))
+    assert large.mask() == scattered
+    assert plain(grown) == plain(large) | {("1", 3)}
+
+
 @given(st.lists(masks, max_size=6))
 def test_an_overlay_tells_which_lumis_several_jobs_hold(jobs):
     holders = Counter(lumi for job in jobs for lumi in set(each_lumi(job)))
@@ -39,5 +49,6 @@ def test_an_overlay_tells_which_lumis_several_jobs_hold(jobs):
     overlay = Overlay.of(map(LumiSet.of, jobs))
     assert overlay == Overlay.from_steps(sorted((*place, change) for place, change in steps.items()))
     assert overlay == Overlay.of_masks(LumiSet.of(job).mask() for job in jobs)
+    assert overlay.lumis == LumiSet.union(map(LumiSet.of, jobs))
     assert plain(overlay.lumis) == set(holders)
     assert plain(overlay.repeated) == {lumi for lumi, count in holders.items() if count > 1}

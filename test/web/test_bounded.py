@@ -57,6 +57,32 @@ def test_a_batch_of_attempts_with_too_many_values_is_refused(server):
     assert (reply.status_code, list(server.client.jobs(name))) == (413, [])
 
 
+@pytest.mark.parametrize(
+    ("count", "members", "limit"),
+    [
+        (20_001, lambda number: {"job": "1", "attempt": number}, "20,000 attempts"),
+        (5001, lambda number: {"site": f"T2_XX_{number}"}, "5,000 sites"),
+        (6, lambda _: {"work": {"files": ["a"] * 100_000}}, "500,000 input files"),
+    ],
+)
+def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, members, limit):
+    name = assigned(server.client, examples.rereco())
+    key = {"agent": "a1", "task": TOP, "attempt": 1, "end": "lost"}
+    records = [key | {"job": str(number)} | members(number) for number in range(count)]
+    reply = requests.post(f"{server.data}/attempts/{name}", orjson.dumps(records))
+    assert (reply.status_code, limit in reply.text, list(server.client.jobs(name))) == (413, True, [])
+
+
+def test_a_history_of_too_many_values_is_refused(client):
+    assert refusal(client.create, examples.rereco(Comments=[[]] * 800_000)) == (400, {"": "too-large"})
+
+
+def test_a_large_value_is_refused_only_if_many_tasks_would_repeat_it(client):
+    override = {"Override": {"note": "x" * 4_100_000}}
+    assigned(client, examples.rereco(), **override)
+    assert refusal(assigned, client, examples.task_chain(), **override) == (400, {"Override": "too-large"})
+
+
 def test_marks_inside_of_texts_are_not_values():
     values = ['a,[{\\",' * 200_000, "\\", ",,,", '"']
     check_value_count(orjson.dumps(values), 4)

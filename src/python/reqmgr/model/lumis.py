@@ -5,7 +5,7 @@ On the wire a set of lumis is a mask, such as `{"1": [[1, 5], [8, 8]]}`: for eac
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import islice
 from typing import NamedTuple, Self
 
 Mask = Mapping[str, Sequence[Sequence[int]]]
@@ -14,6 +14,23 @@ Mask = Mapping[str, Sequence[Sequence[int]]]
 _LUMI_BITS = 54
 _LUMIS_IN_A_RUN = 1 << _LUMI_BITS
 _PAST_EVERY_RUN = 1 << 1024
+_MOST_EDGES_INSERTED = 200  # Each insertion moves all the later edges, so for more than this a new list is quicker.
+
+
+def _edges_of_union(starts: list[int], stops: list[int]) -> list[int]:
+    """Return the edges of the union of ranges, and sort both lists in place.
+
+    It does not matter which stop belongs to which start, so no pair is made. A million pairs would take 60 MB.
+    """
+    starts.sort()
+    stops.sort()
+    edges: list[int] = []
+    for start, stop in zip(starts, stops, strict=True):
+        if edges and start <= edges[-1]:
+            edges[-1] = stop
+        else:
+            edges += (start, stop)
+    return edges
 
 
 class RangeSet:
@@ -23,18 +40,17 @@ class RangeSet:
 
     def __init__(self, ranges: Iterable[Sequence[int]] = ()) -> None:
         """Take ranges that include both ends. They may overlap, and come in any order."""
+        starts = []
+        stops = []
+        for first, last in ranges:
+            starts.append(first)
+            stops.append(last + 1)
         # The edges rise, and alternate: the first number of a range, then the first number after it.
-        edges: list[int] = []
-        for first, last in sorted(map(tuple, ranges)):
-            if edges and first <= edges[-1]:
-                edges[-1] = max(edges[-1], last + 1)
-            else:
-                edges += (first, last + 1)
-        self._edges = edges
+        self._edges = _edges_of_union(starts, stops)
 
     @classmethod
     def _with_edges(cls, edges: list[int]) -> Self:
-        result = cls()
+        result = cls.__new__(cls)
         result._edges = edges
         return result
 
@@ -48,8 +64,7 @@ class RangeSet:
             return filled[0]
         if len(filled) == 2:
             return filled[0] | filled[1]
-        middle = len(filled) // 2
-        return cls.union(filled[:middle]) | cls.union(filled[middle:])
+        return cls._with_edges(_edges_of_union(*_starts_and_stops(filled)))
 
     def __bool__(self) -> bool:
         return bool(self._edges)
@@ -103,15 +118,18 @@ class RangeSet:
 
     def add(self, other: Self) -> None:
         """Add the other numbers in place. An operator may return its operand, so use this only on your own set."""
+        if len(other._edges) > _MOST_EDGES_INSERTED:
+            self._edges = list((self | other)._edges)
+            return
         edges = self._edges
-        for first, last in other.ranges():
-            low = bisect_left(edges, first)
-            high = bisect_right(edges, last + 1, low)
+        for start, stop in zip(other._edges[::2], other._edges[1::2], strict=True):
+            low = bisect_left(edges, start)
+            high = bisect_right(edges, stop, low)
             new_edges = []
             if not low & 1:
-                new_edges.append(first)
+                new_edges.append(start)
             if not high & 1:
-                new_edges.append(last + 1)
+                new_edges.append(stop)
             edges[low:high] = new_edges
 
     def ranges(self) -> Iterator[tuple[int, int]]:
@@ -132,7 +150,7 @@ class LumiSet(RangeSet):
     @classmethod
     def of(cls, *masks: Mask) -> "LumiSet":
         """Return the lumis that are in any of the masks."""
-        return cls(chain.from_iterable(map(_packed_ranges, masks)))
+        return cls._with_edges(_edges_of_union(*_packed(masks)))
 
     @classmethod
     def everything(cls) -> "LumiSet":
@@ -149,7 +167,8 @@ class LumiSet(RangeSet):
         mask: dict[str, list[tuple[int, int]]] = {}
         for first, last in self.ranges():
             run, lumi = divmod(first, _LUMIS_IN_A_RUN)
-            mask.setdefault(str(run), []).append((lumi, lumi + last - first))
+            # A range of one lumi holds the same number twice, which saves a quarter of a scattered mask's memory.
+            mask.setdefault(str(run), []).append((lumi, lumi if first == last else lumi + last - first))
         return mask
 
 
@@ -173,14 +192,11 @@ class Overlay(NamedTuple):
     @classmethod
     def of_masks(cls, masks: Iterable[Mask]) -> "Overlay":
         """Lay many small masks over each other. The ranges within one mask must not overlap."""
-        ranges = sorted(chain.from_iterable(map(_packed_ranges, masks)))
-        repeated = []
-        highest = -1
-        for first, last in ranges:
-            if first <= highest:
-                repeated.append((first, min(last, highest)))
-            highest = max(highest, last)
-        return cls(LumiSet(ranges), LumiSet(repeated))
+        starts, stops = _packed(masks)
+        lumis = LumiSet._with_edges(_edges_of_union(starts, stops))
+        # Both lists are sorted now. Two ranges overlap where one starts before as many have stopped as started earlier.
+        pairs = zip(islice(starts, 1, None), stops, strict=False)
+        return cls(lumis, LumiSet((start, stop - 1) for start, stop in pairs if start < stop))
 
     @classmethod
     def from_steps(cls, steps: Iterable[tuple[int, int, int]]) -> "Overlay":
@@ -212,11 +228,26 @@ def lumi_steps(mask: Mask) -> Iterator[tuple[int, int, int]]:
             yield int(run), last + 1, -1
 
 
-def _packed_ranges(mask: Mask) -> Iterator[tuple[int, int]]:
-    for run, ranges in mask.items():
-        base = int(run) << _LUMI_BITS
-        for first, last in ranges:
-            yield base + first, base + last
+def _packed(masks: Iterable[Mask]) -> tuple[list[int], list[int]]:
+    """Return the first number of each range of the masks, and the first number after each."""
+    starts = []
+    stops = []
+    for mask in masks:
+        for run, ranges in mask.items():
+            base = int(run) << _LUMI_BITS
+            for first, last in ranges:
+                starts.append(base + first)
+                stops.append(base + last + 1)
+    return starts, stops
+
+
+def _starts_and_stops(sets: Iterable[RangeSet]) -> tuple[list[int], list[int]]:
+    starts = []
+    stops = []
+    for each in sets:
+        starts += each._edges[::2]
+        stops += each._edges[1::2]
+    return starts, stops
 
 
 def joined(ranges: Iterable[Sequence[int]]) -> list[list[int]]:

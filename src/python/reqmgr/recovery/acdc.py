@@ -1,13 +1,15 @@
 """In an ACDC document, WMCore's agents list the work of a failed job. This module reads and writes them."""
 
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from reqmgr.model.attempt import Count, FileName, Lumis, Name, Work
+from reqmgr.model.attempt import Count, FileName, Lumis, Name, Ranges, Work
 from reqmgr.model.links import task_name
-from reqmgr.model.lumis import LumiSet, each_lumi
+from reqmgr.model.lumis import each_lumi
 from reqmgr.model.names import IDENTIFIER
 from reqmgr.model.spec import Spec, Task, TaskType
 from reqmgr.recovery.numbering import Numbering
@@ -15,14 +17,14 @@ from reqmgr.recovery.numbering import Numbering
 FAKE_FILE = "MCFakeFile"  # A generator's job has a file of this name in place of an input.
 
 
-class Run(Struct):
+class Run(Struct, gc=False):
     """These are the lumis of one run in a file."""
 
     run_number: Count
-    lumis: list[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
+    lumis: Sequence[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
 
 
-class File(Struct, omit_defaults=True):
+class File(Struct, omit_defaults=True, gc=False):
     """This is one input file of a failed job, with the lumis that the job was to take from it."""
 
     events: Count | None = None
@@ -44,6 +46,19 @@ class Document(Struct, omit_defaults=True):
     def task(self) -> str:
         """Return the name of the task whose job failed."""
         return task_name(self.fileset_name)
+
+
+def pack_lumis(document: Document) -> None:
+    """Keep the document's lumis in arrays, which take a fifth of the memory of lists. A family may list millions."""
+    for file in document.files.values():
+        for run in file.runs:
+            run.lumis = array("q", run.lumis)
+
+
+def count_parts(document: Document) -> tuple[int, int]:
+    """Return how many files the document lists, and how many ranges of lumis they have."""
+    masks = (_read_lumis(file.runs, drop_last=False) for file in document.files.values())
+    return len(document.files), sum(len(ranges) for mask in masks for ranges in mask.values())
 
 
 def work_in(document: Document, task: Task, numbering: Numbering | None) -> Iterator[Work]:
@@ -78,23 +93,25 @@ def _generated_work(file: File, version: int, numbering: Numbering | None) -> It
 
 
 def _read_lumis(runs: Sequence[Run], drop_last: bool) -> Lumis:
-    masks = []
+    by_run: defaultdict[int, list[int]] = defaultdict(list)
     for run in runs:
         numbers = sorted(run.lumis)
         if drop_last and len(numbers) > 1:
             numbers.pop()
-        masks.append({str(run.run_number): _as_ranges(numbers)})
-    return LumiSet.of(*masks).mask()
+        by_run[run.run_number] += numbers
+    return {str(run): _as_ranges(sorted(by_run[run])) for run in sorted(by_run) if by_run[run]}
 
 
-def _as_ranges(numbers: Sequence[int]) -> list[list[int]]:
-    """Return sorted numbers as ranges. A job may list a million lumis, and most of them follow each other."""
-    ranges: list[list[int]] = []
+def _as_ranges(numbers: Sequence[int]) -> Ranges:
+    """Return one sorted number or more as ranges. A job may list a million lumis, and most follow each other."""
+    ranges = []
+    first = last = numbers[0]
     for number in numbers:
-        if ranges and number <= ranges[-1][1] + 1:
-            ranges[-1][1] = number
-        else:
-            ranges.append([number, number])
+        if number > last + 1:
+            ranges.append((first, last))
+            first = number
+        last = number
+    ranges.append((first, last))
     return ranges
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -170,14 +170,19 @@ def jobs_in(entries: Sequence[Entry]) -> list[Job]:
     """Judge the attempts under one job name. They are one job, unless agents gave that name to different work."""
     if len(entries) == 1:
         return [Job.of(list(entries))]
-    jobs: list[list[Entry]] = []
+    if not entries:
+        return []
+    jobs: list[list[Entry]] = [[]]
+    by_work: dict[Hashable, list[Entry]] = {}
     for of_one_agent in _group_by_agent(entries):
-        for job in jobs:
-            if _is_same_work(_latest_work(job), _latest_work(of_one_agent)):
-                job.extend(of_one_agent)
-                break
-        else:
-            jobs.append(of_one_agent)
+        job = jobs[0]  # Attempts that list no work go to the first job, and so do the first that list any.
+        if work := _latest_work(of_one_agent):
+            identity = _identity_of(work)
+            if by_work and identity not in by_work:
+                job = []
+                jobs.append(job)
+            job = by_work.setdefault(identity, job)
+        job.extend(of_one_agent)
     return [Job.of(job) for job in jobs]
 
 
@@ -204,7 +209,7 @@ def _latest_work(entries: Sequence[Entry]) -> Work | None:
     return None
 
 
-def _is_same_work(one: Work | None, other: Work | None) -> bool:
-    if one is None or other is None:
-        return True
-    return set(one.files) == set(other.files) and one.lumis == other.lumis and one.first_event == other.first_event
+def _identity_of(work: Work) -> Hashable:
+    """Return a value that is equal for the same work, whatever the order of its files and runs."""
+    lumis = frozenset((run, tuple(ranges)) for run, ranges in work.lumis.items())
+    return frozenset(work.files), lumis, work.first_event

@@ -5,7 +5,7 @@ over files or is split by events, their work is compared file by file and event 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -233,7 +233,7 @@ class WorkSet:
 
 def lumis_of(pieces: Iterable[Piece]) -> LumiSet:
     """Return the lumis of all the pieces."""
-    return LumiSet.of(*(piece.work.lumis for piece in pieces))
+    return LumiSet.union(piece.lumis for piece in pieces)
 
 
 def cut_pieces(pieces: Iterable[Piece], lumis: LumiSet) -> Iterator[Piece]:
@@ -257,10 +257,10 @@ def overlap_of(sets: Iterable[WorkSet]) -> LumiSet:
     return overlap
 
 
-def totals(pieces: Iterable[Piece], task: Task) -> MissingWork:
+def totals(pieces: Sequence[Piece], task: Task) -> MissingWork:
     """Add up pieces that do not overlap."""
     works = [piece.work for piece in pieces]
-    lumis = LumiSet.of(*(work.lumis for work in works))
+    lumis = lumis_of(pieces)
     event_ranges: list[tuple[int, int]] = []
     if task.type is TaskType.PRODUCTION:
         for work in works:
@@ -268,7 +268,7 @@ def totals(pieces: Iterable[Piece], task: Task) -> MissingWork:
     return {
         "jobs": len(works),
         "files": sorted({file for work in works for file in work.files}),
-        "lumis": {run: joined(ranges) for run, ranges in lumis.mask().items()},
+        "lumis": lumis.mask(),
         "lumi_count": lumis.count(),
         "events": sum(work.events or 0 for work in works),
         "events_exact": all(work.events is not None for work in works),

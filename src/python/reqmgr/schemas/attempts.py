@@ -8,8 +8,8 @@ import msgspec
 from marshmallow import ValidationError
 
 from reqmgr.model.attempt import Attempt, End, Phase, Work
-from reqmgr.model.lumis import joined
-from reqmgr.model.problems import Invalid, Problem, quoted, refuse, suggestion
+from reqmgr.model.lumis import RangeSet
+from reqmgr.model.problems import Invalid, Problem, TooLarge, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.json_input import check_depth, check_value_count, parse_json_list
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
@@ -17,6 +17,8 @@ from reqmgr.schemas.values import choice
 
 MOST_FILES_BY_RANGES = 10_000_000  # This limit is for one job. What is done is kept file by file.
 MOST_VALUES_IN_A_BATCH = 3_000_000  # A batch of usual records reaches its 32 MB first.
+MOST_FILES_IN_A_BATCH = 500_000  # So does a batch with real file names.
+MOST_SITES_IN_A_BATCH = 5000  # A summary has a row for each.
 LARGEST_RECORD_MB = 2  # This is well inside what CouchDB takes as a document.
 
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
@@ -47,7 +49,16 @@ def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
             if len(problems) >= MOST_PROBLEMS:
                 break
     refuse(problems[:MOST_PROBLEMS])
+    _check_batch_size(attempts)
     return attempts
+
+
+def _check_batch_size(attempts: list[Attempt]) -> None:
+    files = sum(len(attempt.work.files) for attempt in attempts if attempt.work)
+    sites = len({attempt.site for attempt in attempts})
+    if files > MOST_FILES_IN_A_BATCH or sites > MOST_SITES_IN_A_BATCH:
+        limits = f"{MOST_FILES_IN_A_BATCH:,} input files, or {MOST_SITES_IN_A_BATCH:,} sites"
+        raise TooLarge(Problem("", "too-large", f"the batch is past the limit of {limits}; send it in smaller parts"))
 
 
 def _read_attempt(sent: Any, names_by_path: Mapping[str, str], spec: Spec) -> Attempt:
@@ -105,7 +116,7 @@ def _normalise_lumis(work: Work) -> None:
                 raise Invalid(Problem("work.lumis", "invalid", f"the range [{first}, {last}] ends before it starts"))
         range_count += len(ranges)
         if len(ranges) > 1:
-            work.lumis[run] = [(first, last) for first, last in joined(ranges)]
+            work.lumis[run] = list(RangeSet(ranges).ranges())
         elif not ranges:
             del work.lumis[run]
     if len(work.files) * range_count > MOST_FILES_BY_RANGES:

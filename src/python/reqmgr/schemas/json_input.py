@@ -75,9 +75,16 @@ def parse_json_list(data: bytes, largest_item_mb: int) -> Iterator[Any]:
 
 
 def check_value_count(data: bytes, most: int) -> None:
-    """Refuse a JSON document that holds more values than this, without building any of them."""
+    """Refuse a JSON document that holds more values than this."""
+    if has_more_values(data, most):
+        message = f"the JSON is past the limit of {most:,} values; send it in smaller parts"
+        raise TooLarge(Problem("", "too-large", message))
+
+
+def has_more_values(data: bytes, most: int) -> bool:
+    """Return whether a JSON document holds more values than this, without building any of them."""
     if len(data) <= most or _count_value_marks(data) <= most:
-        return
+        return False
     # The marks may be inside of texts, which are every other part between quotes.
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     values = 0
@@ -87,8 +94,8 @@ def check_value_count(data: bytes, most: int) -> None:
         values += _count_value_marks(b"".join(parts[quotes % 2 :: 2]))
         quotes += len(parts) - 1
         if values > most:
-            message = f"the JSON is past the limit of {most:,} values; send it in smaller parts"
-            raise TooLarge(Problem("", "too-large", message))
+            return True
+    return False
 
 
 def _count_value_marks(data: bytes) -> int:

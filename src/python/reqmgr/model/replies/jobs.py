@@ -1,12 +1,13 @@
 """These are the replies about jobs, their failures and their recovery."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from reqmgr.model.replies.generated import AttemptJson, WholeAttemptJson, WorkJson
 from reqmgr.model.replies.writes import WriteReply
 
 # The keys are run numbers, and each range is [first lumi, last lumi].
-LumiRanges = dict[str, list[list[int]]]
+LumiRanges = Mapping[str, Sequence[Sequence[int]]]
 
 
 class AttemptRow(WholeAttemptJson):

@@ -8,13 +8,13 @@ from typing import TypedDict
 import msgspec
 
 from reqmgr.model.attempt import Attempt, Entry
-from reqmgr.model.problems import Clash, Problem, quoted
+from reqmgr.model.problems import Clash, Problem, TooLarge, quoted
 from reqmgr.model.spec import Spec
 from reqmgr.schemas.attempts import read_attempts
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.agents.leases import check_report
 from reqmgr.service.core.context import Service
-from reqmgr.store.attempts.interface import Different
+from reqmgr.store.attempts.interface import LARGEST_JOB_MB, MOST_ATTEMPTS_OF_A_JOB, Different, JobTooLarge
 
 
 class BackupRow(TypedDict):
@@ -39,6 +39,11 @@ def report(service: Service, name: str, body: bytes, lease: str | None = None, d
             for entry in clash.entries[:MOST_PROBLEMS]
         ]
         raise Clash(*problems) from None
+    except JobTooLarge as refused:
+        record = refused.entry.record
+        limits = f"{MOST_ATTEMPTS_OF_A_JOB:,} attempts, or {LARGEST_JOB_MB} MB of them"
+        message = f"{record.task} job {quoted(record.job)} would be past the limit of {limits}"
+        raise TooLarge(Problem(f"[{entries.index(refused.entry)}].job", "too-large", message)) from None
     return {"stored": stored, "repeated": len(entries) - stored}
 
 
@@ -79,6 +84,6 @@ def import_attempts(service: Service, rows: Iterable[BackupRow]) -> None:
         by_request[row["request"]].append(read_as(row["entry"], Entry))
     for name, entries in by_request.items():
         try:
-            service.attempts.add(name, entries)
+            service.attempts.add(name, entries, any_size=True)
         except Different as clash:
             raise Clash(Problem(name, "different", _describe_clash(clash.entries[0].record))) from None

@@ -100,11 +100,17 @@ def _summarise_task(
 
 
 def sample_reports(service: Service, requests: Sequence[str], task: str, blame: Blame) -> list[tuple[str, JobReport]]:
-    """Return a few jobs for each cause, each with its request. The first requests are drawn on first."""
+    """Return a few jobs for each cause, each with its request. The first requests are drawn on first.
+
+    A report has only its last attempt, and neither its work nor its outputs, which can take megabytes.
+    """
     by_cause = defaultdict(list)
     for request in requests:
         for sample in service.attempts.samples(request, task, SAMPLES):
             report = job_report(sample, blame)
+            last = report["attempts"][-1]
+            report["work"] = last["work"] = last["outputs"] = None
+            report["attempts"] = [last]
             by_cause[report["cause"]].append((request, report))
     return [each for samples in by_cause.values() for each in samples[:SAMPLES]]
 

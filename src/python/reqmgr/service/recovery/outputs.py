@@ -1,10 +1,8 @@
 """This module lists the files that a family has merged into its datasets."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from reqmgr.model.attempt import Lumis, OutputFile
-from reqmgr.model.replies.jobs import LumiRanges
 from reqmgr.model.replies.progress import OutputRow
 from reqmgr.model.spec import Task, TaskType
 from reqmgr.recovery.verdicts import Job, Verdict
@@ -42,7 +40,7 @@ def _rows_of_task(service: Service, request: Request, task: Task) -> Iterator[Ou
                 path=file.path if file else None,
                 size=file.size if file else None,
                 events=file.events if file else None,
-                lumis=cast(LumiRanges, _lumis_of(file, job)),
+                lumis=_lumis_of(file, job),
                 removed=removed,
             )
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NotRequired, TypedDict
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ import orjson
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.lumis import Mask
+from reqmgr.model.portions import portions
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery.facts import KINDS, Fact
 from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
@@ -25,7 +27,8 @@ from reqmgr.recovery.verdicts import Job, Verdict
 from reqmgr.store.attempts.couch_counts import Count, read_counts
 from reqmgr.store.attempts.sqlite import SqliteAttempts
 from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Answer, Database
-from reqmgr.store.couch.documents import read_leaves
+from reqmgr.store.couch.documents import leaves_in_pages
+from reqmgr.store.couch.pages import PAGE_BYTES, Pages
 from reqmgr.store.interface import MAY_HAVE_WRITTEN
 
 _PAGE = 1000
@@ -64,13 +67,13 @@ class CouchAttempts:
         self._counts: dict[str, int] | None = None
         self._changed_requests: set[str] = set()  # These are not copied, and have new attempts since the last count.
 
-    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
+    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False, *, any_size: bool = False) -> int:
         """Store the entries that are new, and return how many those are."""
         with self._lock_request(request) as (copy, followed):
-            new = copy.new_entries(request, entries)
+            new = copy.new_entries(request, entries, any_size=any_size)
             if not dry_run:
-                for start in range(0, len(new), _PAGE):
-                    self._write(request, new[start : start + _PAGE], copy, followed)
+                for portion in portions(new, _size_of, most_items=_PAGE, most_bytes=PAGE_BYTES // 2):
+                    self._write(request, portion, copy, followed)
                 self._store_count(request, copy, followed)
         return len(new)
 
@@ -79,7 +82,7 @@ class CouchAttempts:
         known = {}
         for request, count in read_counts(self._database, requests):
             if count.at_most:
-                known[request] = count.before + len(self._read_by_id(count.sent))
+                known[request] = count.before + sum(map(len, self._read_by_id(count.sent)))
         return known
 
     def count(self, request: str) -> int:
@@ -136,8 +139,8 @@ class CouchAttempts:
         """Yield the jobs that have failed, or those that are retrying."""
         return self._copy_with(request).unfinished_jobs(request, task, verdict)
 
-    def samples(self, request: str, task: str, each: int) -> list[Job]:
-        """Return up to `each` unfinished jobs for every verdict and cause."""
+    def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
+        """Yield up to `each` unfinished jobs for every verdict and cause."""
         return self._copy_with(request).samples(request, task, each)
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
@@ -188,9 +191,10 @@ class CouchAttempts:
         """Copy whatever the listings have left out. Raise `Unavailable` if CouchDB still lists too little."""
         ((_, count),) = read_counts(self._database, [request])
         if copy.count(request) < count.at_most:
-            latest = self._read_by_id(count.sent)
-            self._absorb(copy, [revision for revisions in latest for revision in revisions])
-            expected = count.before + len(latest)
+            expected = count.before
+            for latest in self._read_by_id(count.sent):
+                self._absorb(copy, [revision for revisions in latest for revision in revisions])
+                expected += len(latest)
             deadline = time.monotonic() + SPREAD_S
             while copy.count(request) < expected:
                 if time.monotonic() > deadline:
@@ -213,16 +217,19 @@ class CouchAttempts:
             self._write(request, [], copy, followed)
         raise Unavailable(Problem("", "busy", "other servers keep writing this request's attempts; send them again"))
 
-    def _read_by_id(self, ids: Sequence[str]) -> list[list[Any]]:
-        """Return the revisions of each of these attempts that exists, as a quorum of the nodes has them."""
-        if not ids:
-            return []
-        return [revisions for revisions in read_leaves(self._database, ids).values() if revisions]
+    def _read_by_id(self, ids: Sequence[str]) -> Iterator[list[list[Any]]]:
+        """Yield, in pages, the revisions of each of these attempts that exists, as a quorum of the nodes has them."""
+        for page in leaves_in_pages(self._database, ids):
+            yield [revisions for revisions in page.values() if revisions]
+
+    def _read_page(self, listing: str, limit: int, most_bytes: int | None, **query: Any) -> Any:
+        return _body(self._database.read(listing, limit=limit, most_bytes=most_bytes, **query, **_WITH_DOCUMENTS))
 
     def _follow_changes(self) -> None:
         """Read the changes feed to its end, and copy the attempts of the followed requests."""
+        pages = Pages(_PAGE)
         while True:
-            feed = _body(self._database.read("_changes", since=self._cursor, limit=_PAGE, **_WITH_DOCUMENTS))
+            feed, limit = pages.read(partial(self._read_page, "_changes", since=self._cursor))
             if (feed.get("pending") or 0) > _LONGEST_BACKLOG:
                 self._start_new_copy()
                 continue
@@ -231,23 +238,22 @@ class CouchAttempts:
             self._absorb(self._copy, to_copy)
             self._changed_requests |= {document["request"] for document in documents} - self._followed.keys()
             self._cursor = feed["last_seq"]
-            if len(feed["results"]) < _PAGE:
+            if len(feed["results"]) < limit:
                 return
 
     def _pages(self, prefix: str) -> Iterator[list[_Document]]:
         """Yield the documents whose ids start with a prefix, a page at a time."""
+        pages = Pages(_PAGE)
         first_id = prefix
         end_key = orjson.dumps(prefix + "\ufff0").decode()
         while True:
             start_key = orjson.dumps(first_id).decode()
-            page = self._database.read(
-                "_all_docs", startkey=start_key, endkey=end_key, limit=_PAGE + 1, **_WITH_DOCUMENTS
-            )
-            rows = _body(page)["rows"]
-            yield _attempt_documents(rows[:_PAGE])
-            if len(rows) <= _PAGE:
+            page, limit = pages.read(partial(self._read_page, "_all_docs", startkey=start_key, endkey=end_key))
+            rows = page["rows"]
+            yield _attempt_documents(rows)
+            if len(rows) < limit:
                 return
-            first_id = rows[-1]["id"]
+            first_id = rows[-1]["id"] + " "  # No id has a space, or any character that sorts before one.
 
     def _absorb(self, copy: SqliteAttempts, documents: Iterable[_Document]) -> None:
         by_request: defaultdict[str, list[Entry]] = defaultdict(list)
@@ -272,7 +278,7 @@ class CouchAttempts:
         # The feed may have brought some of these from another replica since they were found to be new.
         with self._lock:
             before = copy.count(request)
-            sent = [_document_id(request, entry) for entry in copy.new_entries(request, entries)]
+            sent = [_document_id(request, entry) for entry in copy.new_entries(request, entries, any_size=True)]
         count = Count(before, sent, followed.count.revision)
         MAY_HAVE_WRITTEN.set(True)
         answer = self._database.write("POST", "_bulk_docs", body={"docs": [*documents, count.document(request)]})
@@ -288,6 +294,10 @@ class CouchAttempts:
 def _attempt_documents(rows: Iterable[dict[str, Any]]) -> list[_Document]:
     """Return the documents in CouchDB's rows, leaving out any that is not an attempt."""
     return [row["doc"] for row in rows if "entry" in (row.get("doc") or {})]
+
+
+def _size_of(entry: Entry) -> int:
+    return len(msgspec.json.encode(entry))
 
 
 def _document_id(request: str, entry: Entry) -> str:

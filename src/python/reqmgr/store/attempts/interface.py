@@ -9,6 +9,10 @@ from reqmgr.recovery.facts import KINDS, Fact
 from reqmgr.recovery.tally import JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict
 
+# A job is judged from all its attempts at once, so they have to fit in memory.
+MOST_ATTEMPTS_OF_A_JOB = 20_000
+LARGEST_JOB_MB = 8
+
 
 class Different(Exception):
     """Other attempts are already stored under the keys of these entries. Nothing was written."""
@@ -17,11 +21,21 @@ class Different(Exception):
         self.entries = entries
 
 
+class JobTooLarge(Exception):
+    """With this entry, its job would be past one of the limits on a job. Nothing was written."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+
+
 class Attempts(Protocol):
     """A store of attempts keeps the records, and keeps what is derived from them up to date."""
 
-    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
-        """Store the entries that are new, and return how many those are. Once this returns, they survive a crash."""
+    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False, *, any_size: bool = False) -> int:
+        """Store the entries that are new, and return how many those are. Once this returns, they survive a crash.
+
+        With `any_size` the limits on a job do not hold, since a backup may be older than they are.
+        """
 
     def count(self, request: str) -> int:
         """Return how many attempts a request has. This is cheap, so use it to learn whether any have arrived."""
@@ -53,8 +67,8 @@ class Attempts(Protocol):
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
         """Yield the jobs that have failed, or those that are retrying, in an order that the attempts alone decide."""
 
-    def samples(self, request: str, task: str, each: int) -> list[Job]:
-        """Return up to `each` unfinished jobs for every verdict and cause."""
+    def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
+        """Yield up to `each` unfinished jobs for every verdict and cause."""
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
         """Yield every entry, with the name of its request."""

@@ -8,9 +8,9 @@ import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,7 +23,7 @@ from reqmgr.recovery.tally import RULES, JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict, jobs_in
 from reqmgr.store.attempts import derived
 from reqmgr.store.attempts.derived import EntriesByJob
-from reqmgr.store.attempts.interface import Different
+from reqmgr.store.attempts.interface import LARGEST_JOB_MB, MOST_ATTEMPTS_OF_A_JOB, Different, JobTooLarge
 
 _SCHEMA = """
 PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-16000; PRAGMA wal_autocheckpoint=8000;
@@ -39,6 +39,14 @@ _encode = msgspec.json.Encoder().encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_unfinished_job = msgspec.json.Decoder(UnfinishedJob).decode
 _FACT_DECODERS = {kind.__name__: msgspec.json.Decoder(kind) for kind in KINDS}
+
+
+class _Portion(NamedTuple):
+    """Some jobs of one task in a batch, few enough to be judged together."""
+
+    task: str
+    sent: EntriesByJob
+    stored: EntriesByJob
 
 
 class SqliteAttempts:
@@ -58,15 +66,14 @@ class SqliteAttempts:
         if self._value("PRAGMA user_version") != RULES:
             self._derive_again()
 
-    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False) -> int:
+    def add(self, request: str, entries: Sequence[Entry], dry_run: bool = False, *, any_size: bool = False) -> int:
         """Store the entries that are new, and return how many those are."""
         if dry_run:
-            return len(self.new_entries(request, entries))
+            return len(self.new_entries(request, entries, any_size=any_size))
         added = 0
         with self._transaction():
-            for task, sent in _by_task_and_job(entries).items():
-                stored = self._read_entries(request, task, sent)
-                new = _not_yet_stored(sent, stored)
+            for task, sent, stored in self._portions(request, entries):
+                new = _not_yet_stored(sent, stored, any_size)
                 task_id = self._register_task(request, task)
                 self._insert(task_id, new)
                 after = {job: stored[job] + new[job] for job in new}
@@ -74,20 +81,18 @@ class SqliteAttempts:
                 added += sum(map(len, new.values()))
         return added
 
-    def new_entries(self, request: str, entries: Sequence[Entry]) -> list[Entry]:
+    def new_entries(self, request: str, entries: Sequence[Entry], *, any_size: bool) -> list[Entry]:
         """Return the entries that `add` would store."""
         found = []
-        for task, sent in _by_task_and_job(entries).items():
-            stored = self._read_entries(request, task, sent)
-            for of_one_job in _not_yet_stored(sent, stored).values():
+        for _, sent, stored in self._portions(request, entries):
+            for of_one_job in _not_yet_stored(sent, stored, any_size).values():
                 found.extend(of_one_job)
         return found
 
     def absorb(self, request: str, entries: Sequence[Entry]) -> None:
         """Store entries that another store has accepted. Of two under one key, the one received first stays."""
         with self._transaction():
-            for task, sent in _by_task_and_job(entries).items():
-                stored = self._read_entries(request, task, sent)
+            for task, sent, stored in self._portions(request, entries):
                 after = {}
                 for job, arrived in sent.items():
                     earliest = _earliest_under_each_key([*stored[job], *arrived])
@@ -142,9 +147,8 @@ class SqliteAttempts:
         for width_class, width in enumerate(derived.SPAN_WIDTHS):
             if self._value(f"SELECT 1 FROM {spans} LIMIT 1", request, task, width_class):
                 found.update(job for (job,) in self._rows(search, wanted, request, task, width_class, width))
-        names = sorted(found)
-        for start in range(0, len(names), _PAGE):
-            for entries in self._read_entries(request, task, names[start : start + _PAGE]).values():
+        for page in self._read_in_pages(request, task, sorted(found)):
+            for entries in page.values():
                 yield from (job for job in jobs_in(entries) if job.verdict is Verdict.SUCCEEDED)
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
@@ -176,13 +180,13 @@ class SqliteAttempts:
         sql = f"""SELECT sample_group, job, part, body FROM unfinished_jobs WHERE task = {_TASK_ID} AND verdict = ?
             AND (sample_group, job, part) > (?, ?, ?) ORDER BY sample_group, job, part LIMIT {_PAGE}"""
         last_key = ("", "", 0)
-        while rows := self._rows(sql, request, task, verdict, *last_key):
+        while rows := self._first_rows(sql, request, task, verdict, *last_key):
             for *_, body in rows:
                 yield _decode_unfinished_job(body)
             last_key = rows[-1][:-1]
 
-    def samples(self, request: str, task: str, each: int) -> list[Job]:
-        """Return up to `each` unfinished jobs for every verdict and cause."""
+    def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
+        """Yield up to `each` unfinished jobs for every verdict and cause."""
         sql = f"""SELECT sample_group, job FROM unfinished_jobs WHERE task = {_TASK_ID} AND verdict = ?
             AND sample_group > ? ORDER BY sample_group, job LIMIT ?"""
         names: list[str] = []
@@ -191,11 +195,9 @@ class SqliteAttempts:
             while rows := self._rows(sql, request, task, verdict, group, each):
                 group, _ = rows[0]
                 names.extend(job for its_group, job in rows if its_group == group)
-        entries = self._read_entries(request, task, names)
-        samples: list[Job] = []
-        for name in dict.fromkeys(names):
-            samples.extend(job for job in jobs_in(entries[name]) if job.cause)
-        return samples
+        for page in self._read_in_pages(request, task, list(dict.fromkeys(names))):
+            for entries in page.values():
+                yield from (job for job in jobs_in(entries) if job.cause)
 
     def everything(self) -> Iterator[tuple[str, Entry]]:
         """Yield every entry, with the name of its request."""
@@ -214,6 +216,11 @@ class SqliteAttempts:
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         with _reading(), self._lock:
             return self._db.execute(sql, values).fetchall()
+
+    def _first_rows(self, sql: str, *values: Any) -> list[Any]:
+        """Return as many of a query's first rows as make a page. Their last column is the one that can be large."""
+        with _reading(), self._lock, closing(self._db.execute(sql, values)) as rows:
+            return next(portions(rows, lambda row: len(row[-1]), most_items=_PAGE, most_bytes=_PAGE_BYTES), [])
 
     def _value(self, sql: str, *values: Any) -> Any:
         """Return the one value that a query gives, or None if it gives no row."""
@@ -241,6 +248,23 @@ class SqliteAttempts:
         for job, entry in self._rows(sql, request, task, _json_list(found)):
             found[job].append(_decode_entry(entry))
         return found
+
+    def _read_in_pages(self, request: str, task: str, jobs: Sequence[str]) -> Iterator[EntriesByJob]:
+        """Yield the stored entries of each of these jobs, in the order given, a page of jobs at a time."""
+        sql = f"""SELECT job, sum(length(entry)) FROM attempts
+            WHERE task = {_TASK_ID} AND job IN (SELECT value FROM json_each(?)) GROUP BY job"""
+        for start in range(0, len(jobs), _PAGE):
+            sizes = dict.fromkeys(jobs[start : start + _PAGE], 0)
+            sizes.update(self._rows(sql, request, task, _json_list(sizes)))
+            for names in portions(sizes, sizes.__getitem__, most_items=_PAGE, most_bytes=_PAGE_BYTES):
+                stored = self._read_entries(request, task, filter(sizes.__getitem__, names))
+                yield {name: stored.get(name, []) for name in names}
+
+    def _portions(self, request: str, entries: Sequence[Entry]) -> Iterator[_Portion]:
+        """Yield the jobs of a batch a page at a time, with the entries that they have already."""
+        for task, sent in _by_task_and_job(entries).items():
+            for stored in self._read_in_pages(request, task, list(sent)):
+                yield _Portion(task, {job: sent[job] for job in stored}, stored)
 
     def _pages(self, request: str, task: str) -> Iterator[EntriesByJob]:
         """Yield all entries of a task, a page of jobs at a time."""
@@ -285,8 +309,8 @@ def _by_task_and_job(entries: Iterable[Entry]) -> dict[str, dict[str, list[Entry
     return by_task
 
 
-def _not_yet_stored(sent: EntriesByJob, stored: EntriesByJob) -> EntriesByJob:
-    """Return the new entries among those sent. Raise `Different` if any contradicts an earlier one."""
+def _not_yet_stored(sent: EntriesByJob, stored: EntriesByJob, any_size: bool) -> EntriesByJob:
+    """Return the new entries among those sent, or raise `Different` or `JobTooLarge`."""
     new: defaultdict[str, list[Entry]] = defaultdict(list)
     different = []
     for job, entries in sent.items():
@@ -298,9 +322,15 @@ def _not_yet_stored(sent: EntriesByJob, stored: EntriesByJob) -> EntriesByJob:
                 new[job].append(entry)
             elif known[key].record != entry.record:
                 different.append(entry)
+        if len(known) > 1 and job in new and not any_size and _is_too_large(list(known.values())):
+            raise JobTooLarge(new[job][-1])
     if different:
         raise Different(different)
     return new
+
+
+def _is_too_large(job: list[Entry]) -> bool:
+    return len(job) > MOST_ATTEMPTS_OF_A_JOB or len(_encode(job)) > LARGEST_JOB_MB * 2**20
 
 
 def _earliest_under_each_key(entries: Sequence[Entry]) -> list[Entry]:

@@ -37,11 +37,24 @@ class Unconfirmed(Unavailable):
     """A write was sent and no clear answer came. It may have been stored, or may yet be: read to find out."""
 
 
+class TooLong(Exception):
+    """A reply has more bytes than its caller would take. The rest of it was not read."""
+
+
 class Answer(NamedTuple):
     """This is a clear answer from CouchDB."""
 
     status: int  # It is 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
     body: Any
+
+
+class _Call(NamedTuple):
+    method: str
+    path: tuple[str, ...]
+    body: bytes | None
+    query: dict[str, Any]
+    patient: bool = False
+    most_bytes: int | None = None
 
 
 class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
@@ -74,15 +87,13 @@ class _Node:
         resource.credentials = self._credentials
         return resource
 
-    def call(self, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any) -> Answer:
+    def send(self, call: _Call) -> Answer:
         """Send one request to this node."""
-        is_large = body is not None and len(body) > _LARGE_BODY
-        resource = self._patient if patient or is_large else self._prompt
-        send = getattr(resource, method.lower())
-        if body is not None:
-            query = {**query, "body": body}
+        is_large = call.body is not None and len(call.body) > _LARGE_BODY
+        resource = self._patient if call.patient or is_large else self._prompt
+        arguments = call.query if call.body is None else call.query | {"body": call.body}
         try:
-            status, _, reply = send(list(path), **query)
+            status, _, reply = getattr(resource, call.method.lower())(list(call.path), **arguments)
         except tuple(_REFUSALS) as refusal:
             return Answer(_REFUSALS[type(refusal)], None)
         except (couchdb.http.Unauthorized, couchdb.http.Forbidden) as refusal:
@@ -90,7 +101,12 @@ class _Node:
         except (AttributeError, TypeError, couchdb.http.RedirectLimit):
             # The package trips over an error whose body is a list or is long, as from _bulk_docs on a full disk.
             raise couchdb.http.ServerError(("with an error", None)) from None
-        return Answer(status, orjson.loads(reply.read()) if reply else None)
+        if not reply:
+            return Answer(status, None)
+        content = reply.read(call.most_bytes)
+        if len(content) == call.most_bytes:
+            raise TooLong
+        return Answer(status, orjson.loads(content))
 
     def _why_refused(self, reason: str) -> str:
         if "temporarily locked" in reason:
@@ -116,10 +132,15 @@ class Database:
         self._current = 0
         self._paused_until = 0.0
 
-    def read(self, *path: str, body: Any = None, patient: bool = False, **query: Any) -> Answer:
-        """Send a GET, or with a body a POST that changes nothing. `patient` waits minutes, as for a view to build."""
+    def read(
+        self, *path: str, body: Any = None, patient: bool = False, most_bytes: int | None = None, **query: Any
+    ) -> Answer:
+        """Send a GET, or with a body a POST that changes nothing. Raise `TooLong` if the reply reaches `most_bytes`.
+
+        `patient` waits minutes, as for a view to build.
+        """
         method = "GET" if body is None else "POST"
-        sent = None if body is None else orjson.dumps(body)
+        call = _Call(method, path, None if body is None else orjson.dumps(body), query, patient, most_bytes)
         self._refuse_while_paused()
         silent: set[_Node] = set()
         # Each node is tried twice, since a pooled connection fails once after a restart.
@@ -128,7 +149,7 @@ class Database:
             if node in silent:
                 break
             try:
-                return self._call(node, method, path, sent, patient, query)
+                return self._send(node, call)
             except Unconfirmed as failure:
                 problem = failure.problems[0]
                 if problem.code == "store-silent":
@@ -141,7 +162,7 @@ class Database:
         """Send a write, once. Raise `Unconfirmed` if it may be stored, and plain `Unavailable` if it is not."""
         self._refuse_while_paused()
         sent = None if body is None else orjson.dumps(body)
-        return self._call(self._nodes[self._current], method, path, sent, False, query)
+        return self._send(self._nodes[self._current], _Call(method, path, sent, query))
 
     def prepare(self, *designs: str) -> None:
         """Make the database, and bring `_design/NAME` in line with couchapps/NAME.json. A repeat is harmless."""
@@ -161,12 +182,10 @@ class Database:
         if time.monotonic() < self._paused_until:
             raise Unavailable(Problem("", "store-silent", "CouchDB does not answer"))
 
-    def _call(
-        self, node: _Node, method: str, path: tuple[str, ...], body: bytes | None, patient: bool, query: Any
-    ) -> Answer:
+    def _send(self, node: _Node, call: _Call) -> Answer:
         where = f"CouchDB at {node.address}"
         try:
-            return node.call(method, path, body, patient, query)
+            return node.send(call)
         except TimeoutError:
             problem = Problem("", "store-silent", f"{where} does not answer")
         except couchdb.http.ServerError as error:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import batches
 from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Database
-from reqmgr.store.couch.documents import Json, merge_leaves, read_leaves, required_body, to_entry
+from reqmgr.store.couch.documents import Json, leaves_in_pages, merge_leaves, read_leaves, required_body, to_entry
 from reqmgr.store.couch.head import Head
 from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry, render_again
 from reqmgr.store.interface import Render
@@ -79,9 +78,9 @@ class Copy:
 
     def fetch(self, keys: Sequence[str], *, large_too: bool = False, mark_unsettled: bool = False) -> None:
         """Read entries by their ids, which does not lag. A large body is left out until it is needed."""
-        for batch in batches(keys):
+        for page in leaves_in_pages(self._database, keys):
             small = []
-            for key, leaves in read_leaves(self._database, batch).items():
+            for key, leaves in page.items():
                 is_large = any("_attachments" in leaf for leaf in leaves)
                 if is_large and (large_too or _needs_body(leaves)):
                     self._keep([self.read_whole(key)], mark_unsettled)

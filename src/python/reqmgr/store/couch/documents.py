@@ -2,7 +2,7 @@
 
 import base64
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from isal import isal_zlib
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Answer, Database
+from reqmgr.store.couch.pages import Pages
 from reqmgr.store.entries import REQUEST, Entry, render_again
 from reqmgr.store.interface import Render
 
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 
 # CouchDB refuses a document past 8 MB, but does not count its attachments.
 _LARGEST_INLINE = 2**20
+_MOST_READ_BY_ID = 100
 _COMPRESSED = "application/zlib"
 
 
@@ -94,10 +96,12 @@ def required_body(answer: Answer) -> Any:
     return answer.body
 
 
-def read_leaves(database: Database, keys: Sequence[str], *, attachments: bool = False) -> dict[str, list[Json]]:
+def read_leaves(
+    database: Database, keys: Sequence[str], *, attachments: bool = False, most_bytes: int | None = None
+) -> dict[str, list[Json]]:
     """Return the last revision of every branch of each document, deleted or not, as a quorum of the nodes has them."""
     asked = {"docs": [{"id": key} for key in keys]}
-    answer = database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments)
+    answer = database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments, most_bytes=most_bytes)
     leaves: dict[str, list[Json]] = {key: [] for key in keys}
     for result in required_body(answer)["results"]:
         for leaf in result["docs"]:
@@ -106,6 +110,20 @@ def read_leaves(database: Database, keys: Sequence[str], *, attachments: bool = 
             elif leaf["error"]["error"] != "not_found":
                 raise Unavailable(Problem("", "store-failed", f"CouchDB answered {leaf['error']['error']}"))
     return leaves
+
+
+def leaves_in_pages(database: Database, keys: Sequence[str]) -> Iterator[dict[str, list[Json]]]:
+    """Yield what `read_leaves` gives for the keys, a few megabytes at a time."""
+    pages = Pages(_MOST_READ_BY_ID)
+    start = 0
+
+    def ask(rows: int, most_bytes: int | None) -> dict[str, list[Json]]:
+        return read_leaves(database, keys[start : start + rows], most_bytes=most_bytes)
+
+    while start < len(keys):
+        leaves, rows = pages.read(ask)
+        yield leaves
+        start += rows
 
 
 def merge_leaves(leaves: Sequence[Json], render: Render) -> Entry | None:

@@ -9,6 +9,7 @@ from reqmgr.model.auxiliary import CONFIG_TYPES
 from reqmgr.model.caller import Role
 from reqmgr.schemas.calls import Document
 from reqmgr.service.documents import auxiliary
+from reqmgr.web.core.replies import streamed_result
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
@@ -23,7 +24,7 @@ def _add_routes(kind: str) -> None:
     def read(call: Call) -> Reply:
         """Read one auxiliary document, or with the name ALL_DOCS all of this kind. Its ETag serves for If-Match."""
         if call.path.get("name", "").lower() == auxiliary.ALL_DOCUMENTS:
-            return result(*auxiliary.read_all(call.service, kind))
+            return streamed_result(auxiliary.read_all(call.service, kind))
         document, version = auxiliary.read(call.service, kind, call.path.get("name"))
         cherrypy.response.headers["ETag"] = f'"{version}"'
         return result(document)

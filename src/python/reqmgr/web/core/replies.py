@@ -5,6 +5,7 @@ from itertools import chain
 from typing import TypeVar
 
 import cherrypy
+import msgspec
 
 T = TypeVar("T")
 
@@ -62,6 +63,11 @@ def joined(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes = 
     if second is None:
         return first
     return chain([first, second], pieces)
+
+
+def streamed_result(items: Iterable[object]) -> bytes | Iterator[bytes]:
+    """Return a reply in ReqMgr2's envelope, whose items are read only as they are sent."""
+    return joined(b'{"result":[', map(msgspec.json.encode, items), b"]}")
 
 
 def _pieces(start: bytes, parts: Iterable[bytes], end: bytes, separator: bytes) -> Iterator[bytes]:

@@ -26,6 +26,7 @@ from reqmgr.service.core.ownership import Ownership
 from reqmgr.service.core.writes import Outcome, Plan, Write, transact
 from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests.deletion import was_deleted
+from reqmgr.service.requests.layering import check_record_size
 
 _WHY_HELD = "it was ready to run in ReqMgr2 when it was imported; release it once nothing there can run it"
 
@@ -93,6 +94,7 @@ class _Batch:
             record = resubmission_record(history, document, self._parent_of(document), notes)
         else:
             record, assignment = original_record(self._service, self._write, history, document, self._configs, notes)
+        check_record_size(record)
         spec = compile_record(record)
         if history.was_assigned or spec.recovery:
             refuse(missing_name_parts(spec))
