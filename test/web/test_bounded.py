@@ -140,7 +140,8 @@ def test_a_family_holds_one_copy_of_a_large_inherited_value(service):
     stored = dump_record(child.after.record)
     first, second = (load_record(stored) for _ in "12")
     assert first == child.after.record
-    assert all(one is other for one, other in zip(first.inherited, second.inherited, strict=True))
+    layers = [(*record.inherited, *record.layers) for record in (first, second)]
+    assert all(one is other for one, other in zip(*layers, strict=True))
 
 
 def check_large_configurations(server):

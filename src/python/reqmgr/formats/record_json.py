@@ -1,6 +1,7 @@
 """This module writes and reads a record as the versioned JSON that stores and backups keep."""
 
 import hashlib
+import threading
 from dataclasses import fields
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,9 +18,11 @@ _OPTIONAL = ("reason", "replaces_totals", "exact", "undoes")
 _KINDS_SINCE_FORMAT_2 = (LayerKind.OUTPUTS_REMOVED, LayerKind.UNDO)
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
-# Every member of a family inherits the same lumi mask, which may take 50 MB. So large records share their layers.
+# A lumi mask may take 70 MB. Every member of a family inherits it, and several threads may read one member at once.
+# So large records share their layers.
 _LARGE_RECORD_BYTES = 2**17
-_inherited_in_use: WeakValueDictionary[bytes, Layer] = WeakValueDictionary()
+_layers_in_use: WeakValueDictionary[bytes, Layer] = WeakValueDictionary()
+_parsing = threading.Lock()
 
 
 def dump_record(record: Record) -> bytes:
@@ -40,7 +43,8 @@ def dump_record(record: Record) -> bytes:
 def load_record(stored: bytes) -> Record:
     """Return the record in stored JSON, and refuse one that a later release wrote."""
     is_large = len(stored) > _LARGE_RECORD_BYTES
-    data = _parse_all_but_inherited(stored) if is_large else orjson.loads(stored)
+    data = _parse_all_but_layers(stored) if is_large else orjson.loads(stored)
+    read_layer = _shared_layer if is_large else _load_layer
     if data["format"] > FORMAT:
         message = (
             f"{data['name']} is stored in format {data['format']}, and this reqmgr reads up to {FORMAT}: upgrade it"
@@ -51,24 +55,28 @@ def load_record(stored: bytes) -> Record:
         request_type=data["request_type"],
         cloned_from=data["cloned_from"],
         configs={key: tuple(OutputModule(*module) for module in modules) for key, modules in data["configs"].items()},
-        inherited=tuple(map(_shared_layer if is_large else _load_layer, data["inherited"])),
-        layers=tuple(map(_load_layer, data["layers"])),
+        inherited=tuple(map(read_layer, data["inherited"])),
+        layers=tuple(map(read_layer, data["layers"])),
     )
 
 
-def _parse_all_but_inherited(stored: bytes) -> dict[str, Any]:
-    """Return the members of a record, with each inherited layer still as JSON."""
-    members = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
-    inherited = msgspec.json.decode(members.pop("inherited", b"[]"), type=list[msgspec.Raw])
-    parsed = {name: orjson.loads(memoryview(value)) for name, value in members.items()}
-    return parsed | {"inherited": inherited}
+def _parse_all_but_layers(stored: bytes) -> dict[str, Any]:
+    """Return the members of a record, with each layer still as JSON."""
+    members: dict[str, Any] = {}
+    for name, value in msgspec.json.decode(stored, type=dict[str, msgspec.Raw]).items():
+        if name in ("inherited", "layers"):
+            members[name] = msgspec.json.decode(value, type=list[msgspec.Raw])
+        else:
+            members[name] = orjson.loads(memoryview(value))
+    return members
 
 
 def _shared_layer(stored: msgspec.Raw) -> Layer:
     """Return the layer in this JSON, which is parsed only if no other record has it in memory."""
     digest = hashlib.sha256(stored).digest()
-    layer = _inherited_in_use.get(digest) or _load_layer(orjson.loads(memoryview(stored)))
-    _inherited_in_use[digest] = layer
+    with _parsing:
+        layer = _layers_in_use.get(digest) or _load_layer(orjson.loads(memoryview(stored)))
+        _layers_in_use[digest] = layer
     return layer
 
 
