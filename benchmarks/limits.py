@@ -44,10 +44,39 @@ def _acdc(scene):
     yield "list them with documents", "GET", f"{view}/byCollectionName?key=%22{name}%22&include_docs=true", None
     yield "list them with no key", "GET", f"{view}/byTimestamp", None
     yield "sum them up", "GET", f"{DATA}/failures/{name}", None
-    name = scene.assigned()
-    one_job = acdc_document(name, list(range(1, 2_000_000, 2)), task=TOP)
-    yield "upload a job of a million lumis", "POST", f"{ACDC}/_bulk_docs", {"docs": [one_job]}
-    yield "sum it up", "GET", f"{DATA}/failures/{name}", None
+    contents = {
+        "a job of 2,000,000 lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000))}]},
+        "a job of 400,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 800_000, 2))}]},
+        "a job of 1,000,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000, 2))}]},
+        "a job of 150,000 runs": {"runs": [{"run_number": run, "lumis": [1]} for run in range(150_000)]},
+    }
+    for label, content in contents.items():
+        name = scene.assigned()
+        lease = scene.claim(name)
+        one_job = acdc_document(name, [], task=TOP, **content)
+        yield f"upload {label}", "POST", f"{ACDC}/_bulk_docs", {"docs": [one_job]}
+        yield from _recovery_of(name, lease)
+
+
+def _recovery_of(name, lease):
+    yield "complete that request", "PUT", f"{DATA}/lease/{name}", {"lease": lease, "status": "completed"}
+    yield "sum up its failures", "GET", f"{DATA}/failures/{name}", None
+    yield "recover them", "POST", f"{DATA}/recover/{name}", {"force": True, "RequestStatus": "assigned"}
+
+
+def _shortest(job, **members):
+    return {"agent": "a1", "task": TOP, "job": str(job), "attempt": 1, "end": "lost", "final": True} | members
+
+
+def _small_attempts(scene):
+    lumis = ({"lumis": {"1": [[number, number]]}} for number in range(20_000))
+    batches = {
+        "20,000 attempts of one job": [_shortest(1, attempt=number) for number in range(20_000)],
+        "20,000 jobs of one name": [_shortest(1, agent=f"a{number}", work=work) for number, work in enumerate(lumis)],
+        "31 MB of attempts of one job": _filled(lambda number: _shortest(1, attempt=number)),
+        "31 MB of the shortest attempts": _filled(_shortest),
+    }
+    yield from _reports(scene, batches)
 
 
 def _attempts(scene):
@@ -57,16 +86,20 @@ def _attempts(scene):
     batches = {
         "31 MB of attempts": _filled(lambda job: failed(job, 50660, task=TOP)),
         "31 MB of long attempts": _filled(lambda job: succeeded(job, task=TOP, outputs=[{"note": "x" * 10**6}])),
+        "400,000 lumi ranges": [many_ranges(job) for job in range(1, 45)],
         "a million lumi ranges": [many_ranges(job) for job in range(1, 111)],
+        "500,000 files": [_shortest(job, work={"files": [f"/{job}/{n}" for n in range(100_000)]}) for job in range(5)],
     }
+    yield from _reports(scene, batches)
+
+
+def _reports(scene, batches):
     for label, records in batches.items():
         name = scene.assigned()
         lease = scene.claim(name)
         yield f"report {label}", "POST", f"{DATA}/attempts/{name}", records
-        yield "complete that request", "PUT", f"{DATA}/lease/{name}", {"lease": lease, "status": "completed"}
         yield "list its jobs", "GET", f"{DATA}/jobs/{name}", None
-        yield "sum them up", "GET", f"{DATA}/failures/{name}", None
-        yield "recover them", "POST", f"{DATA}/recover/{name}", {}
+        yield from _recovery_of(name, lease)
 
 
 def _reads_of(name):
@@ -115,6 +148,31 @@ def _comments(scene):
     yield "change them in one transaction", "POST", f"{DATA}/request/multi_update", {"ids": names, "RequestPriority": 6}
 
 
+def _many_values(scene):
+    name = scene.caller.create(workload.chain())
+    for edit in range(3):
+        yield "Comments of 600,000 lists", "PUT", f"{DATA}/request/{name}", {"Comments": [edit, *[[]] * 600_000]}
+    yield from _reads_of(name)
+    for number in range(8):
+        scene.call("PUT", f"transferinfo/large{number}", {"rows": [{}] * 1_000_000})
+    yield "list 8 documents of a million objects", "GET", f"{DATA}/transferinfo/ALL_DOCS", None
+    history = {"RequestStatus": "new", "RequestTransition": [{"Status": "new", "UpdateTime": 1_900_000_000}]}
+    document = workload.chain(RequestName="imported", Comments="x" * _BODY_BYTES, **history)
+    yield "import a request of 31 MB", "POST", f"{DATA}/import", {"requests": [{"document": document}]}
+
+
+def _repeated_values(scene):
+    wide = Scene(scene.caller, Size(requests=0, links=50, generations=0, jobs=10), scene.folder)
+    assignments = {
+        "an Override of 4 MB": {"Override": {"note": "x" * 4 * 10**6}},
+        "18,000 sites": {"NonCustodialSites": [f"T2_XX_{number}" for number in range(18_000)]},
+    }
+    for label, values in assignments.items():
+        submission = {"createRequest": wide.body(), "assignRequest": wide.assignment() | values}
+        reply = yield f"submit 250 tasks with {label}", "POST", f"{DATA}/submit", submission
+    yield from _reads_of(json.loads(reply)["result"][0]["request"])
+
+
 def _many_requests(scene):
     names = [scene.caller.create(workload.chain()) for _ in range(1000)]
     yield "change 1,000 in one transaction", "POST", f"{DATA}/request/multi_update", {"ids": names, "Memory": 3000}
@@ -141,9 +199,12 @@ GROUPS = {
     "configurations": _configurations,
     "acdc": _acdc,
     "attempts": _attempts,
+    "small_attempts": _small_attempts,
     "lumi_mask": _lumi_mask,
     "generations": _generations,
     "comments": _comments,
+    "many_values": _many_values,
+    "repeated_values": _repeated_values,
     "many_requests": _many_requests,
     "many_tasks": _many_tasks,
 }

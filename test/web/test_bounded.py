@@ -63,6 +63,7 @@ def test_a_batch_of_attempts_with_too_many_values_is_refused(server):
         (20_001, lambda number: {"job": "1", "attempt": number}, "20,000 attempts"),
         (5001, lambda number: {"site": f"T2_XX_{number}"}, "5,000 sites"),
         (6, lambda _: {"work": {"files": ["a"] * 100_000}}, "500,000 input files"),
+        (5, lambda _: {"work": {"lumis": {"1": [[2 * n, 2 * n] for n in range(80_001)]}}}, "400,000 lumi ranges"),
     ],
 )
 def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, members, limit):

@@ -17,8 +17,10 @@ from reqmgr.schemas.values import choice
 
 MOST_FILES_BY_RANGES = 10_000_000  # This limit is for one job. What is done is kept file by file.
 MOST_VALUES_IN_A_BATCH = 3_000_000  # A batch of usual records reaches its 32 MB first.
-MOST_FILES_IN_A_BATCH = 500_000  # So does a batch with real file names.
-MOST_SITES_IN_A_BATCH = 5000  # A summary has a row for each.
+# A summary or a recovery holds all the missing work in memory, at about 200 bytes for a file and 600 for a range.
+MOST_FILES_IN_A_BATCH = 500_000
+MOST_FAILED_RANGES_IN_A_BATCH = 400_000
+MOST_SITES_IN_A_BATCH = 5000
 LARGEST_RECORD_MB = 2  # This is well inside what CouchDB takes as a document.
 
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
@@ -55,10 +57,18 @@ def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
 
 def _check_batch_size(attempts: list[Attempt]) -> None:
     files = sum(len(attempt.work.files) for attempt in attempts if attempt.work)
-    sites = len({attempt.site for attempt in attempts})
-    if files > MOST_FILES_IN_A_BATCH or sites > MOST_SITES_IN_A_BATCH:
-        limits = f"{MOST_FILES_IN_A_BATCH:,} input files, or {MOST_SITES_IN_A_BATCH:,} sites"
-        raise TooLarge(Problem("", "too-large", f"the batch is past the limit of {limits}; send it in smaller parts"))
+    failed_work = [attempt.work for attempt in attempts if attempt.work and attempt.exit_code != 0]
+    failed_ranges = sum(len(ranges) for work in failed_work for ranges in work.lumis.values())
+    check_batch_limit(files, MOST_FILES_IN_A_BATCH, "input files")
+    check_batch_limit(failed_ranges, MOST_FAILED_RANGES_IN_A_BATCH, "lumi ranges of failed jobs")
+    check_batch_limit(len({attempt.site for attempt in attempts}), MOST_SITES_IN_A_BATCH, "sites")
+
+
+def check_batch_limit(count: int, most: int, what: str) -> None:
+    """Refuse a batch of attempts or of ACDC documents that has more than `most` of something."""
+    if count > most:
+        message = f"the batch is past the limit of {most:,} {what}; send it in smaller parts"
+        raise TooLarge(Problem("", "too-large", message))
 
 
 def _read_attempt(sent: Any, names_by_path: Mapping[str, str], spec: Spec) -> Attempt:
