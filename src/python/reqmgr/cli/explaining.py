@@ -1,4 +1,4 @@
-"""The commands that say how a request came to be as it is."""
+"""These commands say how a request came to be as it is."""
 
 from itertools import groupby
 

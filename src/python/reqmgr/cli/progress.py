@@ -1,4 +1,4 @@
-"""The commands that read a family's ledger: `reqmgr progress`, `reqmgr wait` and `reqmgr outputs`."""
+"""`reqmgr progress`, `reqmgr wait` and `reqmgr outputs` read a family's ledger."""
 
 import math
 import sys

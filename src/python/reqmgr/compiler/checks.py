@@ -1,4 +1,4 @@
-"""Finds the reasons to refuse a layer, by looking at the spec that it would give."""
+"""This module finds the reasons to refuse a layer, by looking at the spec that it would give."""
 
 from collections import Counter
 from collections.abc import Iterator

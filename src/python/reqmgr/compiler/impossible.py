@@ -1,4 +1,4 @@
-"""Finds what no request could mean, because it is certain to fail later: in the work queue, at stage-out or in DBS.
+"""This module finds what is certain to fail later: in the work queue, at stage-out or in DBS.
 
 A write is refused only for those of these problems that it brings in. A request that was stored or imported with one
 can still be changed and resubmitted, and shows it among its warnings.

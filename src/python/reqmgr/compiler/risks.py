@@ -1,4 +1,4 @@
-"""Warns of what is likely to go badly in a request as it stands, although its author could mean it."""
+"""This module warns of what is likely to go badly in a request as it stands, although its author could mean it."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""How a request shows that it was imported from ReqMgr2."""
+"""This module says how a request shows that it was imported from ReqMgr2."""
 
 from collections.abc import Sequence
 

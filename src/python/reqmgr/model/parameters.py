@@ -1,4 +1,4 @@
-"""Every parameter, declared once. Schemas, forms, OpenAPI and the reference page are made from this."""
+"""This module declares every parameter, once. Schemas, forms, OpenAPI and the reference page are made from this."""
 
 from collections.abc import Callable
 from functools import partial

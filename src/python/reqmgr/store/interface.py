@@ -51,7 +51,7 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """Anything that is kept beside the requests, such as a configuration, a campaign, a token or a lease."""
+    """A document is anything kept beside the requests, such as a configuration, a campaign, a token or a lease."""
 
     kind: str
     key: str

@@ -1,4 +1,4 @@
-"""The ledger of one family: its chains, followed down the tree of tasks."""
+"""This module makes the ledger of one family, by following its ACDC chains down the tree of tasks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,8 @@ from reqmgr.recovery.work import WorkSet
 
 
 @dataclass(frozen=True)
-class Passage:
-    """What has happened to the family's lumis on their way from the first task to the end of one task."""
+class LumisAfterTask:
+    """This says what has happened to the family's lumis on their way from the first task to the end of one task."""
 
     missing: LumiSet = field(default_factory=LumiSet)
     running: LumiSet = field(default_factory=LumiSet)
@@ -29,12 +29,12 @@ class Passage:
     run_twice_by_one_request: LumiSet = field(default_factory=LumiSet)
     is_measured: bool = True
 
-    def through(self, chains: Sequence[AcdcChain]) -> "Passage":
-        """Return the passage after one more task, given all its chains."""
+    def through(self, chains: Sequence[AcdcChain]) -> "LumisAfterTask":
+        """Return where the lumis stand after one more task, given all its chains."""
         accounts = [account for chain in chains for account in chain.accounts]
         run_again = (chain.survived_removal & chain.delivered.lumis for chain in chains)
         twice_by_one = (chain.run_twice_by_one_request for chain in chains)
-        return Passage(
+        return LumisAfterTask(
             missing=LumiSet.union([self.missing, *(chain.missing.lumis for chain in chains)]),
             running=LumiSet.union([self.running, *map(_running_in, chains)]),
             unfinished=LumiSet.union([self.unfinished, *map(_unfinished_in, chains)]),
@@ -48,7 +48,10 @@ class Passage:
 
 @dataclass(frozen=True)
 class DatasetLumis:
-    """Where the family's lumis stand for one output dataset. Whatever is neither done nor running is missing."""
+    """This says where the family's lumis stand for one output dataset.
+
+    Whatever is neither done nor running is missing.
+    """
 
     dataset: str
     done: LumiSet
@@ -59,7 +62,7 @@ class DatasetLumis:
 
 
 class Ledger:
-    """Where every piece of a family's input stands."""
+    """A ledger says where every piece of a family's input stands."""
 
     def __init__(self, members: Sequence[Member]) -> None:
         """Take the original request and its resubmissions, by generation."""
@@ -72,7 +75,7 @@ class Ledger:
         self._chain_of: dict[tuple[str, str], AcdcChain] = {}
         self._later_lumis: dict[tuple[str, str], LumiSet] = {}
         self._reporters: defaultdict[str, set[str | None]] = defaultdict(set)  # The agents with attempts of each task.
-        self._passages: dict[str | None, Passage] = {None: Passage()}
+        self._lumis_after: dict[str | None, LumisAfterTask] = {None: LumisAfterTask()}
         by_task: defaultdict[str, list[TaskReports]] = defaultdict(list)
         for member in members:
             for name in member.attempts:
@@ -82,13 +85,13 @@ class Ledger:
                     reports = self._reports[member.name, task.name] = TaskReports(member, task, self.numbering)
                     by_task[task.name].append(reports)
         for name, all_reports in by_task.items():
-            self.chains[name] = [self._settle_chain(group) for group in self._group_by_input(all_reports)]
+            self.chains[name] = [self._build_chain(group) for group in self._group_by_input(all_reports)]
         for name, chains in self.chains.items():
             for chain in chains:
                 chain.readers_of_removed = list(self._find_readers_of_removed(chain))
-            above = self._passages[chains[0].task.parent]
+            above = self._lumis_after[chains[0].task.parent]
             _drop_spare_copies(chains, above.run_twice)
-            self._passages[name] = above.through(chains)
+            self._lumis_after[name] = above.through(chains)
 
     def all_chains(self) -> list[AcdcChain]:
         """Return every chain, in the order of the tasks."""
@@ -157,7 +160,7 @@ class Ledger:
             group_of[member.name] = group
         return groups
 
-    def _settle_chain(self, group: list[TaskReports]) -> AcdcChain:
+    def _build_chain(self, group: list[TaskReports]) -> AcdcChain:
         first = group[0]
         parent = self._accounts[first.member.name, first.task.parent] if first.task.parent else None
         resubmissions: list[Resubmission] = []
@@ -199,21 +202,21 @@ class Ledger:
         return self._later_lumis[key]
 
     def _dataset_of(self, merge: Task) -> DatasetLumis:
-        passage = self._passages[merge.name]
+        lumis = self._lumis_after[merge.name]
         accounts = [account for chain in self.chains[merge.name] for account in chain.accounts]
         merged = Overlay.of(account.delivered.lumis for account in accounts)
         # A lumi is not done while any part of it is still on its way.
-        done = (merged.lumis | passage.filtered) - passage.unfinished
+        done = (merged.lumis | lumis.filtered) - lumis.unfinished
         merged_twice = LumiSet.union([merged.repeated, *(each.reports.succeeded.overlay.repeated for each in accounts)])
-        duplicated = merged_twice & (passage.run_twice | passage.run_again_after_removal)
-        duplicated |= merged.lumis & passage.run_twice_by_one_request
+        duplicated = merged_twice & (lumis.run_twice | lumis.run_again_after_removal)
+        duplicated |= merged.lumis & lumis.run_twice_by_one_request
         return DatasetLumis(
             dataset=merge.outputs[0].dataset,
             done=done,
-            running=passage.running - done - passage.missing,
-            known_missing=passage.missing - done,
+            running=lumis.running - done - lumis.missing,
+            known_missing=lumis.missing - done,
             duplicated=duplicated,
-            is_measured=passage.is_measured,
+            is_measured=lumis.is_measured,
         )
 
 

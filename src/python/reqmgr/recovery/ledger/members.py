@@ -1,4 +1,4 @@
-"""What is recorded of each request of a family. This is all that the ledger knows."""
+"""These types hold what is recorded of each request of a family. This is all that the ledger knows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from reqmgr.recovery.work import splits_lumis
 
 
 class Phase(Enum):
-    """How far a request has come with the work that it was given."""
+    """A phase says how far a request has come with the work that it was given."""
 
     UNASSIGNED = auto()
     WAITING = auto()  # It is assigned, and nobody has taken it yet.
@@ -35,7 +35,7 @@ class Phase(Enum):
 
 
 class OutputFile(NamedTuple):
-    """A file that a successful job wrote."""
+    """This is a file that a successful job wrote."""
 
     step: str
     module: str
@@ -43,7 +43,7 @@ class OutputFile(NamedTuple):
 
 
 class ReportedJob(NamedTuple):
-    """A job's work, as its attempts or its ACDC document give it."""
+    """This is a job's work, as its attempts or its ACDC document give it."""
 
     work: Work | None
     recorded_at: float | None = None
@@ -52,7 +52,10 @@ class ReportedJob(NamedTuple):
 
 
 class ReportedJobs(NamedTuple):
-    """The jobs of one task that have one verdict. There can be millions, so they are read only where needed."""
+    """These are the jobs of one task that have one verdict.
+
+    There can be millions, so they are read only where needed.
+    """
 
     overlay: Overlay = Overlay()
     jobs_without_lumis: int = 0
@@ -68,7 +71,7 @@ class ReportedJobs(NamedTuple):
 
 @dataclass(frozen=True)
 class Member:
-    """One request of a family."""
+    """A member is one request of a family."""
 
     spec: Spec
     phase: Phase

@@ -1,4 +1,4 @@
-"""Counting a family's ledger: how much of each dataset is done, and what state the family is in."""
+"""This module counts a family's ledger: how much of each dataset is done, and what state the family is in."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,7 +15,7 @@ RULES = 3  # Raise it when the ledger's answers change, so that saved answers ar
 
 
 class State(StrEnum):
-    """How a family stands as a whole."""
+    """This says how a family stands as a whole."""
 
     WAITING = "waiting"
     RUNNING = "running"
@@ -26,7 +26,10 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class DatasetProgress:
-    """The counts of one dataset. Where `expected` is None, they cover only the lumis that some record names."""
+    """These are the counts of one dataset.
+
+    Where `expected` is None, they cover only the lumis that some record names.
+    """
 
     dataset: str
     unit: str
@@ -47,7 +50,7 @@ class DatasetProgress:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """How far a family has come."""
+    """This says how far a family has come."""
 
     request: str  # The original.
     state: State

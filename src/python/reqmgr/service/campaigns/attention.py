@@ -1,4 +1,4 @@
-"""Finds the families that are not moving by themselves, and says why, since when, and which command mends it."""
+"""This module finds the families that are not moving by themselves, and says why, since when, and what to do."""
 
 import threading
 import time
@@ -45,7 +45,7 @@ def count_by_code(rows: Sequence[AttentionRow]) -> dict[str, int]:
 
 
 class AttentionCounts:
-    """Counts for the metrics how many of all families need attention for each reason.
+    """This class counts for the metrics how many of all families need attention for each reason.
 
     Metrics are asked for all day, so a count that took long stands for up to a minute.
     """
@@ -68,7 +68,7 @@ class AttentionCounts:
 
 
 class _Examination:
-    """One look at many families. What they have in common is read once."""
+    """This class takes one look at many families. What they have in common is read once."""
 
     def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
         self._service = service

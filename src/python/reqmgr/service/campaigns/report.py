@@ -1,4 +1,4 @@
-"""Sums up families: how far they are, what they have cost, and when they will finish."""
+"""This module sums up families: how far they are, what they have cost, and when they will finish."""
 
 import time
 from collections import Counter, defaultdict

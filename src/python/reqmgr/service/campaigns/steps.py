@@ -1,4 +1,4 @@
-"""Carries out a policy's steps, through the same use cases that a person calls."""
+"""This module carries out a policy's steps, through the same use cases that a person calls."""
 
 from dataclasses import replace
 

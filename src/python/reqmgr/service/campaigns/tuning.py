@@ -1,4 +1,4 @@
-"""Decides when a policy applies the sizes that a running request's jobs suggest."""
+"""This module decides when a policy applies the sizes that a running request's jobs suggest."""
 
 from collections import defaultdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""Finds what keeps assigned requests from running: their agents, their leases, or nothing but time."""
+"""This module finds what keeps assigned requests from running: their agents, their leases, or nothing but time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from reqmgr.service.core.sightings import Sighting
 
 
 class AgentSurvey:
-    """The agents and the leases that concern some requests, read once for all of them."""
+    """These are the agents and the leases that concern some requests, read once for all of them."""
 
     def __init__(self, service: Service, families: Sequence[FamilySummary]) -> None:
         requests = [member for family in families for member in family.under_way]

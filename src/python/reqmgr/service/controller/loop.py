@@ -1,8 +1,9 @@
-"""Runs one duty in a thread of its own, so that an outage which holds it up delays no other duty."""
+"""This module runs one duty in a thread of its own, so that an outage which holds it up delays no other duty."""
 
 import logging
 import threading
 import time
+from itertools import islice
 
 from prometheus_client import Counter, Gauge
 
@@ -23,7 +24,10 @@ _FAILURES = Counter("reqmgr_controller_failures", "Passes and single requests on
 
 
 class DutyLoop(threading.Thread):
-    """Shows a duty the requests that have changed. What it remembers only saves work, and is rebuilt at each start."""
+    """This class shows a duty the requests that have changed.
+
+    What it remembers only saves work, and is rebuilt at each start.
+    """
 
     def __init__(self, duty: Duty) -> None:
         super().__init__(name=f"controller-{duty.name}", daemon=True)
@@ -55,10 +59,11 @@ class DutyLoop(threading.Thread):
         for name in self._duty.changed_elsewhere():
             self._make_due(name)
 
-        batch = [name for name, _ in zip(reversed(self._due), range(_BATCH), strict=False)]
+        batch = list(islice(reversed(self._due), _BATCH))
         if not batch:
             return
-        for name in set(batch).difference(selected := self._duty.select(batch)):
+        selected = self._duty.select(batch)
+        for name in set(batch).difference(selected):
             del self._due[name]
         for name in selected:
             if self._service.stopping.is_set():

@@ -39,7 +39,7 @@ def merge(revisions: Sequence[Record]) -> Record:
 
 
 class _Precedence(NamedTuple):
-    """Sorts an aborted or rejected revision first, then the one that went furthest, and then the earliest."""
+    """This key sorts an aborted or rejected revision first, then the one that went furthest, then the earliest."""
 
     is_not_cancelled: bool
     fewer_statuses: int

@@ -1,4 +1,4 @@
-"""What every use case works with: the store, the settings, and requests compiled lately."""
+"""This module has what every use case works with: the store, the settings, and requests compiled lately."""
 
 import threading
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _RENDERED_BYTES = 16 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A record together with the spec that it compiles to."""
+    """This is a record together with the spec that it compiles to."""
 
     record: Record
     spec: Spec
@@ -49,7 +49,10 @@ class Request:
 
 
 class Service:
-    """The stores, the settings, and whatever else lives as long as the process. `service/startup.py` makes it."""
+    """These are the stores, the settings, and whatever else lives as long as the process.
+
+    `service/startup.py` makes it.
+    """
 
     def __init__(
         self, settings: Settings, store: Store, attempts: Attempts, commit_hooks: Sequence["CommitHook"] = ()

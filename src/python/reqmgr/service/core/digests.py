@@ -1,4 +1,4 @@
-"""Where the service keeps each family's progress between calls. `service.ledger.standing` keeps it up to date."""
+"""This module keeps each family's progress between calls. `service.ledger.standing` keeps it up to date."""
 
 import threading
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Stamp(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """What a family's ledger came to when it was last read."""
+    """A digest is what a family's ledger came to when it was last read."""
 
     stamps: tuple[Stamp, ...]
     active: frozenset[str]  # These members are assigned and have not ended.
@@ -29,7 +29,7 @@ class Digest:
 
 @dataclass
 class Digests:
-    """The digests by original request, and how far the changes that can outdate them have been followed."""
+    """These are the digests by original request, and how far the changes that can outdate them have been followed."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     by_root: dict[str, Digest] = field(default_factory=dict)

@@ -21,7 +21,7 @@ def steady_time() -> float:
 
 
 class _Timer(NamedTuple):
-    """One expiry, as it is stored and as this process times it."""
+    """This is one expiry, as it is stored and as this process times it."""
 
     stored_expiry: float
     steady_expiry: float

@@ -1,4 +1,4 @@
-"""Free-form documents that other services keep here: campaigns, agents' settings, transfers, locks and releases."""
+"""Other services keep free-form documents here: campaigns, agents' settings, transfers, locks and releases."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reading all that is recorded of a family, to make its ledger. Nothing here takes the write lock."""
+"""This module reads all that is recorded of a family, to make its ledger. Nothing here takes the write lock."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from reqmgr.store.interface import Query
 
 @dataclass(frozen=True)
 class Family:
-    """An original request and its resubmissions, as they were read, with their ledger."""
+    """This is an original request and its resubmissions, as they were read, with their ledger."""
 
     requests: dict[str, Request]
     ledger: Ledger

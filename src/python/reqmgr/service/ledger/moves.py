@@ -1,4 +1,4 @@
-"""What the ledger has to say before a request is assigned or closed out, or has its outputs removed."""
+"""This module asks the ledger before a request is assigned or closed out, or has its outputs removed."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""How families stand: exactly for one, and quickly for ten thousand.
+"""This module says how families stand: exactly for one, and quickly for ten thousand.
 
 A family's ledger is read once and kept as a digest. Three cheap questions then tell which digests are out of date:
 which requests were written, whose attempts have grown, and whose ACDC documents have changed.

@@ -1,4 +1,4 @@
-"""Saying which of a chain's work cannot be handed out, and why."""
+"""This module says which of an ACDC chain's work cannot be handed out, and why."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The warnings that stay with a request, and those among them that depend on agents or on other requests."""
+"""This module lists the warnings that stay with a request, and finds those that depend on agents or other requests."""
 
 from collections.abc import Iterator
 

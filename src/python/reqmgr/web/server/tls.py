@@ -87,7 +87,7 @@ class _Adapter:
 
 
 class _TlsConnection(Connection):
-    """Takes the handshake as far as the bytes that have arrived allow, then waits with the idle connections."""
+    """This connection shakes hands as far as the bytes that have arrived allow, then waits with the idle ones."""
 
     socket: TlsSocket
     _has_begun = False
