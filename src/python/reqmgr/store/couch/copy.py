@@ -24,14 +24,14 @@ DESIGN = "store"
 # The feed shows what no head lists: the writes of the other side, once a network split has healed.
 _FEED_EVERY_S = 1.0
 _PAGE = 1000
-_HELD = """
+_COPIED = """
 SELECT entries.key, sequence, leaves, version IS NOT NULL
 FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value
 """
 _log = logging.getLogger("reqmgr")
 
 
-class _Held(NamedTuple):
+class _Copied(NamedTuple):
     """This is what the copy has of one entry."""
 
     sequence: int = 0
@@ -64,7 +64,7 @@ class Copy:
         self._has_served = True
         known = self._tables.note("sequence")
         if not head.lists_all_after(known):
-            head = self._catch_up_from_afar()
+            head = self._catch_up_by_feed()
         else:
             if with_feed or time.monotonic() > self._feed_due:
                 self._read_feed(mark_unsettled=head.writer == writer and head.sequence == known)
@@ -94,13 +94,13 @@ class Copy:
 
     def with_leaves(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries, each with the CouchDB revisions that it is going to replace."""
-        held = self._held(entry.key for entry in entries)
-        return [replace(entry, leaves=held.get(entry.key, _Held()).leaves) for entry in entries]
+        copied = self._copied(entry.key for entry in entries)
+        return [replace(entry, leaves=copied.get(entry.key, _Copied()).leaves) for entry in entries]
 
     def checksum_with(self, entries: Sequence[Entry]) -> int:
         """Return the sum of the sequence numbers of all live entries, as it will be once these are stored."""
-        replaced = self._held(entry.key for entry in entries).values()
-        removed = sum(held.sequence for held in replaced if held.is_live)
+        replaced = self._copied(entry.key for entry in entries).values()
+        removed = sum(copied.sequence for copied in replaced if copied.is_live)
         added = sum(entry.sequence for entry in entries if entry.version is not None)
         return self._checksum - removed + added
 
@@ -125,7 +125,7 @@ class Copy:
                 return head
             time.sleep(0.02)
 
-    def _catch_up_from_afar(self) -> Head:
+    def _catch_up_by_feed(self) -> Head:
         """Catch up through the changes feed, until the head's checksum shows that the feed has left nothing out."""
         self._read_feed()
         deadline = time.monotonic() + SPREAD_S
@@ -161,15 +161,15 @@ class Copy:
         if not self._behind(head) and head.sequence == self._tables.note("sequence"):
             return
         carried = {document["_id"]: document for document in head.carried_documents(self._database)}
-        held = self._held(carried)
-        newer = [each for key, each in carried.items() if each["sequence"] > held.get(key, _Held()).sequence]
+        copied = self._copied(carried)
+        newer = [each for key, each in carried.items() if each["sequence"] > copied.get(key, _Copied()).sequence]
         self._keep([to_entry(document) for document in newer])
         self.fetch(self._behind(head))
 
     def _behind(self, head: Head) -> list[str]:
         latest = {key: sequence for sequence, key in head.recent}
-        held = self._held(latest)
-        return [key for key, sequence in latest.items() if held.get(key, _Held()).sequence < sequence]
+        copied = self._copied(latest)
+        return [key for key, sequence in latest.items() if copied.get(key, _Copied()).sequence < sequence]
 
     def _read_feed(self, *, mark_unsettled: bool = False) -> None:
         while True:
@@ -184,15 +184,15 @@ class Copy:
 
     def _changed_keys(self, feed_rows: Sequence[Json]) -> Iterator[str]:
         """Yield the keys for which the feed has other revisions than the tables."""
-        held = self._held(row["id"] for row in feed_rows)
+        copied = self._copied(row["id"] for row in feed_rows)
         for row in feed_rows:
             key = row["id"]
             if not key.startswith((DOCUMENT, RECEIPT, REQUEST)):
                 continue
-            if row.get("deleted") and key not in held and not key.startswith(REQUEST):
+            if row.get("deleted") and key not in copied and not key.startswith(REQUEST):
                 continue  # Only a request's deletion matters to a copy that never had it, since `changes` reports it.
             revisions = tuple(sorted(change["rev"] for change in row["changes"]))
-            if held.get(key, _Held()).leaves != revisions:
+            if copied.get(key, _Copied()).leaves != revisions:
                 yield key
 
     def _start_anew(self, head: Head) -> None:
@@ -218,10 +218,10 @@ class Copy:
     def _keep(self, found: Sequence[Entry | None], mark_unsettled: bool = False) -> None:
         """Store those of the entries that are not older than what the copy has, as this release renders them."""
         entries = [entry for entry in found if entry]
-        held = self._held(entry.key for entry in entries)
+        copied = self._copied(entry.key for entry in entries)
         kept = []
         for entry in entries:
-            before = held.get(entry.key, _Held())
+            before = copied.get(entry.key, _Copied())
             if entry.sequence < before.sequence:
                 continue
             fresh = entry
@@ -240,9 +240,9 @@ class Copy:
         self._checksum = checksum
         self.highest_sequence = highest
 
-    def _held(self, keys: Iterable[str]) -> dict[str, _Held]:
-        rows = self._tables.rows(_HELD, json_list(keys))
-        return {key: _Held(sequence, tuple(leaves.split()), is_live) for key, sequence, leaves, is_live in rows}
+    def _copied(self, keys: Iterable[str]) -> dict[str, _Copied]:
+        rows = self._tables.rows(_COPIED, json_list(keys))
+        return {key: _Copied(sequence, tuple(leaves.split()), is_live) for key, sequence, leaves, is_live in rows}
 
 
 def _needs_body(leaves: Sequence[Json]) -> bool:
