@@ -74,6 +74,20 @@ def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, member
     assert (reply.status_code, limit in reply.text, list(server.client.jobs(name))) == (413, True, [])
 
 
+@pytest.mark.parametrize(
+    ("runs", "limit"),
+    [
+        (lambda: [{"run_number": 1, "lumis": list(range(0, 400_002, 2))}], "400,000 lumi ranges"),
+        (lambda: [{"run_number": 1}] * 150_000, "300,000 files and runs"),
+    ],
+)
+def test_an_upload_of_acdc_documents_past_a_limit_is_refused_whole(server, runs, limit):
+    name = assigned(server.client, examples.rereco())
+    documents = [acdc_document(name, [], lfn=lfn, runs=runs()) for lfn in ("/store/a.root", "/store/b.root")]
+    reply = requests.post(f"{server.url}/couchdb/acdcserver/_bulk_docs", orjson.dumps({"docs": documents}))
+    assert (reply.status_code, limit in reply.text, acdc_view(server, name).json()["rows"]) == (413, True, [])
+
+
 def test_a_history_of_too_many_values_is_refused(client):
     assert refusal(client.create, examples.rereco(Comments=[[]] * 800_000)) == (400, {"": "too-large"})
 

@@ -55,10 +55,15 @@ def pack_lumis(document: Document) -> None:
             run.lumis = array("q", run.lumis)
 
 
-def count_parts(document: Document) -> tuple[int, int]:
-    """Return how many files the document lists, and how many ranges of lumis they have."""
-    masks = (_read_lumis(file.runs, drop_last=False) for file in document.files.values())
-    return len(document.files), sum(len(ranges) for mask in masks for ranges in mask.values())
+def count_files_and_runs(document: Document) -> int:
+    """Return how many files the document lists, plus the runs under each."""
+    return sum(1 + len(file.runs) for file in document.files.values())
+
+
+def count_ranges(document: Document) -> int:
+    """Return how many unbroken ranges of lumis the document lists."""
+    runs = (run for file in document.files.values() for run in file.runs if run.lumis)
+    return sum(len(_as_ranges(sorted(run.lumis))) for run in runs)
 
 
 def work_in(document: Document, task: Task, numbering: Numbering | None) -> Iterator[Work]:

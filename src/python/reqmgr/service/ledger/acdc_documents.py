@@ -35,5 +35,6 @@ def by_task(service: Service, collection: str) -> dict[str, list[acdc.Document]]
             if stored.key not in seen:
                 seen.add(stored.key)
                 document = read_as(orjson.loads(stored.body), acdc.Document)
+                acdc.pack_lumis(document)
                 found.setdefault(document.task, []).append(document)
     return found

@@ -9,6 +9,7 @@ import orjson
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
 from reqmgr.model.replies.writes import UploadRow
 from reqmgr.recovery import acdc
+from reqmgr.schemas.attempts import MOST_FAILED_RANGES_IN_A_BATCH, check_batch_limit
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
@@ -16,12 +17,14 @@ from reqmgr.service.core.uploads import store_each
 from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
 
+MOST_FILES_AND_RUNS = 300_000  # An upload of usual documents reaches its 32 MB first.
+
 
 def save(service: Service, write: Write, documents: Any) -> list[UploadRow]:
     """Add and delete documents as CouchDB's _bulk_docs does, with a row for each. One bad document refuses all."""
     if not isinstance(documents, list):
         raise Invalid(Problem("docs", "invalid", f"expected a list of documents, got {quoted(documents)}"))
-    refuse(_find_problems(documents))
+    _check(documents)
 
     def add_or_remove(draft: Draft, sent: dict[str, Any]) -> UploadRow:
         if _is_deletion(sent):
@@ -46,17 +49,26 @@ def _is_deletion(sent: Any) -> bool:
     return isinstance(sent, dict) and sent.get("_deleted") is True and isinstance(sent.get("_id"), str)
 
 
-def _find_problems(documents: list[Any]) -> list[Problem]:
+def _check(documents: list[Any]) -> None:
+    """Refuse an upload that has a bad document, or is past a limit."""
     problems: list[Problem] = []
+    files_and_runs = 0
+    ranges = 0
     for position, sent in enumerate(documents):
+        if _is_deletion(sent) or len(problems) >= MOST_PROBLEMS:
+            continue
         try:
-            if not _is_deletion(sent) and len(problems) < MOST_PROBLEMS:
-                read_as(sent, acdc.Document)
+            read = read_as(sent, acdc.Document)
         except Invalid as refusal:
             for problem in refusal.problems:
                 field = f"docs[{position}].{problem.field}".rstrip(".")
                 problems.append(Problem(field, problem.code, problem.message))
-    return problems
+            continue
+        files_and_runs += acdc.count_files_and_runs(read)
+        check_batch_limit(files_and_runs, MOST_FILES_AND_RUNS, "files and runs")
+        ranges += acdc.count_ranges(read)
+        check_batch_limit(ranges, MOST_FAILED_RANGES_IN_A_BATCH, "lumi ranges")
+    refuse(problems)
 
 
 def _add(draft: Draft, sent: dict[str, Any]) -> UploadRow:
