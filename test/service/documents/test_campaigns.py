@@ -101,6 +101,25 @@ def test_hints_for_other_tools_are_kept_and_named_and_the_rest_counts(client, ca
     assert tasks(client, name)["Gen"]["splitting"]["events_per_lumi"] == 100
 
 
+def test_a_factor_is_a_hint_in_any_number(client, campaign):
+    factors = {"Memory": "x2", "MaxMergeEvents": "x1.5"}
+    written = client.save_campaign(campaign, {"parameters": SUPPLIED | factors | {"Team": "x2"}})
+    assert warned(written) == {f"parameters.{key}": "no-effect" for key in factors}
+    client.assign(name := approved(client, rereco(Campaign=campaign)))
+    assert (client.document(name)["Memory"], client.document(name)["Team"]) == (2300, "x2")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "warning"),
+    [
+        ({"MergedLFNBase": "/store/backfill/my_test"}, {"parameters.MergedLFNBase": "refused-later"}),
+        ({"SiteWhitelist": ["T2_XX_Beta"]}, {"SiteBlacklist": "inconsistent"}),
+    ],
+)
+def test_values_that_no_request_could_be_assigned_with_are_named(client, campaign, parameters, warning):
+    assert warned(client.save_campaign(campaign, {"parameters": SUPPLIED | parameters})) == warning
+
+
 def test_site_lists_beside_the_parameters_are_added_to_those_among_them(client, campaign):
     beside = {"SiteWhitelist": "T2_XX_Gamma, T2_XX_Delta", "SiteBlacklist": ["T2_XX_Delta", "anywhere"]}
     assert warned(client.save_campaign(campaign, beside | {"parameters": SUPPLIED})) == {"SiteBlacklist": "no-effect"}

@@ -37,8 +37,8 @@ def ran(client, link, wmstats_url):
     """Return a function that completes a request in which some jobs failed, and leaves their summaries in WMStats."""
     link.is_down = False
 
-    def run(failed_jobs, summaries, successes=None):
-        name = staged(client, rereco(Memory=9000))
+    def run(failed_jobs, summaries, successes=None, **fields):
+        name = staged(client, rereco(Memory=9000, **fields))
         client.update(name, STATISTICS)
         advance(client, name, "running-closed")
         path = f"/{name}/{TASK}"
@@ -93,9 +93,31 @@ def test_a_failure_of_the_payload_is_not_run_again_unasked(client, ran):
     assert declines(client.recover(ran(2, [{"exitcode": 8009}] * 2))) == ["payload"]
 
 
-def test_an_outage_of_wmstats_is_told_and_stops_no_recovery(client, ran, link):
+def test_a_recovery_waits_out_an_outage_of_wmstats(client, ran, link):
     name = ran(1, [{"exitcode": 50660}])
     link.is_down = True
     recovery = client.recover(name)
-    assert (memory_of(client, recovery), warned(recovery)) == (9000, {"": "causes-unread"})
+    assert (recovery.result, declines(recovery)) == ([], ["causes-unread"])
     assert PASSWORD not in str(recovery.reply)
+    link.is_down = False
+    assert memory_of(client, client.recover(name)) == 11700
+
+
+@pytest.mark.parametrize(
+    ("body", "memory_mb", "warnings"),
+    [({"Memory": 12000}, 12000, {}), ({"force": True}, 9000, {TASK: "causes-unread"})],
+)
+def test_an_operator_can_recover_during_the_outage(client, ran, link, body, memory_mb, warnings):
+    name = ran(1, [{"exitcode": 50660}])
+    link.is_down = True
+    recovery = client.write("POST", f"recover/{name}", body)
+    assert (memory_of(client, recovery), warned(recovery)) == (memory_mb, warnings)
+
+
+def test_a_policy_waits_out_the_outage_too(client, ran, link):
+    name = ran(1, [{"exitcode": 50660}], Campaign="Patient")
+    link.is_down = True
+    client.save_campaign("Patient", {"policy": {"recover": True}})
+    (act,) = client.policy("Patient")["acts"]
+    assert (act["request"], act["act"]) == (name, "recover")
+    assert "WMStats" in act["obstacle"]

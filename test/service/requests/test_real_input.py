@@ -1,10 +1,15 @@
 """Requests are taken as real tools send them."""
 
+import uuid
+
 import pytest
 
 from reqmgr.model.parameters import PARAMETERS
-from support.examples import PLACEMENT, rereco, step_chain, task_chain
-from support.steps import approved, assigned, imported, refusal, tasks, warned
+from support.examples import PLACEMENT, config, merged, rereco, step_chain, task_chain
+from support.steps import advance, approved, assigned, imported, refusal, tasks, warned
+
+OLD_COUCH = "https://reqmgr2.example.org/couchdb"
+OTHER_COUCH = "https://other.example.org/couchdb"
 
 
 @pytest.mark.parametrize(("make", "link"), [(task_chain, "Task1"), (step_chain, "Step1")])
@@ -69,6 +74,7 @@ def test_a_request_that_waits_for_a_name_part_can_be_read_and_cloned(client):
         {"Requestor": None, "RequestDate": [], "PriorityTransition": None, "ChainParentageMap": None},
         {"SubRequestType": "Trial", "Dashboard": "lhe", "Group": 7},
         {"RequestString": "with spaces", "Campaign": "Run 1", "PrepID": 12},
+        {"EventsPerJob": 0, "LumiList": [], "DbsUrl": "None", "SiteBlacklist": [""], "GracePeriod": 0},
     ],
 )
 def test_an_old_document_is_imported_without_what_no_output_depends_on(client, fields):
@@ -77,6 +83,59 @@ def test_an_old_document_is_imported_without_what_no_output_depends_on(client, f
     assert (row["outcome"], row["errors"]) == ("imported", [])
     assert {each["field"] for each in row["warnings"]} == fields.keys() & PARAMETERS.keys()
     assert client.document(row["request"])["OutputDatasets"] == source["OutputDatasets"]
+
+
+def test_the_zeros_that_old_tools_left_in_a_link_count_as_not_given(client):
+    source = client.document(client.create(task_chain()).name)
+    zeros = dict.fromkeys(("RequestNumEvents", "FilterEfficiency", "EventsPerLumi"), 0)
+    row = imported(client, merged(source, {"Task2": zeros}))
+    assert {each["field"]: each["code"] for each in row["warnings"]} == {f"Task2.{key}": "left-out" for key in zeros}
+    (error,) = imported(client, merged(source, {"Task1": {"RequestNumEvents": 0}}))["errors"]
+    assert (error["field"], error["code"]) == ("Task1.RequestNumEvents", "required")
+
+
+def test_an_old_priority_is_brought_within_the_bounds(client):
+    source = client.document(client.create(rereco()).name)
+    old = {"RequestPriority": 2_000_000, "PriorityTransition": [{"Priority": -1, "UpdateTime": 1}]}
+    document = client.document(imported(client, source | old)["request"])
+    assert [each["Priority"] for each in document["PriorityTransition"]] == [0, 999_999]
+
+
+@pytest.mark.parametrize(("status", "outcome"), [("running-open", "refused"), ("completed", "imported")])
+def test_an_untidy_assignment_matters_only_while_the_request_may_run(client, status, outcome):
+    name = assigned(client, rereco())
+    advance(client, name, status)
+    row = imported(client, client.document(name) | {"Team": ["blue"], "SiteBlacklist": ["T1"]})
+    assert row["outcome"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("has_text", "cache", "follows"), [(True, OLD_COUCH, True), (False, OLD_COUCH, False), (True, OTHER_COUCH, False)]
+)
+def test_an_imported_request_takes_from_here_the_configurations_that_came_with_it(client, has_text, cache, follows):
+    own = config(uuid.uuid4().hex, Out="AOD")
+    client.upload_configs([own | ({"_attachments": {"configFile": {"data": "eD0x"}}} if has_text else {})])
+    source = client.document(client.create(rereco(ConfigCacheID=own["_id"])).name)
+    name = imported(client, source | {"CouchURL": OLD_COUCH, "ConfigCacheUrl": cache})["request"]
+    assert client.document(name)["ConfigCacheUrl"] == (source["ConfigCacheUrl"] if follows else cache)
+
+
+def test_a_new_resubmission_of_an_imported_one_reads_its_failed_work_here(client):
+    parent = assigned(client, rereco())
+    source = client.document(client.resubmit(parent, "DataProcessing").name)
+    old = imported(client, source | {"ACDCServer": OLD_COUCH})["request"]
+
+    def server_of(name):
+        return client.document(name)["ACDCServer"]
+
+    assert server_of(old) == OLD_COUCH
+    assert server_of(client.resubmit(old, "DataProcessing").name) == source["ACDCServer"]
+    assert server_of(client.resubmit(old, "DataProcessing", {"ACDCServer": OTHER_COUCH}).name) == OTHER_COUCH
+
+
+@pytest.mark.parametrize("part", ["AcquisitionEra", "ProcessingString"])
+def test_a_name_part_that_is_wholly_absent_is_refused_as_in_reqmgr2(client, part):
+    assert refusal(client.create, task_chain(**{part: None})) == (400, {part: "required"})
 
 
 def test_an_old_document_with_a_bad_value_for_its_jobs_is_still_refused(client):

@@ -1,5 +1,6 @@
 """This module reads a campaign's document, in which other tools keep their own keys beside ours."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
@@ -10,8 +11,8 @@ from marshmallow import ValidationError
 
 from reqmgr.model import names
 from reqmgr.model.documents import JsonSchema
-from reqmgr.model.parameter import Reach, Stage
-from reqmgr.model.parameters import PARAMETERS, SITE_LISTS
+from reqmgr.model.parameter import Kind, Reach, Stage
+from reqmgr.model.parameters import LFN_BASES, PARAMETERS, SITE_LISTS
 from reqmgr.model.policy import Act
 from reqmgr.model.problems import Invalid, MinorWarning, Problem, quoted, refuse
 from reqmgr.model.record import Values
@@ -29,6 +30,9 @@ _SUPPLIED = {
     and parameter.reach is not Reach.NOTHING
     and not (parameter.is_splitting or parameter.instruction)
 }
+_NUMBERS = {name for name in _SUPPLIED if PARAMETERS[name].kind in (Kind.WHOLE, Kind.NUMBER, Kind.MEMORY)}
+_FACTOR = r"x[0-9]+(\.[0-9]+)?"
+_FACTOR_SCHEMA: JsonSchema = {"type": "string", "pattern": f"^{_FACTOR}$"}
 _SUPPLIED_BY_FOLDED_NAME = {name.casefold(): name for name in _SUPPLIED}
 _MEMBERS: dict[str, JsonSchema] = {
     "CampaignName": {"type": "string"},
@@ -36,7 +40,10 @@ _MEMBERS: dict[str, JsonSchema] = {
         "description": "Assignment values for every request of the campaign, where its callers gave none. "
         "Keys that are not listed here are kept for other tools.",
         "type": ["object", "null"],
-        "properties": {name: field.json_schema() for name, field in _SUPPLIED.items()},
+        "properties": {
+            name: {"anyOf": [field.json_schema(), _FACTOR_SCHEMA]} if name in _NUMBERS else field.json_schema()
+            for name, field in _SUPPLIED.items()
+        },
     },
     "policy": POLICY.json_schema(),
     "go": {"description": "With false, the campaign's requests are held."},
@@ -76,13 +83,13 @@ def read_campaign(sent: dict[str, Any]) -> ReadCampaign:
         path = ".".join(map(str, error.absolute_path))
         problems.append(Problem(path, "invalid", error.message[:300]))
     refuse(problems)
-    return ReadCampaign(document, warnings)
+    return ReadCampaign(document, [*warnings, *_no_site_left(supplied_values(document))])
 
 
 def supplied_values(document: Values) -> dict[str, Any]:
     """Return the assignment values in a stored campaign. As in Unified, site lists count beside `parameters` too."""
     parameters = document.get("parameters") or {}
-    values = {name: value for name, value in parameters.items() if name in _SUPPLIED}
+    values = {name: value for name, value in parameters.items() if name in _SUPPLIED and not _is_factor(name, value)}
     for name in SITE_LISTS:
         if sites := [entry for entry in _entries(document.get(name)) if _is_site(entry)]:
             values[name] = list(dict.fromkeys([*values.get(name, ()), *sites]))
@@ -95,6 +102,12 @@ def read_fraction(value: Any) -> float | None:
         return float(number(value, 0, 1))
     except ValidationError:
         return None
+
+
+def _no_site_left(supplied: Values) -> Iterator[Problem]:
+    whitelist = set(supplied.get("SiteWhitelist", ()))
+    if whitelist and whitelist <= set(supplied.get("SiteBlacklist", ())):
+        yield Problem("SiteBlacklist", "inconsistent", "it has every site of the whitelist, so no request gets a site")
 
 
 def _unreadable_fractions(document: Values) -> Iterator[Problem]:
@@ -148,7 +161,7 @@ def _read_parameters(sent: Values, warnings: list[Problem]) -> Values:
     problems = []
     for key, value in sent.items():
         name = _SUPPLIED_BY_FOLDED_NAME.get(key.strip().casefold())
-        if name is None:
+        if name is None or _is_factor(name, value):
             hints[key] = value
         elif name in supplied:
             problems.append(Problem(name, "duplicate", "it is given twice, in different spellings"))
@@ -162,6 +175,11 @@ def _read_parameters(sent: Values, warnings: list[Problem]) -> Values:
             problems.append(Problem(name, "invalid", "a campaign gives a number of MB, not an increase"))
         elif isinstance(value, ListEdit):
             problems.append(Problem(name, "invalid", "a campaign gives the whole list, not sites to add or remove"))
+        elif PARAMETERS[name].by_task and isinstance(value, dict):
+            problems.append(Problem(name, "invalid", "a campaign gives one value, not a map by task"))
+        elif name in LFN_BASES and not names.STAGE_OUT_BASE.matches(value):
+            message = f"every assignment with it will be refused: expected {names.STAGE_OUT_BASE.expected}"
+            arguments.warnings.append(Problem(name, "refused-later", message))
     for key in islice(hints, _MOST_NAMED):
         if meant := _misspelt_parameter(key):
             problems.append(Problem(key, "unknown", f"unknown field; did you mean {meant}?"))
@@ -173,9 +191,14 @@ def _read_parameters(sent: Values, warnings: list[Problem]) -> Values:
     return {**arguments.values, **hints}
 
 
+def _is_factor(name: str, value: Any) -> bool:
+    """Return whether a value is a hint such as "x2", by which the operators' scripts multiply a request's own."""
+    return name in _NUMBERS and isinstance(value, str) and re.fullmatch(_FACTOR, value) is not None
+
+
 def _misspelt_parameter(key: str) -> str | None:
     """Return the parameter that a key was meant to be, if it is so close to one that it has to be a typing error."""
-    if key in PARAMETERS:
+    if key in PARAMETERS or key.strip().casefold() in _SUPPLIED_BY_FOLDED_NAME:
         return None
     of_like_length = [name for name in _SUPPLIED if abs(len(name) - len(key)) <= 1]
     return next(iter(get_close_matches(key, of_like_length, n=1, cutoff=_AS_CLOSE_AS_A_TYPO)), None)

@@ -9,12 +9,13 @@ from typing import Any, NotRequired, TypedDict
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
 from reqmgr.model import names
+from reqmgr.model.parameter import LARGEST_WHOLE
 from reqmgr.model.parameters import PARAMETERS, STATISTICS
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.request_types import REQUEST_TYPES
 from reqmgr.model.status import STATUSES
 from reqmgr.schemas.bodies import SplittingEdit
-from reqmgr.schemas.values import formed, normalised, number, rounded_down
+from reqmgr.schemas.values import formed, number, rounded_down
 
 # A spec can have other values for these than its document shows.
 _FROM_SPEC = ("Memory", "Multicore", "EventStreams", "RequiresGPU", "MergedLFNBase")
@@ -89,8 +90,13 @@ def _line_if_any(value: Any) -> str | None:
     return text if names.LINE.matches(text) else None
 
 
+def _priority(value: Any) -> int:
+    """Return the nearest priority that is allowed today. Old requests have some outside those bounds."""
+    bounds = PARAMETERS["RequestPriority"]
+    return int(min(max(rounded_down(value, minimum=-LARGEST_WHOLE), bounds.minimum), bounds.maximum))
+
+
 _line = partial(formed, form=names.LINE)
-_priority = partial(normalised, parameter=PARAMETERS["RequestPriority"])
 _DOCUMENT = _object(
     RequestName=_read_by(partial(formed, form=names.REQUEST), required=True),
     RequestType=fields.String(required=True, validate=validate.OneOf(REQUEST_TYPES)),
@@ -98,7 +104,7 @@ _DOCUMENT = _object(
     Requestor=_read_by(_line_if_any, load_default=None),
     RequestorDN=_read_by(_line_if_any, load_default=None),
     RequestDate=_read_by(lambda parts: _timestamp(parts) if parts else None, load_default=None),
-    RequestPriority=_read_by(_priority, load_default=None),
+    RequestPriority=_read_by(lambda value: None if value == "" else _priority(value), load_default=None),
     RequestTransition=fields.List(
         _transition(Status=_read_by(_line, required=True)), required=True, validate=validate.Length(1, 1000)
     ),

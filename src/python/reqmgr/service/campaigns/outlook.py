@@ -16,6 +16,7 @@ from reqmgr.service.campaigns.families import FamilySummary
 from reqmgr.service.campaigns.steps import describe_change, rehearse, warnings_in
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.outlooks import KeptOutlook, Outlook, Step
+from reqmgr.service.recovery.exit_codes import CAUSES_UNREAD
 
 _DOUBTS_ABOUT_OUTPUT = ("incomplete", "unknown", "duplicated")
 
@@ -92,14 +93,16 @@ def _rehearse_recovery(service: Service, family: FamilySummary, campaign: Campai
     if written is None:
         return Outlook(step if is_allowed else None, is_recoverable=True)
     reply = cast(RecoverReply, written)
-    outlook = Outlook(is_recoverable=bool(reply["result"]), declines=tuple(reply["declined"]))
+    # A decline for an outage of WMStats passes by itself, and needs no person.
+    unread = [decline["message"] for decline in reply["declined"] if decline["code"] == CAUSES_UNREAD]
+    declines = tuple(decline for decline in reply["declined"] if decline["code"] != CAUSES_UNREAD)
+    outlook = Outlook(is_recoverable=bool(reply["result"] or unread), declines=declines)
     if not (is_allowed and outlook.is_recoverable):
         return outlook
 
     step = replace(step, reason=". ".join([reason, *map(_describe_recovery, reply["result"])]))
-    for warning in warnings_in(written):
-        if warning.code == "causes-unread":  # The same sizes would only fail in the same way.
-            step = replace(step, obstacle=warning.message, obstacle_may_pass=True)
+    if unread:
+        step = replace(step, obstacle=unread[0], obstacle_may_pass=True)
     if intervention := _intervention_in(service, family):
         step = replace(step, obstacle=intervention, obstacle_may_pass=False)
     return replace(outlook, step=step)

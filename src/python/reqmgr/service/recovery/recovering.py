@@ -103,7 +103,6 @@ class _Recovery:
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._left_waiting(chosen), *self._general_warnings(diagnoses)]
-        warnings += self._exit_codes.warnings
         extra_keys = ExtraKeys(declined=self._declined[::-1])
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
@@ -122,7 +121,9 @@ class _Recovery:
             is_forced = self._options.forces(chain.task.name)
             pieces = missing_pieces(chain, is_forced)
             if pieces or _active_resubmissions(chain) or any(unrecoverable_work(self._ledger, chain, is_forced)):
-                diagnoses.append(diagnose(self._service, self._ledger, chain, pieces, tallies[chain.task.name]))
+                diagnosis = diagnose(self._service, self._ledger, chain, pieces, tallies[chain.task.name])
+                diagnosis.proposal.obstacles += self._exit_codes.obstacles(chain, diagnosis.proposal.failed_jobs)
+                diagnoses.append(diagnosis)
         return diagnoses
 
     def _learn_sizes(self, diagnoses: list[Diagnosis]) -> None:

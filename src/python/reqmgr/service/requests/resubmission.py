@@ -5,6 +5,7 @@ from typing import Any
 
 from reqmgr.compiler.restating import Copies, copies_not_applied, drop_copies_of_parent, drop_unchangeable
 from reqmgr.model.caller import Role
+from reqmgr.model.imports import before_import
 from reqmgr.model.links import is_name_or_path, task_name
 from reqmgr.model.parameter import Stage
 from reqmgr.model.problems import Invalid, Problem, quoted, suggestion
@@ -32,6 +33,9 @@ def plan_resubmission(service: Service, write: Write, body: dict[str, Any], pare
         raise Invalid(*arguments.problems)
     arguments.values["InitialTaskPath"] = top.path
     copies = Copies() if write.exact else drop_copies_of_parent(arguments, parent.spec)
+    if parent.spec.recovery and before_import(parent.record.layers):
+        # The parent read its failed work from ReqMgr2's side. Its own failures are where this server's requests' are.
+        arguments.values.setdefault("ACDCServer", parent.record.inherited[0].values["ACDCServer"])
     layer = first_layer(write, LayerKind.RESUBMISSION, name, arguments, sent=body)
     record = parent.record.resubmitted(layer)
     request, warnings = check_new_layer(service, record, arguments, parent.spec, parent.resolver)

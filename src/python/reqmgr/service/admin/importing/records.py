@@ -1,8 +1,10 @@
 """This module makes the record of a request from its ReqMgr2 document, which shows only its final values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
+
+import orjson
 
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.checks import map_problems
@@ -17,11 +19,13 @@ from reqmgr.model.parameters import NAME_PARTS, PARAMETERS, stages_of
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
 from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.request_types import TYPES
+from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE
 from reqmgr.schemas.request import Arguments, read_request
 from reqmgr.service.admin.importing.history import History
 from reqmgr.service.catalogues.output_modules import output_modules
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Write
+from reqmgr.service.documents.config_cache import documents
 from reqmgr.service.requests.creation import defaults_layer
 
 Document = dict[str, Any]
@@ -37,6 +41,8 @@ _MAY_BE_LEFT_OUT = frozenset(
     | {"RequestString", "Group", "VoGroup", "VoRole", "Campaign", "PrepID", "Dashboard", "ValidStatus"}
     | {"SubscriptionPriority", "DatasetLifetime", "OpenRunningTimeout", "DQMUploadProxy"}
 )
+# Old tools wrote these where they had no value. One that the field does not take is read so.
+_NOT_GIVEN: tuple[object, ...] = (0, "", "None", [], [""])
 _DATASET = re.compile(r"/[^/]+/([a-zA-Z]\w*)-(?:\w+-)?(\w+)-v([0-9]{1,9})/[^/]+", re.ASCII)
 
 
@@ -46,7 +52,7 @@ def original_record(
     """Return the record up to the request's creation, and the values that belong to its assignment."""
     request_type = history.facts["RequestType"]
     defaults = defaults_layer(service, write, history.name, request_type).values
-    arguments = _read_arguments(document, request_type, notes)
+    arguments = _read_arguments(document, request_type, history, notes)
     arguments.values.setdefault("RequestString", history.name[:_LONGEST_REQUEST_STRING])
     # ReqMgr2 writes its defaults into the document. They stay defaults here, which a campaign may replace.
     not_set = {**defaults, "HarvestingMemory": _UNUSED_HARVESTING_MEMORY}
@@ -59,6 +65,8 @@ def original_record(
     bottom = history.by_requestor(LayerKind.DEFAULTS, values=defaults)
     creation = CreationArguments({**defaults, **arguments.values}, arguments.links)
     configs = _output_modules(service, creation, given)
+    if _follows_the_import(service, document, configs):
+        arguments.values.pop("ConfigCacheUrl", None)
     refuse(structure_problems(TYPES[request_type], creation, configs))
     shape = build_shape(TYPES[request_type], creation, configs)
     refuse(shape_problems(shape))
@@ -76,7 +84,9 @@ def original_record(
 def resubmission_record(history: History, document: Document, parent: Request, notes: Notes) -> Record:
     """Return an ACDC's record. Its document is a copy of its parent's, so whatever differs is what was set."""
     spec = parent.spec
-    arguments = _read_arguments(_changed_fields(document, _document_of(parent.record)), spec.request_type, notes)
+    arguments = _read_arguments(
+        _changed_fields(document, _document_of(parent.record)), spec.request_type, history, notes
+    )
     path = arguments.values.get("InitialTaskPath", "")
     top = spec.find_task(path)
     if top is None:
@@ -93,19 +103,39 @@ def resubmission_record(history: History, document: Document, parent: Request, n
     return parent.record.resubmitted(layer)
 
 
-def _read_arguments(document: Document, request_type: str, notes: Notes) -> Arguments:
+def _read_arguments(document: Document, request_type: str, history: History, notes: Notes) -> Arguments:
     """Return a document's arguments. A bad field that no output depends on is noted, and is no reason to refuse it."""
     fields = {key: value for key, value in document.items() if key not in ("RequestType", "RequestStatus")}
+    if history.facts["RequestPriority"] is not None and "RequestPriority" in fields:
+        fields["RequestPriority"] = history.facts["RequestPriority"]
     arguments = read_request(fields, request_type)
+    has_ended = history.facts["RequestStatus"] not in LIVE | AWAITING_ASSIGNMENT
     refusals = []
     for problem in arguments.problems:
-        if problem.code == "unknown" or problem.field.rpartition(".")[2] in _MAY_BE_LEFT_OUT:
+        if problem.code == "unknown" or _may_be_left_out(document, problem.field, has_ended=has_ended):
             notes.append(Problem(problem.field, "left-out", problem.message))
         else:
             refusals.append(problem)
     refuse(refusals)
     values = {name: value for name, value in arguments.values.items() if PARAMETERS[name].reach is not Reach.NOTHING}
     return Arguments(values, arguments.links)
+
+
+def _may_be_left_out(document: Document, path: str, *, has_ended: bool) -> bool:
+    """Return whether the request's outputs, and any job that it has yet to run, can do without a field."""
+    link, _, name = path.rpartition(".")
+    fields = document.get(link) if link else document
+    if name in _MAY_BE_LEFT_OUT or (isinstance(fields, dict) and fields.get(name) in _NOT_GIVEN):
+        return True
+    return has_ended and name in PARAMETERS and PARAMETERS[name].for_assignment
+
+
+def _follows_the_import(service: Service, document: Document, config_ids: Collection[str]) -> bool:
+    """Return whether a request took its configurations from ReqMgr2's own CouchDB, and their text is now here."""
+    if document.get("ConfigCacheUrl") != document.get("CouchURL"):
+        return False
+    stored = (orjson.loads(body) for _, body in documents(service, sorted(config_ids)))
+    return sum("configFile" in config.get("_attachments", ()) for config in stored) == len(config_ids)
 
 
 def _output_modules(service: Service, creation: CreationArguments, imported: Configs) -> Configs:
