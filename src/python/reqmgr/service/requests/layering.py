@@ -20,7 +20,8 @@ from reqmgr.schemas.json_input import has_more_values
 from reqmgr.schemas.request import Arguments
 from reqmgr.service.catalogues.name_checks import catalogue_problems
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
+from reqmgr.service.requests.queue_limits import queue_problems
+from reqmgr.service.requests.queue_warnings import queue_warnings
 from reqmgr.service.requests.warnings import repeated_work, unknown_team
 
 LARGEST_RECORD_MB = 20

@@ -23,7 +23,8 @@ from reqmgr.model.status import role_for_status
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
 from reqmgr.service.requests.batches import accepted_row, write_to_each
-from reqmgr.service.requests.queue_limits import queue_problems, queue_warnings
+from reqmgr.service.requests.queue_limits import queue_problems
+from reqmgr.service.requests.queue_warnings import queue_warnings
 from reqmgr.service.requests.updates import stage_of
 from reqmgr.store.interface import Query
 

@@ -32,7 +32,7 @@ from reqmgr.service.documents.campaigns import campaign_layers
 from reqmgr.service.ledger.loading import outputs_were_removed
 from reqmgr.service.ledger.moves import check_outputs_can_be_removed, clear_move
 from reqmgr.service.requests.layering import check_new_layer
-from reqmgr.service.requests.queue_limits import stop_warnings
+from reqmgr.service.requests.queue_warnings import stop_warnings
 
 _NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, *STATISTICS)
 _LARGEST_STATISTIC = 10**15

@@ -11,7 +11,7 @@ from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.ownership import datasets_of_others, shares_datasets
 from reqmgr.service.core.sightings import agents_seen, all_agents_seen
-from reqmgr.service.requests.queue_limits import standing_queue_warnings
+from reqmgr.service.requests.queue_warnings import standing_queue_warnings
 from reqmgr.service.requests.splitting_rows import standing_splitting_warnings
 from reqmgr.store.interface import Query
 
