@@ -27,7 +27,7 @@ def test_the_sizes_rise_cover_every_peak_within_the_cap_and_retry_few_jobs(peaks
 def test_no_other_four_sizes_cost_less(peaks):
     needs = MemoryNeeds(peaks, CAP)
     best = needs.best_sizes()
-    near_peaks = {min(peak.memory_mb * (1 + needs.margin) * 1.01 + 10, CAP) for peak in peaks}
+    near_peaks = {min(peak.memory_mb * 1.01 + 12, CAP) for peak in peaks}
     allowed = sorted(size for size in {*near_peaks, *best} if needs.share_above(size) <= MOST_RETRIED)
     for length in range(1, 5):
         for sizes in combinations(allowed, length):
@@ -42,8 +42,17 @@ def test_a_few_heavy_jobs_are_left_to_a_retry_unless_they_take_most_of_the_time(
     assert first_size(100_000_000) == pytest.approx(4000, rel=0.01)
 
 
-def test_the_margin_shrinks_as_the_evidence_grows():
-    def margin(jobs):
-        return MemoryNeeds([Peak(1000, jobs, jobs), Peak(1500, jobs, jobs)], CAP).margin
+def test_a_retry_is_risked_only_where_it_saves_much_memory():
+    def first_size(scale):
+        peaks = [Peak(100 * scale, 950, 950_000), Peak(200 * scale, 50, 50_000)]
+        return MemoryNeeds(peaks, CAP).best_sizes()[0] / scale
 
-    assert margin(5) > 3 * margin(50) > 9 * margin(500) > 0
+    assert (first_size(1), first_size(50)) == (210, 101)
+
+
+def test_the_room_above_the_highest_peak_shrinks_as_the_evidence_grows():
+    def room_mb(jobs):
+        peaks = [Peak(1000 + 500 * job / (jobs - 1), 1, 1000) for job in range(jobs)]
+        return MemoryNeeds(peaks, CAP).best_sizes()[0] - 1500
+
+    assert room_mb(10) > 5 * room_mb(100) > 0

@@ -18,7 +18,7 @@ from support.steps import assigned, declines, refusal, tasks, warned, with_attem
 TASK = "DataProcessing"
 TEAMS = (f"sizing{number}" for number in count())
 LOST = {"end": "lost", "exit_code": None}
-MOSTLY_LIGHT = [succeeded(job, 1200, peak_rss_mb=1000 if job % 50 else 1900) for job in range(1, 101)]
+MOSTLY_LIGHT = [succeeded(job, 1200, peak_rss_mb=1000 if job % 50 else 1900) for job in range(1, 401)]
 
 
 def suggested(client, name):

@@ -17,7 +17,7 @@ FEWEST_JOBS_FOR_A_RISK = 10
 _LARGEST_STEP = 2  # One change of TimePerEvent makes jobs at most this many times larger.
 _JOBS_FOR_THE_LARGEST_STEP = 30
 _WORTH_CHANGING = 0.05
-_WORTH_SAVING = 0.01
+_WORTH_SAVING = 0.002  # This is a share of all the memory that is held, of which only a small part is waste.
 
 
 def suggestions(task: Task, tally: Tally, memory_cap_mb: int, *, under_lease: bool = False) -> list[Suggestion]:
@@ -68,7 +68,7 @@ def _suggest_least_waste(
     first_mb, *retries_mb = sizes
     if first_mb != memory_mb:
         reason = (
-            f"with RetryMemory, it wastes least over the peaks of {needs.jobs} jobs, plus {needs.margin:.1%}; "
+            f"with RetryMemory, it wastes least over the peaks of {needs.jobs} jobs; "
             f"about {needs.share_above(first_mb):.1%} of jobs would need a retry"
         )
         yield Suggestion(field="Memory", before=memory_mb, after=first_mb, reason=reason)
