@@ -9,12 +9,14 @@ from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.schemas.leases import ClaimBody, RenewalBody
 from reqmgr.service.agents import attempts, claims, holding
 from reqmgr.service.campaigns.attention import attention
+from reqmgr.service.campaigns.policies import show_policy
 from reqmgr.service.campaigns.report import report
+from reqmgr.service.controller.policies import TuneRequests
 from reqmgr.service.core import timers
 from reqmgr.service.documents import auxiliary
 from reqmgr.service.requests.use_cases import create, update
 from reqmgr.store.interface import Query
-from support.attempts import ALPHA, BETA
+from support.attempts import ALPHA, BETA, succeeded
 from support.examples import rereco
 from support.families import merged
 from support.in_process import WRITE, running_service
@@ -135,6 +137,28 @@ def test_an_agent_is_missed_after_its_silence_however_the_wall_clock_is_stepped(
         assert codes(service) == []
         clocks.wait(HOUR_S)
         assert codes(service) == ["no-agent"]
+
+
+@pytest.mark.parametrize("step_s", STEPS_S)
+def test_the_pause_after_a_tuning_lasts_its_time_however_the_wall_clock_is_stepped(service, clocks, step_s):
+    def report_peaks(jobs, peak_mb):
+        attempts.report(service, name, orjson.dumps([succeeded(job, peak_rss_mb=peak_mb) for job in jobs]))
+
+    def obstacles():
+        return [act["obstacle"] for act in show_policy(service, "Slow")["acts"]]
+
+    auxiliary.save(service, WRITE, CAMPAIGNS, "Slow", {"policy": {"tune": True}}, replace=True)
+    name = running(service)
+    clocks.wait(HOUR_S)
+    report_peaks(range(1, 4), 500)
+    TuneRequests(service).attend(name)
+    assert obstacles() == []
+    clocks.step(step_s)
+    report_peaks(range(4, 7), 1000)
+    clocks.wait(0.9 * HOUR_S)
+    assert obstacles() == ["it was tuned only lately"]
+    clocks.wait(0.2 * HOUR_S)
+    assert obstacles() == [None]
 
 
 def hours_left(service, **keys):

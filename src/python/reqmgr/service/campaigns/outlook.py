@@ -124,12 +124,13 @@ def _intervention_in(service: Service, family: FamilySummary) -> str | None:
 
     Whoever stops a member means its work not to run, until a later resubmission shows otherwise.
     """
-    latest_creation = family.members[-1].created
+    corrected = service.clock.corrected
+    latest_creation = max(corrected(member.created) for member in family.members)
     for member in family.members:
         if member.status in AWAITING_ASSIGNMENT:
             return f"the resubmission {member.name} is {member.status}, and is left to whoever made it"
         for layer in service.load(member.name).record.layers:
-            if layer.when < latest_creation:
+            if corrected(layer.when) < latest_creation:
                 continue
             if layer.status in CANCELLED or layer.status in FORCED:
                 return f"{layer.who} moved {member.name} to {layer.status}"

@@ -1,6 +1,5 @@
 """Switches the acts of a campaign's policy on and off, and shows what the policy would do now."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from reqmgr.service.campaigns.campaign import Campaign, policy_in
 from reqmgr.service.campaigns.families import FamilySummary, find_families, hold_on_family, unarchived
 from reqmgr.service.campaigns.outlook import find_outlook, needs_dry_runs
 from reqmgr.service.campaigns.steps import rehearse
-from reqmgr.service.campaigns.tuning import TUNABLE, earliest_next_tuning, tuning_step
+from reqmgr.service.campaigns.tuning import TUNABLE, seconds_until_next_tuning, tuning_step
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.outlooks import Step
@@ -90,7 +89,7 @@ def _steps_for(service: Service, family: FamilySummary, campaign: Campaign) -> I
             continue
         request = service.load(member.name)
         if step := tuning_step(service, request, campaign.name):
-            if earliest_next_tuning(request.record) > time.time():
+            if seconds_until_next_tuning(service, request.record):
                 yield replace(step, obstacle="it was tuned only lately")
             else:
                 yield rehearse(service, step)[0]

@@ -29,7 +29,7 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
     holder = holder_of(service, record)
     if record.status not in TUNABLE or holder is Holder.WORK_QUEUE:  # The queue's copy of the spec cannot change.
         return None
-    if not _may_be_tuned_again(service, record):
+    if _has_an_undone_tuning(record):
         return None
     body: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     reasons = [f"the policy of {campaign} tunes"]
@@ -44,28 +44,25 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
     return Step(Act.TUNE, record.name, ". ".join(reasons), dict(body)) if body else None
 
 
-def earliest_next_tuning(record: Record) -> float:
-    """Return when a policy may tune a request again.
+def seconds_until_next_tuning(service: Service, record: Record) -> float:
+    """Return how long a policy must wait before it tunes a request again, which is 0 if it need not.
 
     It waits until the request has run twice as long as it had at the last tuning, so that the history stays short.
     """
     tunings = _tunings(record)
     if not tunings:
         return 0
-    started = next(layer.when for layer in since_assignment(record.layers) if layer.status in WITH_AGENT)
-    last = tunings[-1].when
-    return last + min(last - started, _LONGEST_PAUSE_S)
+    clock = service.clock
+    now = clock.now()
+    start = next(layer for layer in since_assignment(record.layers) if layer.status in WITH_AGENT)
+    last_tuned = clock.corrected(tunings[-1].when)
+    pause_s = min(last_tuned - clock.corrected(start.when), _LONGEST_PAUSE_S)
+    return max(0, last_tuned + pause_s - now)
 
 
-def _may_be_tuned_again(service: Service, record: Record) -> bool:
-    """Return whether each earlier tuning has been left to stand, and jobs have reported since the last."""
-    tunings = _tunings(record)
-    if not tunings:
-        return True
+def _has_an_undone_tuning(record: Record) -> bool:
     undone = {layer_id for layer in record.layers for layer_id in layer.undoes}
-    if any(tuning.id in undone for tuning in tunings):
-        return False
-    return (service.attempts.last_received(record.name) or 0) > tunings[-1].when
+    return any(tuning.id in undone for tuning in _tunings(record))
 
 
 def _tunings(record: Record) -> list[Layer]:

@@ -17,7 +17,7 @@ from reqmgr.service.campaigns.campaign import Campaigns
 from reqmgr.service.campaigns.families import FamilySummary, family_summary, hold_on_family
 from reqmgr.service.campaigns.outlook import find_outlook, has_come_to_rest, keep_outlook, outlooks_to_follow_up
 from reqmgr.service.campaigns.steps import carry_out, refused
-from reqmgr.service.campaigns.tuning import TUNABLE, earliest_next_tuning, tuning_step
+from reqmgr.service.campaigns.tuning import TUNABLE, seconds_until_next_tuning, tuning_step
 from reqmgr.service.controller.duty import Duty
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holds import all_holds
@@ -160,7 +160,7 @@ class TuneRequests(_PolicyDuty):
         step = tuning_step(self.service, request, original.campaign)
         if step is None:
             return None
-        pause_s = earliest_next_tuning(request.record) - time.time()
+        pause_s = seconds_until_next_tuning(self.service, request.record)
         if pause_s > 0:
             return pause_s
         family = family_summary(self.service, name)
