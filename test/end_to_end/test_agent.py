@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from itertools import accumulate
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +24,7 @@ from support.agents import (
 from support.attempts import failed, succeeded
 from support.couch import eventually
 from support.dbs import DbsReader
-from support.examples import HARVESTED, dqm_harvest, rereco, step_chain, store_results, task_chain, with_skim
+from support.examples import GPU, HARVESTED, dqm_harvest, rereco, step_chain, store_results, task_chain, with_skim
 from support.server import Server
 from support.steps import advance, assigned
 
@@ -290,6 +291,57 @@ def test_local_jobs_stay_within_the_cores_and_memory(make_site, client, totals, 
     changes = sorted([(each["started"], 1) for each in ran] + [(each["ended"], -1) for each in ran])
     assert max(accumulate(change for _, change in changes)) == most_at_once
     assert [each["cores"] for each in ran] == [cores] * 4
+
+
+def test_each_local_job_that_requires_a_gpu_has_one_to_itself(make_site, client):
+    site = make_site(command=["sh", "-c", "echo $CUDA_VISIBLE_DEVICES; sleep 0.4"], slots=9)
+    name = site.request(lone_task(events=4) | {"RequiresGPU": "required", "GPUParams": GPU})
+    site.run()
+    assert "requires a GPU" in why_released(client, name)
+    site.run(gpu_devices=["2", "5"])
+    ran = [job["last_attempt"] for job in client.jobs(name, verdict="succeeded")]
+    by_device = defaultdict(list)
+    for each in sorted(ran, key=lambda each: each["started"]):
+        by_device[Path(each["log"], "stdout.log").read_text().strip()] += [each["started"], each["ended"]]
+    assert (len(ran), sorted(by_device)) == (4, ["2", "5"])
+    assert all(times == sorted(times) for times in by_device.values())
+
+
+def test_what_an_aborted_member_has_merged_is_cleaned_up_too(make_site, client):
+    site = make_site("case $JOB in *MergeAODout/2.*) hold;; esac", slots=4)
+    name = site.request(rereco(EventsPerJob=EVENTS_PER_LUMI), MaxMergeEvents=2 * EVENTS_PER_LUMI)
+    site.start()
+    eventually(lambda: verdicts(client, name, "DataProcessingMergeAODout")["succeeded"])
+    client.set_status(name, "aborted")
+    site.wait_for(name, "aborted-completed")
+    assert len(list(site.storage.glob("store/unmerged/**/AOD/**/*.root"))) == 2
+    site.let_go()
+    client.recover(name, status="assigned", force=True)
+    eventually(lambda: client.progress(name)["state"] == "complete")
+    assert not list(site.storage.glob("store/unmerged/**/*.root"))
+    assert site.stored_events() == events_of(range(1, 5))
+
+
+@pytest.mark.parametrize(("outputs_removed", "files_left"), [(False, 0), (True, 1)])
+def test_a_file_that_a_rejected_member_has_read_in_part_goes_unless_its_outputs_were_removed(
+    make_site, client, outputs_removed, files_left
+):
+    """Gen writes one file. Its first half is digitised by a recovery that is rejected, and the second by another."""
+    script = """case $JOB in Digi/*)
+        if grep -q ACDC0 $1; then [ $JOB = Digi/1.1 ] || exit 3; else grep -q ACDC $1 || exit 3; fi;; esac"""
+    site = make_site(script, max_attempts=1)
+    generator = {"RequestNumEvents": 20, "EventsPerLumi": 10, "EventsPerJob": 20, "KeepOutput": False}
+    body = task_chain(TaskChain=2, Task1=generator, Task2={"EventsPerJob": 10})
+    name = site.request({key: value for key, value in body.items() if key != "Task3"})
+    site.run()
+    first = client.recover(name, status="assigned", force=True).name
+    site.run()
+    client.recover(name, status="assigned", force=True)
+    client.set_status(first, "rejected")
+    if outputs_removed:
+        client.mark_outputs_removed(first)
+    site.run()
+    assert len(list(site.storage.glob("store/unmerged/**/*.root"))) == files_left
 
 
 def test_an_unmerged_file_is_deleted_once_recoveries_have_finished_with_it_and_no_sooner(make_site, client):

@@ -203,3 +203,17 @@ def test_a_hold_keeps_a_queued_job_from_starting_until_it_is_released(pool, serv
         client.release(kind, held)
         site.wait_for(name, "completed")
         assert [each["succeeded"] for each in client.job(name, "Gen", 1)["attempts"]] == [True]
+
+
+def test_jobs_that_are_queued_for_a_drained_site_are_withdrawn_and_run_at_another(pool, server, client, tmp_path):
+    with site_on(pool, server) as site:
+        name = site.request(lone_task(), Memory=5000, SiteWhitelist=[condor.SITE, "T2_XX_Elsewhere"])
+        site.start(sites=[condor.SITE])
+        queued(pool, name, 1, ReqmgrRequirements=True)
+        client.hold("site", condor.SITE, "cooling")
+        eventually(lambda: client.lease(name)["released"])
+    client.release("site", condor.SITE)
+    with Site(server, tmp_path, team=site.team, site="T2_XX_Elsewhere") as elsewhere:
+        elsewhere.run()
+    assert [each["cause"] for each in client.job(name, "Gen", 1)["attempts"]] == ["stopped", None]
+    eventually(lambda: not pool.queue(name))

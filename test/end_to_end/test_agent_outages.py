@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from support.agents import EVENTS_PER_LUMI, Site, events_of, is_running, status, verdicts
+from support.agents import EVENTS_PER_LUMI, Site, events_of, is_running, status, verdicts, why_released
 from support.couch import eventually
 from support.examples import rereco
 from support.server import Server
@@ -141,6 +141,32 @@ def test_under_a_hold_running_jobs_finish_and_no_other_starts(server, client, tm
         client.release(kind, held)
         site.wait_for(name, "completed")
         assert (started(site), site.stored_events()) == (EACH_JOB_ONCE, events_of(range(1, 5)))
+
+
+@pytest.mark.parametrize("shares_storage", [True, False])
+def test_a_request_at_a_drained_site_goes_on_at_another_that_sees_its_outputs(server, client, tmp_path, shares_storage):
+    drained, other = f"T2_XX_Drained{shares_storage}", "T2_XX_Beta"
+    with Site(server, tmp_path, HOLD_TWO, slots=1) as site:
+        name = site.request(SiteWhitelist=[drained, other])
+        site.start(site=drained)
+        site.wait_for_starts(2)
+        client.hold("site", drained, "cooling")
+        eventually(lambda: f"{name}: held" in site.log())
+        site.let_go()
+        (row,) = eventually(lambda: client.attention(name=name))
+        assert row["command"].endswith(f"--site {other}")
+        if shares_storage:
+            site.run("two", site=other)
+        else:
+            site.storage.rename(tmp_path / "out-of-sight")
+            site.run("two", site=other, storage="its-own")
+            assert "cannot see" in why_released(client, name)
+            (tmp_path / "out-of-sight").rename(site.storage)
+        client.release("site", drained)
+        site.wait_for(name, "completed")
+        assert (started(site), site.stored_events()) == (EACH_JOB_ONCE, events_of(range(1, 5)))
+        ran_at = [job["last_attempt"]["site"] for job in client.jobs(name, "DataProcessing")]
+        assert ran_at == [drained] * 2 + [other if shares_storage else drained] * 2
 
 
 def test_a_work_folder_of_the_first_release_is_taken_up(server, client, tmp_path):

@@ -18,6 +18,7 @@ from reqmgr.agent.inputs.splitting import ALGORITHMS
 from reqmgr.agent.jobs.cleanup import spent_files
 from reqmgr.agent.jobs.request_run import AgentContext, RequestRun
 from reqmgr.agent.jobs.results import remove_from_storage
+from reqmgr.agent.jobs.takeover import check_outputs_are_in_reach
 from reqmgr.agent.jobs.task_run import State, runs_jobs
 from reqmgr.client import Client, Refused
 from reqmgr.client.specs import UnreadableSpec
@@ -30,6 +31,7 @@ from reqmgr.schemas.leases import LONGEST_NOTE
 LEASE_FILE = "lease.json"
 
 _LOST = "the agent no longer holds the request"
+_SITES_HELD = "the agent's sites are held, and the request may run at others"
 _RECORDS_AT_ONCE = 200
 _CATALOGUE_RETRY_S = 30
 _QUICK_LOOKUP_S = 1
@@ -113,6 +115,8 @@ class Claim:
                 self.has_news = True
             elif "not-found" in codes and self._client.document(self.name) is None:
                 self._leave("it has been deleted")
+            elif "forbidden" in codes and self._is_lost:
+                self._leave("another agent has it")  # It was claimed with other credentials than this run's.
             else:
                 raise
 
@@ -139,6 +143,8 @@ class Claim:
         self._report(run)
         if run.is_done:
             self._conclude(run)
+        elif run.belongs_elsewhere:
+            self._hand_over(run)
         elif run.obstacle and run.is_idle:
             raise Unrunnable(run.obstacle)
         elif run.obstacle:
@@ -159,6 +165,7 @@ class Claim:
             if self.run is None:
                 # The jobs of a later holder may have the same numbers as those in the folder.
                 reported = [] if self._is_lost else reported_jobs(self._client, self.name)
+                check_outputs_are_in_reach(spec, reported, self._context.settings.storage)
                 run = RequestRun(self._context, self._folder, spec, reported)
                 self._follow_holds(run)  # This comes before the loop can start any job of the run.
                 self.run = run
@@ -231,20 +238,32 @@ class Claim:
                     raise Unrunnable(f"the service refuses a record of {batch[0].task}: {refusal}") from None
                 at_once = len(batch) // 2
 
+    def _hand_over(self, run: RequestRun) -> None:
+        """Release a request to the agents of other sites, once the jobs that run here have ended."""
+        if run.active:
+            run.withdraw_queued(_SITES_HELD)
+            return
+        self._client.renew(self.name, self._lease, note=_SITES_HELD, release=True)
+        self._leave(f"released: {_SITES_HELD}")
+
     def _conclude(self, run: RequestRun) -> None:
         if run.halt_reason:
             if self._status == "aborted":
+                self._delete_spent_files(run)
                 self._move("aborted-completed")
             self._leave(self._status)
             return
-        spent = spent_files(Family(self._client, run.spec), run.task_runs)
-        remove_from_storage(spent, self._context.settings.storage)
+        self._delete_spent_files(run)
         self._move("completed")
         failed = sum(task_run.counts()[State.FAILED] for task_run in run.task_runs.values())
         if failed:
             self._leave(f"completed, with {failed} failed jobs; see `reqmgr failures {self.name}`")
         else:
             self._leave("completed")
+
+    def _delete_spent_files(self, run: RequestRun) -> None:
+        spent = spent_files(Family(self._client, run.spec), run.task_runs)
+        remove_from_storage(spent, self._context.settings.storage)
 
     def _move(self, status: str) -> None:
         if status != self._status:

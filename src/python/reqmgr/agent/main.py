@@ -162,10 +162,10 @@ class Agent:
         capacity = self._free_capacity()
         for run, task_run in sorted(startable, key=lambda pair: -pair[1].task.job.priority):
             while (memory_limit_mb := task_run.next_memory_limit_mb()) is not None:
-                if not capacity.fits(task_run.task.job.cores, memory_limit_mb):
+                if not capacity.fits(task_run.task.job.cores, memory_limit_mb, task_run.task.job.gpus):
                     return
-                if needs := run.start_next(task_run):
-                    capacity.take(needs)
+                if started := run.start_next(task_run, capacity.free_gpu):
+                    capacity.take(started)
 
     def _give_up(self, reason: str) -> None:
         """Release every request and exit, once the jobs that are running have ended and been reported."""
@@ -184,7 +184,7 @@ class Agent:
         return sum(len(run.active) for run in self._runs())
 
     def _free_capacity(self) -> FreeCapacity:
-        return FreeCapacity(self._settings, [needs for run in self._runs() for needs in run.needs_in_use()])
+        return FreeCapacity(self._settings, [job for run in self._runs() for job in run.jobs_taking_room()])
 
     @contextmanager
     def _sole_use_of_work_dir(self) -> Iterator[None]:

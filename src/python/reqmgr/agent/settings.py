@@ -72,6 +72,11 @@ class AgentSettings:
         default=(),
         if_unset="the machine's, such as `amd64`",
     )
+    gpu_devices: tuple[str, ...] = setting(
+        kinds.list_of(kinds.NAME),
+        'A local job that requires a GPU gets one of these to itself, such as `["0", "1"]`.',
+        default=(),
+    )
     max_requests: int = setting(_COUNT, "The agent holds at most this many requests at once.", default=10)
     max_attempts: int = setting(_COUNT, "At most this many attempts are charged to a job.", default=3)
     rest_s: float = setting(kinds.number(0, 10**9), "A node that fails jobs at once rests this long.", default=60)
@@ -80,6 +85,11 @@ class AgentSettings:
     def is_example(self) -> bool:
         """Return whether jobs run the example payload, which invents its events."""
         return self.command == EXAMPLE_COMMAND
+
+    @property
+    def counts_gpus(self) -> bool:
+        """Return whether the agent hands out GPUs. HTCondor does so itself, and the example payload uses none."""
+        return self.backend == "local" and not self.is_example
 
     @property
     def reachable_sites(self) -> tuple[str, ...]:
@@ -129,7 +139,7 @@ def _check(given: GivenSettings, example: bool) -> None:
         given.refuse("sites", "give either `site` or `sites`, not both")
 
     if values.get("backend") == "htcondor":
-        for name in ("cores", "memory_mb", "processors"):
+        for name in ("cores", "memory_mb", "processors", "gpu_devices"):
             if name in values:
                 given.refuse(name, "it describes this machine, so it has no effect on HTCondor")
     elif "command" in values and not shutil.which(values["command"][0]):

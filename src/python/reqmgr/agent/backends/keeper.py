@@ -48,11 +48,15 @@ class RunningJob:
         self._started_monotonic = time.monotonic()
         self._peak_mb = 0.0
         self._removal: Ending | None = None
+        environment = dict(os.environ)
+        if description.gpu_device:
+            environment["CUDA_VISIBLE_DEVICES"] = description.gpu_device
         # The files are the job's alone from here on, so a thousand jobs cost the keeper no descriptors.
         with (folder / disk.STDOUT).open("wb") as stdout, (folder / disk.STDERR).open("wb") as stderr:
             self.process = subprocess.Popen(
                 [*command, disk.DESCRIPTION],
                 cwd=folder,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

@@ -10,7 +10,6 @@ from reqmgr.agent.errors import Unrunnable
 from reqmgr.client import Client
 from reqmgr.model.attempt import OutputFile, Work
 from reqmgr.model.published import PublishedSpec, PublishedTask
-from reqmgr.model.status import CANCELLED
 from reqmgr.recovery.exit_codes import Cause
 from reqmgr.recovery.verdicts import Verdict
 
@@ -97,12 +96,9 @@ class Family:
                 yield from (output for output in job.outputs if output.lfn in lfns)
 
     def finished_work(self, task: str) -> Iterator[Work]:
-        """Yield the work that a task has finished in the other members.
-
-        Aborted and rejected members are left out, because their outputs may yet be invalidated and made again.
-        """
+        """Yield the work that a task has finished in the other members, unless their outputs have been removed."""
         for member in self._others_that_run(task):
-            if self._members[member]["status"] in CANCELLED:
+            if self._members[member]["outputs_removed"]:
                 continue
             for row in self._client.jobs(member, task, Verdict.SUCCEEDED):
                 yield msgspec.convert(row["work"] or {}, Work)

@@ -60,6 +60,8 @@ def why_task_cannot_run(spec: PublishedSpec, task: PublishedTask, settings: Agen
     own_sites = settings.reachable_sites
     if own_sites and not _filter_sites(own_sites, spec.sites):
         return f"the site lists rule out {', '.join(own_sites)}, where this agent runs jobs"
+    if task.job.gpus and settings.counts_gpus and not settings.gpu_devices:
+        return f"{task.name} requires a GPU, and the agent's `gpu_devices` lists none"
     processors = processors_in_common(task.steps)
     if not processors:
         return f"the ScramArch lists of the steps of {task.name} have no processor in common"

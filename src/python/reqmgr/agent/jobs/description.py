@@ -62,5 +62,6 @@ class Description(Struct, frozen=True, kw_only=True):
     splitting: Splitting
     time_per_event_s: float | None
     resting_nodes: tuple[str, ...]
+    gpu_device: str | None = None  # A local job that requires a GPU has this one to itself.
     held_sites: tuple[str, ...] = ()
     is_held: bool = False  # An operator holds the request, so the job must stay in the queue.

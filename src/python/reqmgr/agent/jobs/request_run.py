@@ -18,13 +18,14 @@ from reqmgr.agent.inputs.family import LastAttempt, ReportedJob
 from reqmgr.agent.inputs.finding import later_input
 from reqmgr.agent.jobs import describing
 from reqmgr.agent.jobs.describing import Restrictions
-from reqmgr.agent.jobs.description import Description, Needs
+from reqmgr.agent.jobs.description import Description
 from reqmgr.agent.jobs.nodes import Nodes
 from reqmgr.agent.jobs.results import cause_of, make_record
 from reqmgr.agent.jobs.task_run import Job, State, TaskRun, next_retry_memory_mb, runs_jobs
 from reqmgr.agent.settings import AgentSettings
 from reqmgr.model.attempt import Attempt, Work
 from reqmgr.model.published import PublishedSpec
+from reqmgr.model.sites import SiteLists
 from reqmgr.model.spec import WORKERS
 from reqmgr.model.status import FORCED
 from reqmgr.recovery.exit_codes import LUMI_TOO_LONG, OUT_OF_DISK, Cause
@@ -98,6 +99,12 @@ class RequestRun:
         return bool(self.hold_reason) or describing.are_all_sites_held(self.spec, self._settings, self.held_sites)
 
     @property
+    def belongs_elsewhere(self) -> bool:
+        """Return whether only this agent's sites are held, so that the request could go on at another."""
+        lists = SiteLists(self.spec.sites.whitelist, self.spec.sites.blacklist)
+        return self.is_held and not self.hold_reason and not lists.allow_only(self.held_sites)
+
+    @property
     def has_jobs_waiting_for_room(self) -> bool:
         """Return whether a job could start if the backend had room."""
         return bool(self.startable())
@@ -142,18 +149,20 @@ class RequestRun:
         with_jobs = [task_run for task_run in self.task_runs.values() if task_run.next_memory_limit_mb() is not None]
         return [task_run for task_run in with_jobs if not self._why_stopped(task_run)]
 
-    def needs_in_use(self) -> list[Needs]:
-        """Return the needs of the attempts that take up room. Those that a hold keeps in the queue do not."""
-        return [attempt.description.needs for attempt in self.active.values() if not attempt.description.is_held]
+    def jobs_taking_room(self) -> list[Description]:
+        """Return the attempts that take up room. Those that a hold keeps in the queue do not."""
+        return [attempt.description for attempt in self.active.values() if not attempt.description.is_held]
 
-    def start_next(self, task_run: TaskRun) -> Needs | None:
-        """Start a task's next job and return its needs, or return None if it turns out that it cannot be started."""
+    def start_next(self, task_run: TaskRun, free_gpu: str | None) -> Description | None:
+        """Start a task's next job and return it, or return None if it turns out that it cannot be started."""
         if reason := describing.why_task_cannot_run(self.spec, task_run.task, self._settings):
             task_run.block(reason)
             return None
         job = task_run.take_job()
         assert job
         attempt = self._prepare(task_run, job)
+        if attempt.description.needs.gpus:
+            attempt.description = replace(attempt.description, gpu_device=free_gpu)
         if reason := describing.why_input_is_out_of_reach(attempt.description, self._settings):
             task_run.set_aside(job, reason)
             return None
@@ -165,7 +174,7 @@ class RequestRun:
         except Unrunnable as error:
             task_run.block(str(error))
             return None
-        return attempt.description.needs
+        return attempt.description
 
     def withdraw_queued(self, reason: str) -> None:
         """Take back every job that has not started. Each is reported as not started, and can be run later."""

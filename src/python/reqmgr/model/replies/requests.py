@@ -39,6 +39,7 @@ class Relative(TypedDict):
     cloned_from: str | None
     task: str | None  # The task that a resubmission starts from.
     depth: int
+    outputs_removed: bool
 
 
 class ChangedRequest(TypedDict):

@@ -4,6 +4,7 @@ from reqmgr.formats.search import Summary
 from reqmgr.model.replies.requests import Relation, Relative
 from reqmgr.model.status import CLOSED, COMPLETED, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.ledger.loading import outputs_were_removed
 from reqmgr.store.interface import Query
 
 # Closing out a parent in one of these statuses is still to come, and that cascades to its resubmissions.
@@ -62,6 +63,7 @@ def _describe(request: Request, depth: int) -> Relative:
         cloned_from=record.cloned_from,
         task=task,
         depth=depth,
+        outputs_removed=outputs_were_removed(record),
     )
 
 
