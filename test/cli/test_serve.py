@@ -57,6 +57,15 @@ def test_from_a_settings_file_with_private_files_and_a_link_that_is_not_logged(b
     assert server.log.read_text().count(link.partition("=")[2]) == 1
 
 
+def test_no_secret_reaches_the_log_of_a_server_that_others_can_reach_or_that_of_a_script(tmp_path):
+    with Server(tmp_path, env={"REQMGR_ALLOWED_HOSTS": "reqmgr.example.org"}) as server:
+        created = server.cli("token", "create", "alice", "--role", "ops")
+        assert created.stdout.startswith("reqmgr_alice_")
+        assert "reqmgr_alice_" not in created.stderr
+    assert "with the token in" in server.log.read_text()
+    assert "reqmgr_admin_" not in server.log.read_text()
+
+
 def test_each_call_is_logged_under_its_id(server):
     given = requests.get(f"{server.data}/explain/none?task=x", headers={"X-Request-Id": "mine-1"}, timeout=60)
     made = requests.get(f"{server.url}/healthz", headers={"X-Request-Id": 'not "fit" to log'}, timeout=60)

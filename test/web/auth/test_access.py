@@ -19,9 +19,10 @@ POSTS_THAT_READ = re.compile(r".*/(bynames|_all_docs|_changes|_view/[^/]+)")
 ADMINS_ONLY = re.compile(r"\w+ /reqmgr2/data/token.*|POST /reqmgr2/data/claim|DELETE /reqmgr2/data/request.*")
 FOR_AGENTS = re.compile(
     r"(POST /reqmgr2/data/(claim|attempts/.*)|PUT /reqmgr2/data/lease/.*)"
-    r"|GET /reqmgr2/data/(whoami|changes|request|(request|spec|work|jobs|family|schema|lease)/\{name\})"
+    r"|GET /reqmgr2/data/(whoami|changes|request|schema/\{name\})"
     r"|GET /couchdb/reqmgr_config_cache/\{id\}.*"
 )
+FOR_HOLDERS = ("request", "spec", "work", "jobs", "family", "lease")
 PAGES_FOR = {"assign": Role.OPS} | dict.fromkeys(("create", "edit", "clone", "resubmit"), Role.PPD)
 MAY_MOVE_TO = {"agent": set(), "reader": set(), "ppd": {"assignment-approved", "rejected", "aborted"}}
 MAY_MOVE_TO["ops"] = MAY_MOVE_TO["ppd"] | {"assigned", "staging", "staged", "force-complete", "closed-out", "announced"}
@@ -134,6 +135,26 @@ def test_an_agent_runs_the_request_that_it_holds_and_touches_no_other(server, cl
     assert refusal(agent.update, held, {"RequestStatus": "completed"})[0] == 403
     assert refusal(agent.names, status="ACTIVE")[0] == 403
     assert client.document(other)["RequestStatus"] == "assigned"
+
+
+def test_an_agent_reads_only_the_families_in_which_it_has_held_a_lease(server, client):
+    def may_read(token, name):
+        addresses = [f"{server.url}/reqmgr2/data/{call}/{name}" for call in FOR_HOLDERS]
+        (answer,) = {not is_turned_away(requests.get(each, headers=bearer(token), timeout=60)) for each in addresses}
+        return answer
+
+    first, second = (client.create_token(name, "agent") for name in ("first", "second"))
+    name = assigned(client, rereco(), Team="reading-team")
+    clone = client.clone(name).name
+    assert not may_read(first, name)
+    lease = Client(server.url, first).claim("reading-team", "a")["lease"]
+    assert (may_read(first, name), may_read(first, clone), may_read(second, name)) == (True, False, False)
+    assert refusal(Client(server.url, first).documents, name=f" {clone}", sort="name")[0] == 403
+
+    Client(server.url, first).renew(name, lease, release=True)
+    Client(server.url, second).claim("reading-team", "b")
+    resubmission = client.resubmit(name, "DataProcessing").name
+    assert [may_read(token, each) for token in (first, second) for each in (name, resubmission)] == [True] * 4
 
 
 def test_ppd_cannot_assign_a_recovery(server, client):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -64,14 +65,17 @@ def serve(settings: Settings, demo: bool) -> None:
 
 
 def _announce(service: "Service", hints: list[str]) -> None:
-    from reqmgr.web.auth.signin import admin_link
+    from reqmgr.web.auth.signin import SIGN_IN, admin_link
 
     settings = service.settings
     store = "CouchDB" if settings.couch_url else f"SQLite in {settings.data_dir}"
     role = "" if settings.is_writer else f", and passes writes to {settings.writer_url}"
     print_line(f"reqmgr is serving {settings.url} from {store}{role}")
     if not settings.dev_user:
-        print_line(f"Sign in (valid for an hour): {admin_link(service)}")
+        if sys.stdout.isatty() or _is_for_this_machine_alone(settings):
+            print_line(f"Sign in (valid for an hour): {admin_link(service)}")
+        else:  # This goes to a log, whose readers could use a link from anywhere.
+            print_line(f"Sign in at {settings.url}{SIGN_IN} with the token in {settings.data_dir / 'admin-token'}")
     for hint in hints:
         print_line(hint)
     # This comes last, since commands on this machine take the file to mean that the server is ready.
@@ -79,6 +83,12 @@ def _announce(service: "Service", hints: list[str]) -> None:
     url_file = settings.data_dir / "url"
     if not url_file.exists() or url_file.read_text() != url:  # A restart on a full disk can still serve reads.
         url_file.write_text(url)
+
+
+def _is_for_this_machine_alone(settings: Settings) -> bool:
+    from reqmgr.settings.loading import is_loopback
+
+    return is_loopback(settings.host) and not (settings.public_url or settings.allowed_hosts)
 
 
 def _address_for_commands(settings: Settings) -> str:

@@ -1,6 +1,7 @@
 """These are the commands `reqmgr token` and `reqmgr whoami`."""
 
 import re
+import sys
 
 import click
 
@@ -46,7 +47,12 @@ def create(client: Client, name: str, role: str, expires: int | None, as_json: b
         print_json({"name": name, "role": role, "token": secret, "link": link})
         return
     print_line(secret)
-    advice = "Put it in the agent's REQMGR_TOKEN." if role == "agent" else f"Put it in REQMGR_TOKEN, or open {link}"
+    if role == "agent":
+        advice = "Put it in the agent's REQMGR_TOKEN."
+    elif sys.stderr.isatty():
+        advice = f"Put it in REQMGR_TOKEN, or open {link}"
+    else:  # A script keeps the token that it is given, but its standard error goes to a log.
+        advice = "Put it in REQMGR_TOKEN, or paste it into the sign-in page."
     print_line(f"This {role} token is shown only once. {advice}", stderr=True)
 
 

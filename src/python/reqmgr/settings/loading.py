@@ -51,7 +51,7 @@ def load_settings(file: Path | None, environment: Mapping[str, str], options: Ma
     """Return the server's settings, or raise `Invalid`."""
     given = read_settings(Settings, file, environment, options)
     settings = Settings(**given.values)
-    if settings.dev_user and not _is_loopback(settings.host):
+    if settings.dev_user and not is_loopback(settings.host):
         message = f"it makes every caller an admin, so it is for loopback only, and not for {settings.host}"
         given.refuse("dev_user", message)
     return settings
@@ -179,7 +179,8 @@ def _can_be_parsed(url: str) -> bool:
         return False
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Return whether only this machine can reach the host."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -47,7 +47,7 @@ def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
             if request.spec.status not in WITH_AGENT:
                 plan = _move(service, write, plan, "acquired")
             lease = _new_lease(service, plan.after, body, earlier_lease)
-            leases.put_lease(draft, name, lease)
+            leases.put_lease(draft, name, _with_caller(lease, write))
             note_sighting(draft, body.team, body.agent, body.sites)
             return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
         draft = Draft(service)
@@ -74,7 +74,7 @@ def renew(service: Service, write: Write, name: str, body: RenewalBody) -> Write
                 raise Invalid(Problem("status", "transition", message))
             plan = _move(service, write, plan, body.status)
         lease = _renewed_lease(service, plan.after, body, lease)
-        leases.put_lease(draft, name, lease)
+        leases.put_lease(draft, name, _with_caller(lease, write))
         note_sighting(draft, request.spec.value("Team"), lease.agent, lease.sites)
         return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
 
@@ -205,6 +205,7 @@ def _new_lease(service: Service, request: Request, body: ClaimBody, earlier: Lea
     return replace(
         lease,
         earlier_agents=sorted({*earlier.earlier_agents, earlier.agent} - {body.agent}),
+        callers=earlier.callers,
         reports_every_task=body.reports_every_task and earlier.reports_every_task,
         unrunnable=tuple(each for each in earlier.unrunnable if each.agent != body.agent),
     )
@@ -229,6 +230,10 @@ def _renewed_lease(service: Service, request: Request, body: RenewalBody, lease:
     )
     of_other_agents = [each for each in lease.unrunnable if each.agent != lease.agent]
     return replace(lease, unrunnable=(*of_other_agents, entry))
+
+
+def _with_caller(lease: Lease, write: Write) -> Lease:
+    return replace(lease, callers=tuple(sorted({*lease.callers, write.caller.dn})))
 
 
 def _grant(service: Service, request: Request, lease: Lease) -> GrantedLease:

@@ -52,6 +52,7 @@ class Lease(Struct, frozen=True, kw_only=True, omit_defaults=True):
     claimed: float
     expires: float
     earlier_agents: list[str]
+    callers: tuple[str, ...] = ()  # These are the DNs that have claimed or renewed this lease or an earlier one.
     note: str | None = None
     released: bool = False
     sites: tuple[str, ...] = ()

@@ -23,7 +23,7 @@ def renew(call: Call) -> Reply:
     return claims.renew(call.service, call.write, call.path["name"], RenewalBody(**call.body))
 
 
-@routes.add("GET", f"{DATA}/lease/{{name}}", for_agents=True)
+@routes.add("GET", f"{DATA}/lease/{{name}}", for_holders=True)
 def lease(call: Call) -> Reply:
     """Show which agent has claimed a request, and whether its lease has expired. The result is empty if none has."""
     shown = leases.shown_lease(call.service, call.service.load(call.path["name"]))

@@ -18,6 +18,7 @@ from reqmgr.model.status import STATUSES, TRANSITIONS
 from reqmgr.model.warnings import warning_rows
 from reqmgr.recovery.ledger.progress import State
 from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
+from reqmgr.service.agents.access import require_lease_in_family
 from reqmgr.service.core import holds
 from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.service.requests.warnings import current_warnings
@@ -101,7 +102,7 @@ def changes(call: Call) -> Reply:
     return result(*page.rows, cursor=page.cursor)
 
 
-@routes.add("GET", f"{DATA}/spec/{{name}}", for_agents=True)
+@routes.add("GET", f"{DATA}/spec/{{name}}", for_holders=True)
 def spec(call: Call) -> Reply:
     """Read the compiled task tree, with what one job of each task will ask for. Its ETag serves for If-Match."""
     return _SPEC.reply(call.service, call.path["name"])
@@ -137,7 +138,7 @@ def diff(call: Call) -> Reply:
     return result(*(change._asdict() for change in differences))
 
 
-@routes.add("GET", f"{DATA}/family/{{name}}", for_agents=True)
+@routes.add("GET", f"{DATA}/family/{{name}}", for_holders=True)
 def family(call: Call) -> Reply:
     """List the tree of resubmissions and clones that the request is in, each after the one that it came from."""
     return result(*families.family(call.service, call.path["name"]))
@@ -163,6 +164,9 @@ def request_types(call: Call) -> Reply:
 
 def _documents_reply(call: Call, names: Sequence[str]) -> Reply:
     """Reply with the stored documents of some requests. They are joined as bytes, without being parsed."""
+    if call.caller.role is Role.AGENT:
+        for name in names:
+            require_lease_in_family(call.service, call.caller, name)
     members = _members(call, list(dict.fromkeys(names)))
     first = next(members, None)
     if first is None:

@@ -25,7 +25,7 @@ def job(call: Call) -> Reply:
 @routes.add(
     "GET",
     f"{DATA}/jobs/{{name}}",
-    for_agents=True,
+    for_holders=True,
     query={"task": Text("Only this task.", default=""), "verdict": Text("Only jobs with this verdict.", default="")},
 )
 def jobs(call: Call) -> Reply:
@@ -51,7 +51,7 @@ def merged_files(call: Call) -> Reply:
     return _stream(outputs.merged_files(call.service, call.path["name"]))
 
 
-@routes.add("GET", f"{DATA}/work/{{name}}", for_agents=True)
+@routes.add("GET", f"{DATA}/work/{{name}}", for_holders=True)
 def work(call: Call) -> Reply:
     """List the files, lumis and events that the first task of a resubmission has to run."""
     return result(*failures.work_to_run(call.service, call.path["name"]))

@@ -87,6 +87,7 @@ class Route:
     body_limit: int = BODY_LIMIT
     role: Role | None = Role.READER  # The lowest that may call it. None opens it to anyone.
     for_agents: bool = False  # The role `agent` may call it too.
+    for_holders: bool = False  # The role `agent` may call it for a `{name}` in whose family it has held a lease.
     is_write: bool = False  # It takes the options of a write.
     writer_only: bool = False  # A replica passes it on to the process that writes.
     explain_refusal: Callable[[Call, Refusal], bytes | None] | None = None  # A body to send in place of problem+json.
@@ -114,6 +115,7 @@ class RouteOptions(TypedDict, total=False):
     body_limit: int
     role: Role | None
     for_agents: bool
+    for_holders: bool
     is_write: bool
     writer_only: bool
     explain_refusal: Callable[[Call, Refusal], bytes | None] | None

@@ -112,6 +112,8 @@ def _who_may_call(route: Route) -> str:
     if route.role is None:
         return "Open to anyone."
     or_agent = ", or the role agent" if route.for_agents else ""
+    if route.for_holders:
+        or_agent = ", or the role agent for a family in which it has held a lease"
     return f"Needs at least the role {route.role.name.lower()}{or_agent}."
 
 

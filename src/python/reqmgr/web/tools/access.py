@@ -7,6 +7,7 @@ from routes import Mapper
 
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import NotFound, Problem, Refusal, quoted
+from reqmgr.service.agents.access import require_lease_in_family
 from reqmgr.web.auth.identity import Identities
 from reqmgr.web.auth.origin import Guard
 from reqmgr.web.core.errors import Refused, WrongMethod
@@ -48,6 +49,9 @@ def identify_caller(identities: Identities) -> None:
         call.identity = identities.identify(request.headers, request.wsgi_environ, required=route.role is not None)
         if route.role is None or (route.for_agents and call.caller.role is Role.AGENT):
             return
-        call.caller.require(route.role, "this call")
+        if route.for_holders and call.caller.role is Role.AGENT:
+            require_lease_in_family(call.service, call.caller, call.path["name"])
+        else:
+            call.caller.require(route.role, "this call")
     except Refusal as refusal:
         raise call.refused(refusal) from None
