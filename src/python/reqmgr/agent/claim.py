@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 
 class SavedLease(Struct, frozen=True):
-    """The part of a granted lease that is kept on disk, so that an agent that restarts can take its request up."""
+    """This part of a granted lease is kept on disk, so that an agent that restarts can take its request up."""
 
     request: str
     lease: str

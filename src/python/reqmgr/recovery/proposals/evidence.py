@@ -36,7 +36,7 @@ class Evidence:
     blame: Blame
     verdicts: Collection[Verdict]  # The jobs with these verdicts are to be recovered.
     known_from_documents: int  # This many failed jobs are not in the tally, and so have no cause.
-    holders: Collection[frozenset[str]]  # Each is the set of sites that hold the input of some missing work.
+    input_sites: Collection[frozenset[str]]  # Each is the set of sites that hold the input of some missing work.
     memory_cap_mb: int
 
     def jobs(self, kind: type[J]) -> Counter[J]:

@@ -13,10 +13,10 @@ def propose_sites(evidence: Evidence, proposal: Proposal) -> None:
     spec = evidence.spec
     allowed = list(spec.value("SiteWhitelist") or ())
     banned = list(spec.value("SiteBlacklist") or ())
-    holders = () if spec.value("TrustSitelists") else evidence.holders
+    input_sites = () if spec.value("TrustSitelists") else evidence.input_sites
     for site, what in _find_bad_sites(evidence).items():
         others = set(allowed) - {site}
-        alone_holds_input = any(site in sites and sites.isdisjoint(others) for sites in holders)
+        alone_holds_input = any(site in sites and sites.isdisjoint(others) for sites in input_sites)
         if site not in allowed:
             proposal.remark(f"{what}; it is not in SiteWhitelist")
         elif not others:
@@ -28,13 +28,13 @@ def propose_sites(evidence: Evidence, proposal: Proposal) -> None:
             allowed.remove(site)
             banned = [*banned, site]
             proposal.fields |= {"SiteWhitelist": allowed, "SiteBlacklist": banned}
-    _remark_on_input_elsewhere(holders, allowed, proposal)
+    _remark_on_input_elsewhere(input_sites, allowed, proposal)
 
 
-def _remark_on_input_elsewhere(holders: Collection[frozenset[str]], allowed: list[str], proposal: Proposal) -> None:
+def _remark_on_input_elsewhere(input_sites: Collection[frozenset[str]], allowed: list[str], proposal: Proposal) -> None:
     """Name the sites that have the input which no allowed site has."""
     elsewhere: set[str] = set()
-    for sites in holders:
+    for sites in input_sites:
         if sites.isdisjoint(allowed):
             elsewhere |= sites
     if elsewhere:

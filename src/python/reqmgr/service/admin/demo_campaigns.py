@@ -14,10 +14,10 @@ from reqmgr.model.totals import InputTotals
 from reqmgr.schemas.leases import ClaimBody, RenewalBody
 from reqmgr.service.admin.demo_attempts import AGENT, BAD_SITE, LUMIS_PER_JOB, Simulation, Troubles, split_input
 from reqmgr.service.agents import attempts, claims, holding
+from reqmgr.service.campaigns.acting import carry_out
 from reqmgr.service.campaigns.campaign import Campaigns
 from reqmgr.service.campaigns.families import family_summary
 from reqmgr.service.campaigns.outlook import find_outlook
-from reqmgr.service.campaigns.steps import carry_out
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import Write
 from reqmgr.service.documents import auxiliary
@@ -159,11 +159,11 @@ def _claim(service: Service, name: str, hours_ago: float) -> str:
 
 
 def _follow_policy(service: Service, name: str) -> str:
-    """Take the step that the controller would take for a family, and return the request that it was taken on."""
+    """Carry out the act that is due for a family, as the controller would, and return the request that it changed."""
     family = family_summary(service, name)
     assert family is not None
-    step = find_outlook(service, family, Campaigns(service)[family.original.campaign]).step
-    assert step is not None
-    row = carry_out(service, step)["result"][0]
+    due = find_outlook(service, family, Campaigns(service)[family.original.campaign]).due
+    assert due is not None
+    row = carry_out(service, due)["result"][0]
     acted_on: str = row.get("request", name)
     return acted_on

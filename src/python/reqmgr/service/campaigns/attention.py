@@ -12,11 +12,11 @@ from reqmgr.model.replies.campaigns import AttentionRow
 from reqmgr.model.replies.holds import HoldRow
 from reqmgr.model.status import AWAITING_ASSIGNMENT
 from reqmgr.recovery.ledger.progress import State
-from reqmgr.service.campaigns.at_rest import examine_at_rest
 from reqmgr.service.campaigns.campaign import Campaign, Campaigns
+from reqmgr.service.campaigns.ended import examine_ended
 from reqmgr.service.campaigns.families import FamilySummary, Holds, find_families, unarchived
 from reqmgr.service.campaigns.findings import Code, Finding, command
-from reqmgr.service.campaigns.outlook import find_outlook, has_come_to_rest, keep_outlook, kept_outlook
+from reqmgr.service.campaigns.outlook import find_outlook, has_family_ended, keep_outlook, kept_outlook
 from reqmgr.service.campaigns.under_way import AgentSurvey
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.outlooks import Outlook
@@ -88,16 +88,16 @@ class _Examination:
 
         campaign = self._campaigns[family.original.campaign]
         outlook = self._outlook(family, campaign)
-        step = outlook.step if outlook else None
-        if step and not step.obstacle:
+        due = outlook.due if outlook else None
+        if due and not due.obstacle:
             return  # The controller is about to carry it out.
-        if step and step.act is Act.ASSIGN:
-            message = f"the policy cannot assign it: {step.obstacle}; mend that in the campaign, or in the command"
-            yield Finding(step.request, Code.NOT_ASSIGNED, message, family.last_moved, command("assign", step.request))
-        if not has_come_to_rest(family):
+        if due and due.act is Act.ASSIGN:
+            message = f"the policy cannot assign it: {due.obstacle}; mend that in the campaign, or in the command"
+            yield Finding(due.request, Code.NOT_ASSIGNED, message, family.last_moved, command("assign", due.request))
+        if not has_family_ended(family):
             yield from self._examine_unassigned(family)
         elif outlook := outlook or _assume_outlook(family, campaign):
-            yield examine_at_rest(family, outlook)
+            yield examine_ended(family, outlook)
 
     def _outlook(self, family: FamilySummary, campaign: Campaign) -> Outlook | None:
         """Return the family's outlook, or None if this call has no time left for its dry runs."""
@@ -128,7 +128,7 @@ class _Examination:
 
 
 def _assume_outlook(family: FamilySummary, campaign: Campaign) -> Outlook | None:
-    """Return the likeliest outlook of a family at rest, or None if its policy is likely to take it further."""
+    """Return the likeliest outlook of a family that has ended, or None if its policy is likely to take it further."""
     is_complete = family.digest.progress.state is State.COMPLETE
     next_act = Act.CLOSE_OUT if is_complete else Act.RECOVER
     return None if next_act in campaign.policy else Outlook(is_recoverable=not is_complete)

@@ -1,4 +1,4 @@
-"""Works out by dry runs what a family needs next, and whether its campaign's policy may see to that.
+"""This module works out by dry runs what a family needs next, and whether its campaign's policy may see to that.
 
 The controller acts on this outlook and `attention` explains it, so the two cannot disagree.
 """
@@ -11,11 +11,11 @@ from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.jobs import RecoverReply, RecoveryRow
 from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, FORCED
 from reqmgr.recovery.ledger.progress import Progress, State
+from reqmgr.service.campaigns.acting import describe_change, rehearse, warnings_in
 from reqmgr.service.campaigns.campaign import Campaign
 from reqmgr.service.campaigns.families import FamilySummary
-from reqmgr.service.campaigns.steps import describe_change, rehearse, warnings_in
 from reqmgr.service.core.context import Service
-from reqmgr.service.core.outlooks import KeptOutlook, Outlook, Step
+from reqmgr.service.core.outlooks import DueAct, KeptOutlook, Outlook
 from reqmgr.service.recovery.exit_codes import CAUSES_UNREAD
 
 _DOUBTS_ABOUT_OUTPUT = ("incomplete", "unknown", "duplicated")
@@ -37,12 +37,12 @@ def keep_outlook(service: Service, family: FamilySummary, campaign: Campaign, ou
 
 
 def outlooks_to_follow_up(service: Service) -> list[str]:
-    """Return the families whose kept outlook is out of date, or has a step that waits to be carried out."""
+    """Return the families whose kept outlook is out of date, or has an act that waits to be carried out."""
     roots = []
     for root, kept in service.outlooks.copy().items():
         digest = service.digests.by_root.get(root)
-        step = kept.outlook.step
-        if digest is None or digest.stamps != kept.stamps or (step and not step.obstacle):
+        due = kept.outlook.due
+        if digest is None or digest.stamps != kept.stamps or (due and not due.obstacle):
             roots.append(root)
     return roots
 
@@ -51,12 +51,12 @@ def needs_dry_runs(family: FamilySummary, campaign: Campaign) -> bool:
     """Return whether the family's outlook can be anything but empty."""
     if _next_to_assign(family, campaign):
         return True
-    if not has_come_to_rest(family):
+    if not has_family_ended(family):
         return False
     return family.digest.progress.state is not State.COMPLETE or Act.CLOSE_OUT in campaign.policy
 
 
-def has_come_to_rest(family: FamilySummary) -> bool:
+def has_family_ended(family: FamilySummary) -> bool:
     """Return whether all of a family has ended, and it waits to be recovered or closed out."""
     return family.original.status == "completed" and family.digest.progress.state is not State.RUNNING
 
@@ -65,19 +65,19 @@ def find_outlook(service: Service, family: FamilySummary, campaign: Campaign) ->
     """Return the family's outlook as it is now. Holds are not looked at here."""
     if name := _next_to_assign(family, campaign):
         reason = f"it is approved, and the policy of {campaign.name} assigns"
-        step, _ = rehearse(service, Step(Act.ASSIGN, name, reason, {"RequestStatus": "assigned"}))
-        return Outlook(step)
+        due, _ = rehearse(service, DueAct(Act.ASSIGN, name, reason, {"RequestStatus": "assigned"}))
+        return Outlook(due)
     if not needs_dry_runs(family, campaign):
         return Outlook()
 
     outlook = Outlook()
     if family.digest.progress.state is not State.COMPLETE:
         outlook = _rehearse_recovery(service, family, campaign)
-    if outlook.step:
+    if outlook.due:
         return outlook
     close_out = _rehearse_close_out(service, family, campaign)
     outlook = replace(outlook, passes_as_it_is=not close_out.obstacle)
-    return replace(outlook, step=close_out) if Act.CLOSE_OUT in campaign.policy else outlook
+    return replace(outlook, due=close_out) if Act.CLOSE_OUT in campaign.policy else outlook
 
 
 def _next_to_assign(family: FamilySummary, campaign: Campaign) -> str | None:
@@ -88,10 +88,10 @@ def _next_to_assign(family: FamilySummary, campaign: Campaign) -> str | None:
 
 def _rehearse_recovery(service: Service, family: FamilySummary, campaign: Campaign) -> Outlook:
     reason = f"work is missing, and the policy of {campaign.name} recovers"
-    step, written = rehearse(service, Step(Act.RECOVER, family.name, reason, {"RequestStatus": "assigned"}))
+    due, written = rehearse(service, DueAct(Act.RECOVER, family.name, reason, {"RequestStatus": "assigned"}))
     is_allowed = Act.RECOVER in campaign.policy
     if written is None:
-        return Outlook(step if is_allowed else None, is_recoverable=True)
+        return Outlook(due if is_allowed else None, is_recoverable=True)
     reply = cast(RecoverReply, written)
     # A decline for an outage of WMStats passes by itself, and needs no person.
     unread = [decline["message"] for decline in reply["declined"] if decline["code"] == CAUSES_UNREAD]
@@ -100,12 +100,12 @@ def _rehearse_recovery(service: Service, family: FamilySummary, campaign: Campai
     if not (is_allowed and outlook.is_recoverable):
         return outlook
 
-    step = replace(step, reason=". ".join([reason, *map(_describe_recovery, reply["result"])]))
+    due = replace(due, reason=". ".join([reason, *map(_describe_recovery, reply["result"])]))
     if unread:
-        step = replace(step, obstacle=unread[0], obstacle_may_pass=True)
+        due = replace(due, obstacle=unread[0], obstacle_may_pass=True)
     if intervention := _intervention_in(service, family):
-        step = replace(step, obstacle=intervention, obstacle_may_pass=False)
-    return replace(outlook, step=step)
+        due = replace(due, obstacle=intervention, obstacle_may_pass=False)
+    return replace(outlook, due=due)
 
 
 def _describe_recovery(row: RecoveryRow) -> str:
@@ -139,21 +139,21 @@ def _intervention_in(service: Service, family: FamilySummary) -> str | None:
     return None
 
 
-def _rehearse_close_out(service: Service, family: FamilySummary, campaign: Campaign) -> Step:
-    """Return the step that closes the family out. What is a warning to a person is an obstacle to a policy."""
+def _rehearse_close_out(service: Service, family: FamilySummary, campaign: Campaign) -> DueAct:
+    """Return the act that closes the family out. What is a warning to a person is an obstacle to a policy."""
     progress = family.digest.progress
     reason = f"{_describe_output(progress)}, and the policy of {campaign.name} closes out"
     body = {"RequestStatus": "closed-out", "cascade": True}
-    step, reply = rehearse(service, Step(Act.CLOSE_OUT, family.name, reason, body))
+    due, reply = rehearse(service, DueAct(Act.CLOSE_OUT, family.name, reason, body))
     if reply is None:
-        return replace(step, obstacle_may_pass=False)  # The gate looks only at the family and its campaign.
+        return replace(due, obstacle_may_pass=False)  # The gate looks only at the family and its campaign.
     if doubts := [warning.message for warning in warnings_in(reply) if warning.code in _DOUBTS_ABOUT_OUTPUT]:
-        return replace(step, obstacle="; ".join(doubts))
+        return replace(due, obstacle="; ".join(doubts))
     if progress.state is State.UNKNOWN:
-        return replace(step, obstacle="the records do not show what became of some of the work")
+        return replace(due, obstacle="the records do not show what became of some of the work")
     if progress.state is State.INCOMPLETE and not any(dataset.missing for dataset in progress.datasets):
-        return replace(step, obstacle="work is missing that writes no dataset, such as a harvest")
-    return step
+        return replace(due, obstacle="work is missing that writes no dataset, such as a harvest")
+    return due
 
 
 def _describe_output(progress: Progress) -> str:

@@ -1,4 +1,4 @@
-"""Switches the acts of a campaign's policy on and off, and shows what the policy would do now."""
+"""This module switches the acts of a campaign's policy on and off, and shows what the policy would do now."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,14 +10,14 @@ from reqmgr.model.caller import Role
 from reqmgr.model.policy import Act
 from reqmgr.model.problems import NotFound, Problem, Stale, quoted
 from reqmgr.model.replies.campaigns import DueActRow, PolicyRow
+from reqmgr.service.campaigns.acting import rehearse
 from reqmgr.service.campaigns.campaign import Campaign, policy_in
 from reqmgr.service.campaigns.families import FamilySummary, find_families, hold_on_family, unarchived
 from reqmgr.service.campaigns.outlook import find_outlook, needs_dry_runs
-from reqmgr.service.campaigns.steps import rehearse
-from reqmgr.service.campaigns.tuning import TUNABLE, seconds_until_next_tuning, tuning_step
+from reqmgr.service.campaigns.tuning import TUNABLE, due_tuning, seconds_until_next_tuning
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
-from reqmgr.service.core.outlooks import Step
+from reqmgr.service.core.outlooks import DueAct
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
 from reqmgr.store.interface import Document, Query
 
@@ -63,9 +63,9 @@ def _preview(service: Service, campaign: Campaign) -> PolicyRow:
     acts = []
     for family in concerned[:MOST_EXAMINED]:
         hold = hold_on_family(service, family)
-        for step in _steps_for(service, family, campaign):
-            obstacle = f"the {hold['kind']} {hold['name']} is held" if hold else step.obstacle
-            acts.append(DueActRow(request=step.request, act=step.act.value, reason=step.reason, obstacle=obstacle))
+        for due in _acts_due(service, family, campaign):
+            obstacle = f"the {hold['kind']} {hold['name']} is held" if hold else due.obstacle
+            acts.append(DueActRow(request=due.request, act=due.act.value, reason=due.reason, obstacle=obstacle))
     return PolicyRow(
         campaign=campaign.name,
         policy={act.value: act in campaign.policy for act in Act},
@@ -81,15 +81,15 @@ def _concerns(campaign: Campaign, family: FamilySummary) -> bool:
     return bool(may_be_tuned) or needs_dry_runs(family, campaign)
 
 
-def _steps_for(service: Service, family: FamilySummary, campaign: Campaign) -> Iterator[Step]:
-    if step := find_outlook(service, family, campaign).step:
-        yield step
+def _acts_due(service: Service, family: FamilySummary, campaign: Campaign) -> Iterator[DueAct]:
+    if due := find_outlook(service, family, campaign).due:
+        yield due
     for member in family.members:
         if Act.TUNE not in campaign.policy or member.status not in TUNABLE:
             continue
         request = service.load(member.name)
-        if step := tuning_step(service, request, campaign.name):
+        if due := due_tuning(service, request, campaign.name):
             if seconds_until_next_tuning(service, request.record):
-                yield replace(step, obstacle="it was tuned only lately")
+                yield replace(due, obstacle="it was tuned only lately")
             else:
-                yield rehearse(service, step)[0]
+                yield rehearse(service, due)[0]

@@ -10,10 +10,10 @@ from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.spec import Task
 from reqmgr.model.status import LIVE, WITH_AGENT
 from reqmgr.recovery.suggestions import suggestions
-from reqmgr.service.campaigns.steps import describe_change
+from reqmgr.service.campaigns.acting import describe_change
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
-from reqmgr.service.core.outlooks import Step
+from reqmgr.service.core.outlooks import DueAct
 from reqmgr.service.recovery.failures import memory_cap_mb
 
 TUNABLE = LIVE & WITH_AGENT
@@ -23,8 +23,8 @@ _LONGEST_PAUSE_S = 6 * 3600
 _SET_TOGETHER = frozenset({"Memory", "RetryMemory"})
 
 
-def tuning_step(service: Service, request: Request, campaign: str) -> Step | None:
-    """Return the step that applies a request's suggestions, or None if it has none that a policy may apply."""
+def due_tuning(service: Service, request: Request, campaign: str) -> DueAct | None:
+    """Return the act that applies a request's suggestions, or None if it has none that a policy may apply."""
     record = request.record
     holder = holder_of(service, record)
     if record.status not in TUNABLE or holder is Holder.WORK_QUEUE:  # The queue's copy of the spec cannot change.
@@ -41,7 +41,7 @@ def tuning_step(service: Service, request: Request, campaign: str) -> Step | Non
                 body[each["field"]][name] = each["after"]
                 change = describe_change(each["field"], each["before"], each["after"])
                 reasons.append(f"{name} {change}: {each['reason']}")
-    return Step(Act.TUNE, record.name, ". ".join(reasons), dict(body)) if body else None
+    return DueAct(Act.TUNE, record.name, ". ".join(reasons), dict(body)) if body else None
 
 
 def seconds_until_next_tuning(service: Service, record: Record) -> float:

@@ -1,4 +1,4 @@
-"""The duties that carry out the policies of campaigns."""
+"""These duties carry out the policies of campaigns."""
 
 import logging
 import time
@@ -13,20 +13,20 @@ from reqmgr.model.policy import Act
 from reqmgr.model.problems import Clash, Invalid, Stale
 from reqmgr.model.status import ARCHIVED, CANCELLED, ENDING
 from reqmgr.recovery.suggestions import FEWEST_JOBS
+from reqmgr.service.campaigns.acting import carry_out, refused
 from reqmgr.service.campaigns.campaign import Campaigns
 from reqmgr.service.campaigns.families import FamilySummary, family_summary, hold_on_family
-from reqmgr.service.campaigns.outlook import find_outlook, has_come_to_rest, keep_outlook, outlooks_to_follow_up
-from reqmgr.service.campaigns.steps import carry_out, refused
-from reqmgr.service.campaigns.tuning import TUNABLE, seconds_until_next_tuning, tuning_step
+from reqmgr.service.campaigns.outlook import find_outlook, has_family_ended, keep_outlook, outlooks_to_follow_up
+from reqmgr.service.campaigns.tuning import TUNABLE, due_tuning, seconds_until_next_tuning
 from reqmgr.service.controller.duty import Duty
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holds import all_holds
-from reqmgr.service.core.outlooks import Step
+from reqmgr.service.core.outlooks import DueAct
 from reqmgr.store.interface import Query
 
 _log = logging.getLogger("reqmgr")
 
-_LOOK_AROUND_EVERY_S = 1
+_SEARCH_EVERY_S = 1
 _TRY_AGAIN_S = 600
 _GROWTH_WORTH_A_LOOK = 1.05
 
@@ -34,23 +34,23 @@ _ACTS = Counter("reqmgr_policy_acts", "Acts that campaigns' policies have carrie
 
 
 class _PolicyDuty(Duty):
-    """A duty that looks at a request again when its campaign changes, or when a hold that stopped it is released."""
+    """This duty looks at a request again when its campaign changes, or when a hold that stopped it is released."""
 
     def __init__(self, service: Service) -> None:
         super().__init__(service)
-        self._last_looked_around = 0.0
+        self._last_searched = 0.0
         self._documents: dict[str, bytes] = {}
         self._waiting_by_hold: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 
     def changed_elsewhere(self) -> Iterable[str]:
         """Return the requests for which a campaign, a hold or the reports have changed."""
         now = time.monotonic()
-        if now - self._last_looked_around < min(_LOOK_AROUND_EVERY_S, self.service.settings.controller_s):
+        if now - self._last_searched < min(_SEARCH_EVERY_S, self.service.settings.controller_s):
             return []
-        self._last_looked_around = now
-        return self._look_around()
+        self._last_searched = now
+        return self._find_outside_changes()
 
-    def _look_around(self) -> Iterator[str]:
+    def _find_outside_changes(self) -> Iterator[str]:
         documents = {document.key: document.body for document in self.service.store.documents(CAMPAIGNS)}
         if changed := {name for name, _ in documents.items() ^ self._documents.items()}:
             yield from self.service.store.find(Query({"campaign": sorted(changed), "status": sorted(self.statuses)}))
@@ -67,32 +67,32 @@ class _PolicyDuty(Duty):
             self._waiting_by_hold[hold["kind"], hold["name"]].add(name)
         return hold is not None
 
-    def _act(self, step: Step, revision: int) -> Step:
-        """Carry out a step that was decided at this revision. Return it, with an obstacle if it was refused."""
+    def _act(self, due: DueAct, revision: int) -> DueAct:
+        """Carry out an act that was decided at this revision. Return it, with an obstacle if it was refused."""
         try:
-            carry_out(self.service, step, if_match=revision)
+            carry_out(self.service, due, if_match=revision)
         except Stale:
-            return step  # The write that came first brings another look.
+            return due  # The write that came first brings another look.
         except (Invalid, Clash) as refusal:
-            _log.warning("the policy's act %s on %s was refused: %s", step.act, step.request, refusal)
-            return refused(step, refusal)
-        _ACTS.labels(step.act).inc()
-        return step
+            _log.warning("the policy's act %s on %s was refused: %s", due.act, due.request, refusal)
+            return refused(due, refusal)
+        _ACTS.labels(due.act).inc()
+        return due
 
 
 class FollowPolicies(_PolicyDuty):
-    """Assigns, recovers and closes out where a policy says so, and keeps the outlooks that `attention` reads."""
+    """This duty assigns, recovers and closes out where a policy says so, and keeps the outlooks for `attention`."""
 
     name = "policies"
     # A family can come to need one of those acts only when a member arrives in one of these.
     statuses = (CANCELLED - ARCHIVED) | {"assignment-approved", "completed"}
 
-    def _look_around(self) -> Iterator[str]:
-        yield from super()._look_around()
+    def _find_outside_changes(self) -> Iterator[str]:
+        yield from super()._find_outside_changes()
         yield from outlooks_to_follow_up(self.service)
 
     def select(self, names: Sequence[str]) -> Sequence[str]:
-        """Return one request for each family in the batch that may have come to rest or be due for assignment."""
+        """Return one request for each family in the batch that may have ended or be due for assignment."""
         store = self.service.store
         campaigns = Campaigns(self.service)
         by_root = {summary.root: summary.name for summary in store.summaries(names)}
@@ -105,7 +105,7 @@ class FollowPolicies(_PolicyDuty):
         return list(selected.values())
 
     def attend(self, name: str) -> float | None:
-        """Take the next step for this request's family, if its policy has one and nothing stands in the way."""
+        """Carry out the next act for this request's family, if its policy has one and nothing stands in the way."""
         family = family_summary(self.service, name)
         if family is None:
             return None
@@ -114,17 +114,17 @@ class FollowPolicies(_PolicyDuty):
             return None
         campaign = Campaigns(self.service)[family.original.campaign]
         outlook = find_outlook(self.service, family, campaign)
-        step = outlook.step
-        if step and not step.obstacle:
-            revision = next(member.revision for member in family.members if member.name == step.request)
-            step = self._act(step, revision)
-        if step or has_come_to_rest(family):
-            keep_outlook(self.service, family, campaign, replace(outlook, step=step))
-        return _TRY_AGAIN_S if step and step.obstacle_may_pass else None
+        due = outlook.due
+        if due and not due.obstacle:
+            revision = next(member.revision for member in family.members if member.name == due.request)
+            due = self._act(due, revision)
+        if due or has_family_ended(family):
+            keep_outlook(self.service, family, campaign, replace(outlook, due=due))
+        return _TRY_AGAIN_S if due and due.obstacle_may_pass else None
 
 
 class TuneRequests(_PolicyDuty):
-    """Applies the sizes that a running request's jobs suggest, where a policy says so."""
+    """This duty applies the sizes that a running request's jobs suggest, where a policy says so."""
 
     name = "tuning"
     statuses = TUNABLE | ENDING | {"completed", "failed"}  # It has to hear of a request's end, to stop watching it.
@@ -134,8 +134,8 @@ class TuneRequests(_PolicyDuty):
         # This has each request that may be tuned, with the number of its attempts at the last look.
         self._watched: dict[str, int] = {}
 
-    def _look_around(self) -> Iterator[str]:
-        yield from super()._look_around()
+    def _find_outside_changes(self) -> Iterator[str]:
+        yield from super()._find_outside_changes()
         counts = self.service.digests.attempt_counts
         yield from [name for name, seen in self._watched.items() if counts.get(name, 0) > _GROWTH_WORTH_A_LOOK * seen]
 
@@ -157,13 +157,13 @@ class TuneRequests(_PolicyDuty):
         """Tune the request, unless it is held or was tuned only lately."""
         request = self.service.load(name)
         (original,) = self.service.store.summaries([request.record.root])
-        step = tuning_step(self.service, request, original.campaign)
-        if step is None:
+        due = due_tuning(self.service, request, original.campaign)
+        if due is None:
             return None
         pause_s = seconds_until_next_tuning(self.service, request.record)
         if pause_s > 0:
             return pause_s
         family = family_summary(self.service, name)
         if family and not self._waits_for_a_release(name, family):
-            self._act(step, request.record.revision)
+            self._act(due, request.record.revision)
         return None

@@ -12,7 +12,7 @@ from reqmgr.service.core.digests import Stamp
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DueAct:
     """This is one act that a policy calls for, with the body of the call that carries it out."""
 
     act: Act
@@ -27,7 +27,7 @@ class Step:
 class Outlook:
     """An outlook says what would come of assigning, recovering or closing out a family now, as dry runs have shown."""
 
-    step: Step | None = None
+    due: DueAct | None = None
     is_recoverable: bool = False
     declines: tuple[DeclinedRow, ...] = ()
     passes_as_it_is: bool = False  # It lacks some work, but no more than its campaign accepts.

@@ -1,4 +1,4 @@
-"""Where ACDC documents are kept.
+"""This module says where ACDC documents are kept.
 
 A document's id starts with its collection's name, so that one request's documents can be read without the others.
 """

@@ -1,4 +1,4 @@
-"""Taking in and deleting the ACDC documents that WMCore's agents upload."""
+"""This module takes in and deletes the ACDC documents that WMCore's agents upload."""
 
 import hashlib
 from typing import Any

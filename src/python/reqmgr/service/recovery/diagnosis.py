@@ -61,7 +61,7 @@ def diagnose(
             count_jobs_without_cause(account.reports, task.name, tallies.get(account.member.name))
             for account in accounts
         ),
-        holders=_sites_holding_input(pieces),
+        input_sites=_sites_holding_input(pieces),
         memory_cap_mb=memory_cap_mb(service, task),
     )
     proposal = propose(evidence)

@@ -11,7 +11,7 @@ from reqmgr.web.pages.words import counted
 
 @dataclass(frozen=True, slots=True)
 class FamilyProgress:
-    """What the top of a request's page says of its family."""
+    """This is what the top of a request's page says of its family."""
 
     progress: Progress
     sentence: str

@@ -12,18 +12,18 @@ _BEYOND_RECOVERY = ("no-work", "already-merged")  # Not even `force` overrules t
 _MEMORY_STEP = 1.3
 
 
-def examine_at_rest(family: FamilySummary, outlook: Outlook) -> Finding:
+def examine_ended(family: FamilySummary, outlook: Outlook) -> Finding:
     """Return what a person has to do for a family that no policy will take further."""
     name = family.name
     progress = family.digest.progress
     close_out = command("status", name, "closed-out", "--cascade")
-    step = outlook.step
+    due = outlook.due
 
     if outlook.is_recoverable:
         code = Code.MISSING_WORK
         message = _describe_shortfall(progress)
-        if step and step.act is Act.RECOVER:
-            message += f"; the policy does not recover it, because {step.obstacle}"
+        if due and due.act is Act.RECOVER:
+            message += f"; the policy does not recover it, because {due.obstacle}"
         mend = command("recover", name, "--assign")
     elif outlook.declines:
         code = Code.DECLINED
@@ -40,8 +40,8 @@ def examine_at_rest(family: FamilySummary, outlook: Outlook) -> Finding:
         message = "it has ended, and is not closed out"
         if progress.state is State.COMPLETE:
             message = "it is complete, and not closed out"
-        if step:
-            message += f"; the policy does not close it, because {step.obstacle}"
+        if due:
+            message += f"; the policy does not close it, because {due.obstacle}"
         mend = close_out
     return Finding(name, code, message, family.last_moved, mend)
 
