@@ -8,6 +8,7 @@ import msgspec
 from marshmallow import ValidationError
 
 from reqmgr.model.attempt import Attempt, End, Phase, Work
+from reqmgr.model.documents import JsonSchema
 from reqmgr.model.lumis import RangeSet
 from reqmgr.model.problems import Invalid, Problem, TooLarge, quoted, refuse, suggestion
 from reqmgr.model.spec import Spec
@@ -27,7 +28,7 @@ _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
 _RUN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
 
 
-def batch_schema() -> dict[str, Any]:
+def batch_schema() -> JsonSchema:
     """Return the JSON Schema of a batch. It has no references, so it can stand anywhere in another document."""
     _, parts = msgspec.json.schema_components([Attempt])
     record = parts["Attempt"]

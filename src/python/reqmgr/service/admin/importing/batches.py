@@ -7,6 +7,7 @@ from typing import Any
 from reqmgr.compiler.checks import missing_name_parts
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.shape import Configs
+from reqmgr.formats.document import Document
 from reqmgr.model.caller import Role
 from reqmgr.model.imports import IMPORT_MARK
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
@@ -16,7 +17,7 @@ from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.model.status import LIVE, WITH_AGENT
 from reqmgr.schemas.imported import read_entry
 from reqmgr.service.admin.importing.history import History
-from reqmgr.service.admin.importing.records import Document, original_record, resubmission_record
+from reqmgr.service.admin.importing.records import original_record, resubmission_record
 from reqmgr.service.admin.importing.spec_values import uncertain_values, values_from_spec
 from reqmgr.service.catalogues.output_modules import modules_of
 from reqmgr.service.core.context import Request, Service

@@ -14,6 +14,7 @@ from reqmgr.compiler.reach import Targets
 from reqmgr.compiler.restating import drop_unchangeable
 from reqmgr.compiler.shape import Configs, CreationArguments, LinkShape, Shape
 from reqmgr.compiler.structure import configurations_named, shape_problems, structure_problems
+from reqmgr.formats.document import Document
 from reqmgr.model.parameter import Reach, Stage
 from reqmgr.model.parameters import NAME_PARTS, PARAMETERS, stages_of
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
@@ -28,7 +29,6 @@ from reqmgr.service.core.writes import Write
 from reqmgr.service.documents.config_cache import documents
 from reqmgr.service.requests.creation import defaults_layer
 
-Document = dict[str, Any]
 Notes = list[Problem]
 
 _UNUSED_HARVESTING_MEMORY = 3000  # ReqMgr2 writes this into every document, and gives harvests 3072.
