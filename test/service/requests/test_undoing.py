@@ -2,7 +2,13 @@
 
 import uuid
 
+import orjson
+
+from reqmgr.formats.record_json import dump_record
+from reqmgr.service.core.writes import Write
+from reqmgr.service.requests.undoing import plan_undo
 from support.examples import PLACEMENT, rereco, task_chain
+from support.in_process import WRITE, created, updated
 from support.steps import advance, approved, assigned, refusal, tasks, warned
 
 TOP = "DataProcessing"
@@ -120,3 +126,10 @@ def test_a_write_with_no_earlier_values_is_answered_with_the_reason(client):
     assert refusal(client.undo, creation.write_id) == (400, {"write_id": "immutable"})
     assert warned(client.undo(client.approve(creation.name).write_id)) == {"": "no-effect"}
     assert refusal(client.undo, "unknown") == (404, {"write_id": "not-found"})
+
+
+def test_only_a_record_that_needs_the_newer_format_is_stored_in_it(service):
+    edit = Write(WRITE.caller)
+    edited = updated(service, created(service, rereco()), {"Memory": 3000}, edit).after
+    undone = plan_undo(service, Write(WRITE.caller), edited, edit.id).after
+    assert [orjson.loads(dump_record(each.record))["format"] for each in (edited, undone)] == [1, 2]

@@ -13,8 +13,9 @@ from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
 from reqmgr.model.relative import with_relative_values
 
-# Few layers have these, so they are stored only when they are set.
+# These are stored only when they are set, so a layer that has none of them reads the same in every release.
 _OPTIONAL = ("reason", "replaces_totals", "exact", "undoes")
+_KINDS_SINCE_FORMAT_2 = (LayerKind.OUTPUTS_REMOVED, LayerKind.UNDO)
 _ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 # A lumi mask may take 70 MB. Every member of a family inherits it, and several threads may read one member at once.
@@ -28,7 +29,7 @@ def dump_record(record: Record) -> bytes:
     """Return a record as the JSON that is stored."""
     return orjson.dumps(
         {
-            "format": FORMAT,
+            "format": _format_of(record),
             "name": record.name,
             "request_type": record.request_type,
             "cloned_from": record.cloned_from,
@@ -77,6 +78,14 @@ def _shared_layer(stored: msgspec.Raw) -> Layer:
         layer = _layers_in_use.get(digest) or _load_layer(orjson.loads(memoryview(stored)))
         _layers_in_use[digest] = layer
     return layer
+
+
+def _format_of(record: Record) -> int:
+    """Return the oldest format that can hold the record, so that a restored backup gives the same bytes again."""
+    for layer in (*record.inherited, *record.layers):
+        if layer.kind in _KINDS_SINCE_FORMAT_2 or any(getattr(layer, name) for name in _OPTIONAL):
+            return 2
+    return 1
 
 
 def _dump_layer(layer: Layer) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from reqmgr.model.request_types import TYPES, RequestType
 
-FORMAT = 2  # Records are stored in this format. Format 1 had no undo and no removal of outputs.
+FORMAT = 2  # This is the newest format of a stored record. `formats.record_json` says which records need it.
 WRITE_ID_LENGTH = 16
 
 Values = Mapping[str, Any]
