@@ -46,7 +46,7 @@ def _acdc(scene):
     yield "sum them up", "GET", f"{DATA}/failures/{name}", None
     contents = {
         "a job of 2,000,000 lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000))}]},
-        "a job of 400,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 800_000, 2))}]},
+        "a job of 300,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 600_000, 2))}]},
         "a job of 1,000,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000, 2))}]},
         "a job of 150,000 runs": {"runs": [{"run_number": run, "lumis": [1]} for run in range(150_000)]},
     }
@@ -73,8 +73,9 @@ def _small_attempts(scene):
     batches = {
         "20,000 attempts of one job": [_shortest(1, attempt=number) for number in range(20_000)],
         "20,000 jobs of one name": [_shortest(1, agent=f"a{number}", work=work) for number, work in enumerate(lumis)],
-        "31 MB of attempts of one job": _filled(lambda number: _shortest(1, attempt=number)),
-        "31 MB of the shortest attempts": _filled(_shortest),
+        "200,000 attempts of one job": [_shortest(1, attempt=number) for number in range(200_000)],
+        "200,000 of the shortest attempts": [_shortest(job) for job in range(200_000)],
+        "31 MB of them": _filled(_shortest),
     }
     yield from _reports(scene, batches)
 
@@ -86,7 +87,7 @@ def _attempts(scene):
     batches = {
         "31 MB of attempts": _filled(lambda job: failed(job, 50660, task=TOP)),
         "31 MB of long attempts": _filled(lambda job: succeeded(job, task=TOP, outputs=[{"note": "x" * 10**6}])),
-        "400,000 lumi ranges": [many_ranges(job) for job in range(1, 45)],
+        "300,000 lumi ranges": [many_ranges(job) for job in range(1, 34)],
         "a million lumi ranges": [many_ranges(job) for job in range(1, 111)],
         "500,000 files": [_shortest(job, work={"files": [f"/{job}/{n}" for n in range(100_000)]}) for job in range(5)],
     }

@@ -16,6 +16,7 @@ from support.server import REQMGR, Server, clean_environment
 
 USUAL = "usual"
 SIZES = {USUAL: Size()} | {each.name: replace(Size(), **{each.name: 10 * each.default}) for each in fields(Size)}
+_REST_S = 0.01
 _WORK_IS_MISSING = 4  # This is the exit code of `reqmgr wait` for the scene's family.
 
 
@@ -33,19 +34,29 @@ def without_a_case():
     return unknown_routes + [name for name in commands.command_names() if name not in known_commands]
 
 
+def _cpu_s_once_idle(server):
+    """Return the server's processor time once it rests. Linux counts a running thread's time only at its ticks."""
+    latest = cpu_s(server.process)
+    while True:
+        time.sleep(_REST_S)
+        earlier, latest = latest, cpu_s(server.process)
+        if latest - earlier < _REST_S / 20:
+            return latest
+
+
 def _call_route(route, server, scene):
     address, body = routes.prepare_call(route, scene)
+    before = _cpu_s_once_idle(server)
     reset_peak(server)
-    before = cpu_s(server.process)
     scene.caller.call(route.method, address, body, statuses=(200, 201, 303))
-    return Cost(1000 * (cpu_s(server.process) - before), peak_mb(server))
+    return Cost(1000 * (_cpu_s_once_idle(server) - before), peak_mb(server))
 
 
 def _run_command(name, server, scene):
     arguments = [REQMGR, *name.split(), *map(str, commands.CASES[name](scene))]
     environment = clean_environment(REQMGR_DATA_DIR=str(server.data_dir))
     output = server.data_dir / "command.log"
-    before = cpu_s(server.process)
+    before = _cpu_s_once_idle(server)
     own_cpu_s = 0
     own_peak_mb = 0
     with output.open("w") as log, subprocess.Popen(arguments, env=environment, stdout=log, stderr=log) as command:
@@ -56,7 +67,7 @@ def _run_command(name, server, scene):
             time.sleep(0.005)
     if command.returncode and (name, command.returncode) != ("wait", _WORK_IS_MISSING):
         raise RuntimeError(f"it ended with {command.returncode}: {output.read_text()[-300:]}")
-    return Cost(1000 * (own_cpu_s + cpu_s(server.process) - before), own_peak_mb)
+    return Cost(1000 * (own_cpu_s + _cpu_s_once_idle(server) - before), own_peak_mb)
 
 
 def _measure_size(folder, size, with_commands):

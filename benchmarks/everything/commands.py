@@ -33,6 +33,10 @@ def _rehearsed_in_bulk(scene):
     return [*scene.others, "--dry-run"]
 
 
+def _rehearsed_recovery(scene):
+    return [scene.original, "--dry-run", "--force"]  # Without force, the later generations are declined.
+
+
 def _backup(scene):
     return [scene.folder / f"{scene.campaign}.backup"]
 
@@ -48,7 +52,7 @@ CASES = {
     "bulk assign": lambda scene: [scene.approved(), "--team", unique_name(), "--sites", "T2_XX_Alpha", "--yes"],
     "bulk cancel": _rehearsed_in_bulk,
     "bulk clone": _rehearsed_in_bulk,
-    "bulk recover": lambda scene: [scene.original, "--dry-run"],
+    "bulk recover": _rehearsed_recovery,
     "bulk set": lambda scene: [*_rehearsed_in_bulk(scene), "--priority", "500"],
     "bulk status": lambda scene: ["assignment-approved", *_rehearsed_in_bulk(scene)],
     "campaign go": lambda scene: [scene.campaign],
@@ -62,7 +66,7 @@ CASES = {
     "import": lambda scene: [scene.file_with([imported_document(scene)])],
     "job": lambda scene: [scene.original, TOP, FAILING_JOB],
     "policy": lambda scene: [scene.campaign],
-    "recover": lambda scene: [scene.original, "--dry-run"],
+    "recover": _rehearsed_recovery,
     "release": lambda scene: ["team", held_team(scene)],
     "restore": lambda scene: [*_backup(scene), "--data-dir", scene.folder / unique_name()],
     "resubmit": lambda scene: [scene.newest, TOP, "--dry-run"],

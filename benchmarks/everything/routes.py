@@ -106,7 +106,7 @@ _CASES = {
     "GET D/request": lambda scene: Call(query=f"campaign={scene.campaign}"),
     "POST D/request/bynames": lambda scene: Call([scene.original, *scene.others]),
     "GET D/work/{name}": lambda scene: _on(scene.newest),
-    "POST D/recover/{name}": lambda _: Call({}, _DRY_RUN),
+    "POST D/recover/{name}": lambda _: Call({"force": True}, _DRY_RUN),
     "POST D/request": lambda scene: Call(scene.body()),
     "POST D/request/clone/{name}": lambda _: Call({}, _DRY_RUN),
     "PUT D/request/{name}": lambda scene: _on(scene.approved(), {"RequestStatus": "assigned", **scene.assignment()}),

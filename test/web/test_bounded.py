@@ -61,9 +61,10 @@ def test_a_batch_of_attempts_with_too_many_values_is_refused(server):
     ("count", "members", "limit"),
     [
         (20_001, lambda number: {"job": "1", "attempt": number}, "20,000 attempts"),
+        (200_001, lambda _: {}, "200,000 attempts"),
         (5001, lambda number: {"site": f"T2_XX_{number}"}, "5,000 sites"),
         (6, lambda _: {"work": {"files": ["a"] * 100_000}}, "500,000 input files"),
-        (5, lambda _: {"work": {"lumis": {"1": [[2 * n, 2 * n] for n in range(80_001)]}}}, "400,000 lumi ranges"),
+        (5, lambda _: {"work": {"lumis": {"1": [[2 * n, 2 * n] for n in range(60_001)]}}}, "300,000 lumi ranges"),
     ],
 )
 def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, members, limit):
@@ -77,7 +78,7 @@ def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, member
 @pytest.mark.parametrize(
     ("runs", "limit"),
     [
-        (lambda: [{"run_number": 1, "lumis": list(range(0, 400_002, 2))}], "400,000 lumi ranges"),
+        (lambda: [{"run_number": 1, "lumis": list(range(0, 300_002, 2))}], "300,000 lumi ranges"),
         (lambda: [{"run_number": 1}] * 150_000, "300,000 files and runs"),
     ],
 )

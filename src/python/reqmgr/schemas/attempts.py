@@ -20,8 +20,9 @@ MOST_FILES_BY_RANGES = 10_000_000  # This limit is for one job. What is done is 
 MOST_VALUES_IN_A_BATCH = 3_000_000  # A batch of usual records reaches its 32 MB first.
 # A summary or a recovery holds all the missing work in memory, at about 200 bytes for a file and 600 for a range.
 MOST_FILES_IN_A_BATCH = 500_000
-MOST_FAILED_RANGES_IN_A_BATCH = 400_000
+MOST_FAILED_RANGES_IN_A_BATCH = 300_000
 MOST_SITES_IN_A_BATCH = 5000
+MOST_ATTEMPTS_IN_A_BATCH = 200_000
 LARGEST_RECORD_MB = 2  # This is well inside what CouchDB takes as a document.
 
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
@@ -43,6 +44,7 @@ def read_attempts(body: bytes, spec: Spec) -> list[Attempt]:
     attempts: list[Attempt] = []
     problems: list[Problem] = []
     for position, record in enumerate(parse_json_list(body, LARGEST_RECORD_MB)):
+        check_batch_limit(position + 1, MOST_ATTEMPTS_IN_A_BATCH, "attempts")
         try:
             attempts.append(_read_attempt(record, names_by_path, spec))
         except Invalid as refusal:

@@ -6,10 +6,10 @@ A document's id starts with its collection's name, so that one request's documen
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import orjson
 
 from reqmgr.recovery import acdc
-from reqmgr.schemas.structs import read_as
 from reqmgr.service.core.context import Service
 
 KIND = "acdc"
@@ -17,6 +17,8 @@ KIND = "acdc"
 CLEANED_UP_KIND = "acdc-cleaned-up"
 # Each collection has an empty document of this kind, whose version rises with every change to the collection.
 CHANGES_KIND = "acdc-changes"
+
+_decode = msgspec.json.Decoder(acdc.Document, strict=False).decode
 
 
 def uploaded(service: Service, collection: str | None) -> Iterator[dict[str, Any]]:
@@ -34,7 +36,7 @@ def by_task(service: Service, collection: str) -> dict[str, list[acdc.Document]]
         for stored in service.store.documents(kind, f"{collection}:"):
             if stored.key not in seen:
                 seen.add(stored.key)
-                document = read_as(orjson.loads(stored.body), acdc.Document)
+                document = _decode(stored.body)
                 acdc.pack_lumis(document)
                 found.setdefault(document.task, []).append(document)
     return found

@@ -1,16 +1,11 @@
 """These routes show what attempts say about jobs, and recover failed work."""
 
-from collections.abc import Iterable
-from typing import Any
-
-import msgspec
-
 from reqmgr.schemas.bodies import BULK_RECOVERY
 from reqmgr.schemas.calls import Document, Text
 from reqmgr.schemas.recovery import RECOVER
 from reqmgr.service.ledger.standing import show_progress
 from reqmgr.service.recovery import bulk, failures, outputs, recovering
-from reqmgr.web.core.replies import joined
+from reqmgr.web.core.replies import streamed_result
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
 
 routes = Routes()
@@ -30,7 +25,7 @@ def job(call: Call) -> Reply:
 )
 def jobs(call: Call) -> Reply:
     """List every job that has an attempt, with its verdict, its work and its deciding attempt."""
-    return _stream(failures.jobs(call.service, call.path["name"], call.query["task"], call.query["verdict"]))
+    return streamed_result(failures.jobs(call.service, call.path["name"], call.query["task"], call.query["verdict"]))
 
 
 @routes.add("GET", f"{DATA}/failures/{{name}}")
@@ -48,13 +43,13 @@ def progress(call: Call) -> Reply:
 @routes.add("GET", f"{DATA}/outputs/{{name}}")
 def merged_files(call: Call) -> Reply:
     """List the files that the request's family has merged into its datasets."""
-    return _stream(outputs.merged_files(call.service, call.path["name"]))
+    return streamed_result(outputs.merged_files(call.service, call.path["name"]))
 
 
 @routes.add("GET", f"{DATA}/work/{{name}}", for_holders=True)
 def work(call: Call) -> Reply:
     """List the files, lumis and events that the first task of a resubmission has to run."""
-    return result(*failures.work_to_run(call.service, call.path["name"]))
+    return streamed_result(failures.work_to_run(call.service, call.path["name"]))
 
 
 @routes.write("POST", f"{DATA}/recover/{{name}}", body=Document(RECOVER.json_schema()))
@@ -67,7 +62,3 @@ def recover(call: Call) -> Reply:
 def recover_many(call: Call) -> Reply:
     """Recover the families of the requests named, or of those that a query finds. Each has its own result."""
     return bulk.bulk_recover(call.service, call.write, call.body)
-
-
-def _stream(items: Iterable[Any]) -> Reply:
-    return joined(b'{"result":[', map(msgspec.json.encode, items), b"]}")
