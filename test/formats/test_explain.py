@@ -1,5 +1,5 @@
-from support.examples import rereco, step_chain
-from support.steps import assigned, refusal
+from support.examples import rereco, step_chain, with_skim
+from support.steps import assigned, refusal, tasks
 
 
 def test_the_founding_recovery_is_explained_back_through_its_parent(client):
@@ -44,3 +44,9 @@ def test_diff_compares_revisions_and_requests(client):
     assert refusal(client.diff, f"{name}@9", name) == (404, {"revision": "not-found"})
     rows = client.diff(name, client.resubmit(name, "DataProcessingMergeAODout").name)
     assert {"task": "DataProcessing", "field": "Task", "before": "Processing", "after": None} in rows
+
+
+def test_a_job_size_that_nobody_has_set_is_explained_as_the_one_that_jobs_get(client):
+    name = assigned(client, with_skim())
+    (size,) = client.explain(name, "Pick", "FilesPerJob")
+    assert size["value"] == tasks(client, name)["Pick"]["splitting"]["files_per_job"] == 1

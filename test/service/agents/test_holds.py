@@ -105,6 +105,15 @@ def test_a_hold_that_concerns_nothing_is_kept_with_a_warning(client):
     assert warned(client.hold("campaign", unique("Mistyped"), "soon")) == ["holds-nothing"]
 
 
+def test_a_hold_that_replaces_another_quotes_its_reason(client):
+    name = assigned(client, rereco())
+    client.hold("request", name, "wrong conditions")
+    assert warned(client.hold("request", name, "wrong conditions")) == []
+    (warning,) = client.hold("request", name, "a test", dry_run=True).warnings
+    assert warning.code == "replaced" and "wrong conditions" in warning.message
+    client.release("request", name)
+
+
 def test_a_hold_goes_when_its_request_is_deleted(client):
     name = approved(client, rereco())
     client.hold("request", name, "a mistake")

@@ -98,7 +98,7 @@ def test_several_are_approved_after_a_preview_that_names_the_one_refused(page, c
     running = assigned(client, rereco(Campaign=campaign))
     act_on_all(page, campaign, "Approve")
     expect(preview(page)).to_contain_text("2 of 3 requests would be accepted")
-    expect(preview(page).get_by_role("listitem").first).to_contain_text(f"{running} is assigned")
+    expect(preview(page).get_by_role("listitem").first).to_contain_text(f"{running}refused it is assigned")
     assert client.names(campaign=campaign, status="new") == fresh
 
     submit(page, "Approve")

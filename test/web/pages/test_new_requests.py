@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from reqmgr.web.pages.words import typed
 from support.browser import field, follow, notice, press, preview, problems, row, settle, submit, visit
-from support.examples import rereco, task_chain
+from support.examples import rereco, task_chain, with_skim
 from support.server import Server
 from support.steps import assigned, tasks
 
@@ -124,3 +124,13 @@ def test_an_example_does_not_replace_typed_text_unasked_and_back_does_not_offer_
     shown_request(page, "Created.")
     page.go_back()
     expect(page.get_by_role("heading", level=1)).to_have_text("Requests")
+
+
+def test_a_value_typed_into_a_resubmission_counts_even_if_its_parent_has_it(page, client):
+    parent = assigned(client, with_skim(Memory=9000, SkimMemory1=2500))
+    page.goto(f"requests/{parent}/tasks/DataProcessing/resubmit")
+    field(page, "Memory of all tasks").fill("9000")
+    expect(row(preview(page), "Pick").locator("ins")).to_have_text("9,000 MB")
+    expect(row(preview(page), "Pick")).to_contain_text("1 file")
+    submit(page, "Create the resubmission")
+    assert tasks(client, shown_request(page, "Resubmitted."))["Pick"]["memory_mb"] == 9000

@@ -13,7 +13,7 @@ from reqmgr.model.replies.requests import Explanation, HistoryRow, LayerHeading,
 from reqmgr.model.replies.writes import RequestValues, ValueInForce
 from reqmgr.model.setting import Setting, Settings, value_of
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
-from reqmgr.model.splitting import EDITABLE
+from reqmgr.model.splitting import EDITABLE, size_parameter
 
 _RESOURCES = ("Memory", "MemoryLimit", "Multicore", "TimePerEvent", "SizePerEvent", *JOB_SIZES, "WallTime", "Disk")
 _ALIASES = {
@@ -25,7 +25,7 @@ _ALIASES = {
 }
 _REQUEST_WIDE = (Reach.REQUEST, Reach.RECORD)
 # No person stands behind these layers, so they have a phrase of their own.
-_LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "as in the clone's source"}
+_LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "copied at cloning"}
 
 
 class _Value(NamedTuple):
@@ -173,6 +173,8 @@ def _task_settings(spec: Spec, task: Task) -> dict[str, Setting]:
     if task.type in WORKERS:
         if value_of(settings, "SplittingAlgo") != task.algorithm:
             settings["SplittingAlgo"] = Setting(task.algorithm, formula=f"the algorithm of a {task.type} task")
+        size = size_parameter(task.algorithm)
+        settings.setdefault(size.name, Setting(task.splitting[size.key]))
     elif task.type not in HOUSEKEEPING:
         for name in HARDWARE:
             settings.setdefault(name, Setting(PARAMETERS[name].default))
@@ -187,8 +189,8 @@ def _task_settings(spec: Spec, task: Task) -> dict[str, Setting]:
     if needs.events:
         rounding = f"in minutes, as 1 to {LONGEST_JOB_HOURS} whole hours"
         settings["WallTime"] = _estimate(needs.wall_time_minutes, settings, "TimePerEvent", rounding)
-        size = "SizePerGeneratedEvent" if "SizePerGeneratedEvent" in settings else "SizePerEvent"
-        settings["Disk"] = _estimate(needs.disk_kb, settings, size, f"in kB, as 1 to {LARGEST_DISK_GB} whole GB")
+        per_event = "SizePerGeneratedEvent" if "SizePerGeneratedEvent" in settings else "SizePerEvent"
+        settings["Disk"] = _estimate(needs.disk_kb, settings, per_event, f"in kB, as 1 to {LARGEST_DISK_GB} whole GB")
     return settings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reqmgr.formats.record_json import load_record
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, NotFound, Problem, quoted
-from reqmgr.model.replies.holds import HoldKind, PlacedHoldRow
+from reqmgr.model.replies.holds import HoldKind, HoldRow, PlacedHoldRow
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core import holds, past_holds
 from reqmgr.service.core.context import Service
@@ -26,10 +26,11 @@ def hold(service: Service, write: Write, kind: HoldKind, name: str, reason: str)
             write.check_revision(draft.load(name))
         requests = holds.requests_under(service, kind, name)
         unreached = _held_by_work_queue(service, requests)
+        earlier = holds.placed_hold(draft, kind, name)
         row = PlacedHoldRow(
             **holds.put_hold(draft, write, kind, name, reason), requests=len(requests), unreached=unreached
         )
-        return Outcome([row], draft=draft, warnings=list(_warnings(row)))
+        return Outcome([row], draft=draft, warnings=list(_warnings(row, earlier)))
 
     return transact(service, write, decide)
 
@@ -66,7 +67,10 @@ def _held_by_work_queue(service: Service, names: list[str]) -> list[str]:
     return found
 
 
-def _warnings(row: PlacedHoldRow) -> Iterator[Problem]:
+def _warnings(row: PlacedHoldRow, earlier: HoldRow | None) -> Iterator[Problem]:
+    if earlier and earlier["reason"] != row["reason"]:
+        message = f"{earlier['who']} has held this already, and that reason is replaced: {earlier['reason']}"
+        yield Problem("", "replaced", message)
     if not row["requests"]:
         message = f"the hold on the {row['kind']} {row['name']} concerns no request that is waiting or running now"
         yield Problem("", "holds-nothing", message)

@@ -26,10 +26,16 @@ UNFINISHED = tuple(sorted(LIVE | WITH_AGENT))
 _HOLD_KIND = "hold"
 
 
+def placed_hold(draft: Draft, kind: HoldKind, name: str) -> HoldRow | None:
+    """Return the hold that somebody has put on this, or None if there is none."""
+    document = draft.document(_HOLD_KIND, _key(kind, name))
+    return _parse(document) if document else None
+
+
 def put_hold(draft: Draft, write: Write, kind: HoldKind, name: str, reason: str, *, by_import: bool = False) -> HoldRow:
     """Add a hold to a write, and return it. If there is one already, it gets the new reason and keeps its start."""
-    earlier = draft.document(_HOLD_KIND, _key(kind, name))
-    when = _parse(earlier)["when"] if earlier else time.time()
+    earlier = placed_hold(draft, kind, name)
+    when = earlier["when"] if earlier else time.time()
     hold = HoldRow(kind=kind, name=name, reason=reason, who=write.caller.login, when=when, by_import=by_import)
     draft.put(_HOLD_KIND, _key(kind, name), orjson.dumps(hold))
     return hold

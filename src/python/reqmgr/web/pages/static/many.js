@@ -3,7 +3,7 @@
 
 import { element, table } from "./dom.js";
 import { changeLines, changeList, isListed, outcomeRows, refusedLine } from "./preview.js";
-import { counted, namedProblemText, number, problemText, shown } from "./words.js";
+import { afterName, counted, namedProblemText, number, problemText, shown } from "./words.js";
 
 const MOST_WARNINGS_ONE_BY_ONE = 10;
 
@@ -51,8 +51,8 @@ function acceptedOf(result) {
   return `${number(result.filter((row) => row.ok).length)} of ${counted(result.length, "request")}`;
 }
 
-function reasons(row) {
-  return row.errors.map(problemText).join("; ");
+function reasons({ request, errors }) {
+  return afterName(request, errors.map(problemText).join("; "));
 }
 
 function digestTable(digest) {

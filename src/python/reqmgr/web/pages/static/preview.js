@@ -1,7 +1,7 @@
 // Draws a dry run: what one job of each task gets, before and after, and everything else that would differ.
 
 import { element, quiet, table, wrapped } from "./dom.js";
-import { counted, duration, isNothing, number, shown } from "./words.js";
+import { afterName, counted, duration, isNothing, number, shown } from "./words.js";
 
 const JOB_SIZES = { EventsPerJob: "event", LumisPerJob: "lumi", FilesPerJob: "file" };
 // A reply's changes give job sizes by the names that agents use.
@@ -169,6 +169,6 @@ export function refusedLine(label, reason) {
 export function familyRows(moved, skipped) {
   return outcomeRows([
     ...moved.map(({ request, from, to }) => ({ request, content: beforeAndAfter({ before: from, after: to }) })),
-    ...skipped.map(({ request, reason }) => ({ request, content: refusedLine("skipped", reason) })),
+    ...skipped.map(({ request, reason }) => ({ request, content: refusedLine("skipped", afterName(request, reason)) })),
   ]);
 }

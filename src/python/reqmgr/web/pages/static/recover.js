@@ -52,7 +52,7 @@ export class RecoverForm extends WriteForm {
     if (result.length === 0) return quiet("Nothing would be resubmitted.");
     return result.map((row) => {
       const own = changesOf(row.request, changes).filter(({ field }) => field !== "RequestString");
-      if (!row.created) return [existingHeading(row), changeList(own)];
+      if (!row.created) return [existingHeading(row, own), changeList(own)];
       const inForce = values.find(({ request }) => request === row.request);
       const heading = element("p", { class: "plan" }, `The resubmission of ${row.task} will be `, element("b", {}, row.status), ".");
       return [heading, jobsPreview(inForce, own), placementPreview(inForce, own)];
@@ -125,8 +125,9 @@ function reasonItem({ field, after, message }) {
   return element("li", {}, field && element("b", {}, `${field} ${typed(after)}: `), `${message}.`);
 }
 
-function existingHeading({ request, task, status }) {
-  return element("p", { class: "plan" }, `${request} already recovers ${task}, and will be `, element("b", {}, status), ".");
+function existingHeading({ request, task, status }, changes) {
+  const verb = changes.length > 0 ? "will be" : "is";
+  return element("p", { class: "plan" }, `${request} already recovers ${task}, and ${verb} `, element("b", {}, status), ".");
 }
 
 function rowsActedOn({ result, changes }) {

@@ -23,7 +23,8 @@ export function isNothing(value) {
 
 export function shown(value) {
   if (isNothing(value)) return "none";
-  if (Array.isArray(value)) return value.map(shown).join(", ");
+  // In a list, commas between thousands could not be told from those between the items.
+  if (Array.isArray(value)) return value.map(typed).join(", ");
   if (typeof value === "number") return number(value);
   return typeof value === "string" ? value : JSON.stringify(value);
 }
@@ -36,6 +37,11 @@ export function problemText({ field, message }) {
 export function namedProblemText(problem) {
   const text = problemText(problem);
   return problem.request && !text.startsWith(`${problem.request} `) ? `${problem.request}: ${text}` : text;
+}
+
+// Return a reason as it reads after its request's name, which it then need not repeat.
+export function afterName(request, reason) {
+  return reason.replace(`${request} is `, "it is ");
 }
 
 // Return a value as someone would type it into a box.
