@@ -104,6 +104,13 @@ def test_a_request_shows_that_its_datasets_are_taken_for_as_long_as_they_are(cli
     assert standing(client, written.name) == {}
 
 
+@pytest.mark.parametrize(("make", "link"), [(task_chain, "Task3"), (step_chain, "Step3")])
+def test_a_script_is_told_when_its_single_multicore_takes_a_links_own_cores_away(client, make, link):
+    name = approved(client, make(Multicore=2, Memory=3000, **{link: {"Multicore": 8}}))
+    written = client.assign(name, PLACEMENT | {"Multicore": 2, "Memory": 3000}, exact=False)
+    assert warned(written) == standing(client, name) == {"Multicore": "lower-cores"}
+
+
 def test_what_hurts_jobs_comes_first_and_a_templates_fields_are_minor(client):
     written = client.create(task_chain(**TEMPLATE, Memory=12000, SizePerEvent=10_000, **OWN_MEMORY))
     for rows in (written.reply["warnings"], client.warnings(written.name)):

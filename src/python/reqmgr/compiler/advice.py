@@ -58,9 +58,20 @@ def memory_and_cores(layer: Layer, old: Task, task: Task) -> Iterator[Problem]:
         had = old.memory_mb or old.memory_limit_mb
         if memory.value < had:
             yield Problem(memory.sent_as, "lower-memory", f"it lowers {task.name} from {had:g} to {memory.value:g} MB")
+        yield from _cores_lowered_by_one_value(layer, old, task)
     elif task.cores != old.cores:
         change = f"{task.name} goes from {old.cores} to {task.cores} cores, and keeps {memory.value:g} MB"
         yield Problem("Multicore", "cores-without-memory", f"{change}; set Memory too, or ScaleWithCores")
+
+
+def _cores_lowered_by_one_value(layer: Layer, old: Task, task: Task) -> Iterator[Problem]:
+    """Warn if a script's single Multicore takes cores away. It may be a copy of the top level of the document."""
+    if layer.exact or not isinstance(layer.values.get("Multicore"), int) or layer.values.get("ScaleWithCores"):
+        return
+    for had, step in zip(old.steps, task.steps, strict=False):
+        if step.cores < had.cores:
+            message = f"a single value is for every task, so it lowers {step.link} from {had.cores} to {step.cores}"
+            yield Problem("Multicore", "lower-cores", message)
 
 
 def _was_split_in_vain(layer: Layer, old: Task, task: Task) -> bool:

@@ -18,7 +18,10 @@ _ABOUT_MEMORY = re.compile(r"memory|\b(rss|pss|oom|vsize)\b", re.IGNORECASE)
 _ABOUT_VIRTUAL_SIZE = re.compile(r"virtual|vsize", re.IGNORECASE)
 _ABOUT_TIME = re.compile(r"wall.?(time|clock)|time.?limit|run.?time|(execute|job) duration", re.IGNORECASE)
 _ABOUT_DISK = re.compile(r"(\b|_|request)disk", re.IGNORECASE)
-_ABOUT_AN_OPERATOR = re.compile(r"via condor_rm|\brequest (is|was) (aborted|force-complete|rejected)", re.IGNORECASE)
+_ABOUT_AN_OPERATOR = re.compile(
+    r"via condor_rm|\bby (an? |the )?(operator|user)\b|\brequest (is |was )?(aborted|force-complete|rejected)",
+    re.IGNORECASE,
+)
 
 
 class Verdict(StrEnum):
