@@ -1,4 +1,4 @@
-"""Warns where a request is likely to read other input than its author means, or none."""
+"""This module warns where a request is likely to read other input than its author means, or none."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Warns of jobs and lumis that are too long, too large or too small."""
+"""This module warns of jobs and lumis that are too long, too large or too small."""
 
 import math
 from collections.abc import Iterator

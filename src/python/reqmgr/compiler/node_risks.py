@@ -1,4 +1,4 @@
-"""Warns of jobs that no node is likely to match, or that may start on a node where they cannot run."""
+"""This module warns of jobs that no node is likely to match, or that may start on a node where they cannot run."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""Warns where a request's output is likely to be lost, misplaced or refused."""
+"""This module warns where a request's output is likely to be lost, misplaced or refused."""
 
 from collections.abc import Iterator
 

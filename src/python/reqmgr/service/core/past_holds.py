@@ -20,7 +20,7 @@ Span = tuple[float, float]  # It has the times of a hold's start and of its rele
 
 
 class _PastHolds(Struct, frozen=True):
-    """The latest holds on one request, campaign, team or site that have been released."""
+    """These are the latest holds on one request, campaign, team or site that have been released."""
 
     kind: HoldKind
     name: str

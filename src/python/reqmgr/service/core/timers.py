@@ -55,7 +55,10 @@ class Timers:
 
 
 class _Stretch(NamedTuple):
-    """The time between two steps of the wall clock. It has the earliest and the latest that the clock may have read."""
+    """This is the time between two steps of the wall clock.
+
+    It has the earliest and the latest that the clock may have read.
+    """
 
     ahead_s: float  # The wall clock was this far ahead of the steady one.
     earliest: float

@@ -42,7 +42,7 @@ _FACT_DECODERS = {kind.__name__: msgspec.json.Decoder(kind) for kind in KINDS}
 
 
 class _Portion(NamedTuple):
-    """Some jobs of one task in a batch, few enough to be judged together."""
+    """These are some jobs of one task in a batch, few enough to be judged together."""
 
     task: str
     sent: EntriesByJob

@@ -1,4 +1,7 @@
-"""Reads from CouchDB a page at a time. CouchDB limits a page by its number of rows, and a row may take megabytes."""
+"""This module reads from CouchDB a page at a time.
+
+CouchDB limits a page by its number of rows, and a row may take megabytes.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,7 +14,7 @@ PAGE_BYTES = 2**22
 
 
 class Pages:
-    """Finds a number of rows that fits into a page, by asking for fewer whenever a reply turns out too long."""
+    """This class finds how many rows fit into a page, by asking for fewer whenever a reply is too long."""
 
     def __init__(self, most_rows: int) -> None:
         self._most_rows = most_rows
