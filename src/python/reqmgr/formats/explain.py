@@ -1,4 +1,4 @@
-"""Where each value came from, and each layer as it was sent."""
+"""This module renders where each value came from, and each layer as it was sent."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _LAYER_PHRASES = {LayerKind.DEFAULTS: "default", LayerKind.COPY: "copied at clon
 
 
 class _Value(NamedTuple):
-    """One value in force. `task` is a task or a step, or None for the request as a whole."""
+    """This is one value in force. `task` is a task or a step, or None for the request as a whole."""
 
     task: str | None
     field: str
