@@ -46,7 +46,7 @@ def _acdc(scene):
     yield "sum them up", "GET", f"{DATA}/failures/{name}", None
     contents = {
         "a job of 2,000,000 lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000))}]},
-        "a job of 300,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 600_000, 2))}]},
+        "a job of 150,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 300_000, 2))}]},
         "a job of 1,000,000 scattered lumis": {"runs": [{"run_number": 1, "lumis": list(range(1, 2_000_000, 2))}]},
         "a job of 150,000 runs": {"runs": [{"run_number": run, "lumis": [1]} for run in range(150_000)]},
     }
@@ -136,6 +136,23 @@ def _generations(scene):
     yield "cancel them all", "POST", f"{DATA}/cancel/{original}", None
 
 
+def _many_resubmissions(scene):
+    wide = Scene(scene.caller, Size(requests=0, links=50, generations=0, jobs=10), scene.folder)
+    for label, mask in (("a small lumi mask", {"380000": [[1, 1000]]}), ("250,000 lumi ranges", _large_mask())):
+        body = wide.body()
+        body["Task1"]["LumiList"] = mask
+        name = wide.submit(body)
+        lease = wide.claim(name)
+        tasks = wide.call("GET", f"spec/{name}")["result"][0]["tasks"]
+        failing = [task["name"] for task in tasks if task["type"] in ("Processing", "Merge")]
+        works = ({"lumis": {"380000": [[3 * number + 1] * 2]}} for number in range(len(failing)))
+        records = [failed(1, 8001, task=task, work=work) for task, work in zip(failing, works, strict=True)]
+        yield f"report failures of 100 tasks with {label}", "POST", f"{DATA}/attempts/{name}", records
+        yield from _recovery_of(name, lease)
+        yield "its page", "GET", f"/reqmgr2/requests/{name}", None
+        yield "cancel the family", "POST", f"{DATA}/cancel/{name}", None
+
+
 def _comments(scene):
     name = scene.caller.create(workload.chain())
     for edit in range(30):
@@ -203,6 +220,7 @@ GROUPS = {
     "small_attempts": _small_attempts,
     "lumi_mask": _lumi_mask,
     "generations": _generations,
+    "many_resubmissions": _many_resubmissions,
     "comments": _comments,
     "many_values": _many_values,
     "repeated_values": _repeated_values,

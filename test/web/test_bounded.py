@@ -2,18 +2,20 @@
 
 import base64
 import random
+from dataclasses import replace
 
 import orjson
 import pytest
 import requests
 
 from reqmgr.formats.record_json import dump_record, load_record
-from reqmgr.model.problems import TooLarge
+from reqmgr.model.problems import Invalid, TooLarge
 from reqmgr.schemas.json_input import check_value_count
+from reqmgr.service.core.writes import Outcome, transact
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, upload_acdc
 from support.families import TOP
-from support.in_process import advanced, created, resubmitted
+from support.in_process import WRITE, advanced, created, resubmitted
 from support.server import Server
 from support.steps import advance, assigned, refusal, with_attempts
 
@@ -76,15 +78,15 @@ def test_a_batch_of_attempts_past_a_limit_is_refused_whole(server, count, member
 
 
 @pytest.mark.parametrize(
-    ("runs", "limit"),
+    ("files", "limit"),
     [
-        (lambda: [{"run_number": 1, "lumis": list(range(0, 300_002, 2))}], "300,000 lumi ranges"),
-        (lambda: [{"run_number": 1}] * 150_000, "300,000 files and runs"),
+        (lambda: {"/a": {"runs": [{"run_number": 1, "lumis": list(range(0, 150_002, 2))}]}}, "150,000 lumi ranges"),
+        (lambda: {f"/{number}": {} for number in range(75_001)}, "150,000 files"),
     ],
 )
-def test_an_upload_of_acdc_documents_past_a_limit_is_refused_whole(server, runs, limit):
+def test_an_upload_of_acdc_documents_past_a_limit_is_refused_whole(server, files, limit):
     name = assigned(server.client, examples.rereco())
-    documents = [acdc_document(name, [], lfn=lfn, runs=runs()) for lfn in ("/store/a.root", "/store/b.root")]
+    documents = [acdc_document(name, []) | {"files": files(), "timestamp": timestamp} for timestamp in (1, 2)]
     reply = requests.post(f"{server.url}/couchdb/acdcserver/_bulk_docs", orjson.dumps({"docs": documents}))
     assert (reply.status_code, limit in reply.text, acdc_view(server, name).json()["rows"]) == (413, True, [])
 
@@ -97,6 +99,15 @@ def test_a_large_value_is_refused_only_if_many_tasks_would_repeat_it(client):
     override = {"Override": {"note": "x" * 4_100_000}}
     assigned(client, examples.rereco(), **override)
     assert refusal(assigned, client, examples.task_chain(), **override) == (400, {"Override": "too-large"})
+
+
+def test_a_write_of_too_many_large_requests_is_refused_in_a_dry_run_too(service):
+    plan = created(service, examples.rereco(Comments="x" * 4_000_000))
+    plans = [plan, *(created(service, examples.rereco(Comments="x" * 4_000_000)) for _ in range(8))]
+    for write in (replace(WRITE, dry_run=True), WRITE):
+        with pytest.raises(Invalid, match="limit of 64 MB"):
+            transact(service, write, lambda: Outcome([], plans))
+    assert service.find(plan.name) is None
 
 
 def test_marks_inside_of_texts_are_not_values():

@@ -55,11 +55,6 @@ def pack_lumis(document: Document) -> None:
             run.lumis = array("q", run.lumis)
 
 
-def count_files_and_runs(document: Document) -> int:
-    """Return how many files the document lists, plus the runs under each."""
-    return sum(1 + len(file.runs) for file in document.files.values())
-
-
 def count_ranges(document: Document) -> int:
     """Return how many unbroken ranges of lumis the document lists."""
     runs = (run for file in document.files.values() for run in file.runs if run.lumis)

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from reqmgr.recovery.ledger.progress import Progress
 
@@ -44,6 +45,12 @@ class Digests:
     # report, so after the wall clock is stepped back it does not show them.
     reports_noticed_at: dict[str, float] = field(default_factory=dict)
     has_unsaved: bool = False
+    _reading: "WeakValueDictionary[str, threading.Lock]" = field(default_factory=WeakValueDictionary)
+
+    def reading_lock(self, root: str) -> threading.Lock:
+        """Return the lock under which a family's digest is made. Two ledgers of it at once take twice the memory."""
+        with self.lock:
+            return self._reading.setdefault(root, threading.Lock())
 
     def keep(self, root: str, digest: Digest) -> None:
         """Keep a digest that is known to be up to date."""

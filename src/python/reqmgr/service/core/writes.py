@@ -30,6 +30,7 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import check_claims
 from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
 
+LARGEST_TRANSACTION_MB = 64  # All other writes wait while it is stored.
 _TRIES = 8
 _QUICK_DECISION_S = 0.25  # A write that takes longer than this to decide never does so under the write lock.
 
@@ -215,6 +216,8 @@ def _decide_and_carry_out(
 
 def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: str | None) -> WriteReply:
     plans = [plan for plan in outcome.plans if plan.after is not plan.stored]
+    if len(plans) > 1:
+        _check_size(plans)
     draft = outcome.draft or Draft(service)
     _depend_on_requests_read(draft, outcome.plans)
     plan_text = ""
@@ -263,6 +266,19 @@ def plan_of_outcome(write: Write, outcome: Outcome) -> str:
         effects += [[plan.name, warning.field, warning.code] for warning in plan.warnings]
     new_names = [plan.name for plan in outcome.plans if plan.stored is None]
     return previews.plan_of(write.call, effects, new_names)
+
+
+def _check_size(plans: Sequence[Plan]) -> None:
+    """Refuse to store too much at once, as when each of a hundred resubmissions inherits a huge lumi mask."""
+    size_bytes = 0
+    for plan in plans:
+        size_bytes += len(dump_record(plan.after.record))
+        if size_bytes > LARGEST_TRANSACTION_MB * 2**20:
+            message = (
+                f"together, the {len(plans)} requests of this write are past the limit of {LARGEST_TRANSACTION_MB} MB; "
+                "recover fewer tasks at once, or change the resubmissions one by one"
+            )
+            raise Invalid(Problem("", "too-large", message))
 
 
 def _check_ownership(service: Service, outcome: Outcome, plans: Sequence[Plan]) -> None:

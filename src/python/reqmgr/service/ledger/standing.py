@@ -36,10 +36,15 @@ class _Saved(msgspec.Struct):
 
 def digest_of(service: Service, root: str) -> Digest:
     """Return the up-to-date digest of the family of this original request."""
+    with service.digests.reading_lock(root):
+        kept = service.digests.by_root.get(root)
+        if kept and kept.took_s and kept.stamps == current_stamps(service, root):
+            return kept
+        return _make_digest(service, root)
+
+
+def _make_digest(service: Service, root: str) -> Digest:
     digests = service.digests
-    kept = digests.by_root.get(root)
-    if kept and kept.took_s and kept.stamps == current_stamps(service, root):
-        return kept
     started = time.thread_time()
     family = load_family(service, root)
     progress = progress_of(family.ledger)

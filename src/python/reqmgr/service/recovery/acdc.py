@@ -9,7 +9,7 @@ import orjson
 from reqmgr.model.problems import Invalid, Problem, quoted, refuse
 from reqmgr.model.replies.writes import UploadRow
 from reqmgr.recovery import acdc
-from reqmgr.schemas.attempts import MOST_FAILED_RANGES_IN_A_BATCH, check_batch_limit
+from reqmgr.schemas.attempts import check_batch_limit
 from reqmgr.schemas.structs import MOST_PROBLEMS, read_as
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
@@ -17,7 +17,8 @@ from reqmgr.service.core.uploads import store_each
 from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
 
-MOST_FILES_AND_RUNS = 300_000  # An upload of usual documents reaches its 32 MB first.
+# The ledger takes about 1.3 kB for each file, and as much for each range of a generator.
+MOST_FILES_OR_RANGES = 150_000
 
 
 def save(service: Service, write: Write, documents: Any) -> list[UploadRow]:
@@ -52,7 +53,7 @@ def _is_deletion(sent: Any) -> bool:
 def _check(documents: list[Any]) -> None:
     """Refuse an upload that has a bad document, or is past a limit."""
     problems: list[Problem] = []
-    files_and_runs = 0
+    files = 0
     ranges = 0
     for position, sent in enumerate(documents):
         if _is_deletion(sent) or len(problems) >= MOST_PROBLEMS:
@@ -64,10 +65,10 @@ def _check(documents: list[Any]) -> None:
                 field = f"docs[{position}].{problem.field}".rstrip(".")
                 problems.append(Problem(field, problem.code, problem.message))
             continue
-        files_and_runs += acdc.count_files_and_runs(read)
-        check_batch_limit(files_and_runs, MOST_FILES_AND_RUNS, "files and runs")
+        files += len(read.files)
+        check_batch_limit(files, MOST_FILES_OR_RANGES, "files")
         ranges += acdc.count_ranges(read)
-        check_batch_limit(ranges, MOST_FAILED_RANGES_IN_A_BATCH, "lumi ranges")
+        check_batch_limit(ranges, MOST_FILES_OR_RANGES, "lumi ranges")
     refuse(problems)
 
 
