@@ -9,7 +9,7 @@ from support import condor
 from support.agents import RUN, Site, events_of, lone_task, status, verdicts, why_released
 from support.couch import eventually
 from support.examples import GPU, rereco
-from support.server import missing
+from support.server import Server, missing
 from support.steps import advance, assigned
 
 OTHER_ZONE = {"TZ": "XYZ-9"}  # The agent does not share the time zone of the schedd.
@@ -20,6 +20,13 @@ def pool():
     if not (condor.is_available() and find_spec("htcondor2")):
         missing(condor.NEEDS)
     with condor.Pool() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """A site that another module's tests have left held would be in the requirements of every job."""
+    with Server(tmp_path_factory.mktemp("server"), "--dev-user", "ops") as running:
         yield running
 
 

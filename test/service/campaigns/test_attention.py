@@ -105,6 +105,14 @@ def test_a_hold_is_named_and_released(server, client, campaign, kind):
     assert client.claim(team, "a1")["request"] == name
 
 
+def test_the_pasted_reason_of_a_hold_is_shown_as_it_is(client, campaign):
+    name = waiting(client, campaign)
+    reason = "wrong\u00a0conditions, says \U0001f468\u200d\U0001f52c"
+    client.hold("request", name, reason)
+    assert client.attention(name=name)[0]["message"].endswith(reason)
+    client.release("request", name)
+
+
 @pytest.mark.parametrize("code", ["no-agent", "no-agent-at-its-sites", "lease-expired", "unrunnable"])
 def test_an_agent_is_started_for_a_request_that_has_none(server, client, tmp_path, code):
     site = Site(server, tmp_path, command=["true"])

@@ -157,6 +157,11 @@ def test_an_agent_reads_only_the_families_in_which_it_has_held_a_lease(server, c
     assert [may_read(token, each) for token in (first, second) for each in (name, resubmission)] == [True] * 4
 
 
+def test_a_refused_claim_names_the_role_agent(server):
+    with pytest.raises(Refused, match="the role agent"):
+        Client(server.url, server.tokens["ops"]).claim("own-team", "a")
+
+
 def test_ppd_cannot_assign_a_recovery(server, client):
     name = assigned(client, rereco())
     advance(client, name, "running-open")

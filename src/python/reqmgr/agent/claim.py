@@ -257,7 +257,7 @@ class Claim:
         self._move("completed")
         failed = sum(task_run.counts()[State.FAILED] for task_run in run.task_runs.values())
         if failed:
-            self._leave(f"completed, with {failed} failed jobs; see `reqmgr failures {self.name}`")
+            self._leave(f"completed, but {failed} of its jobs failed; see `reqmgr failures {self.name}`")
         else:
             self._leave("completed")
 

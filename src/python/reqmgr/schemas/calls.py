@@ -4,6 +4,7 @@ One declaration does both jobs: `read` checks what a caller sent, and `json_sche
 spellings, such as numbers as text, are accepted too. A null means that the member was not given.
 """
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -73,12 +74,17 @@ class Line(Value):
 
     def parse(self, value: Any) -> str:
         line = value.strip() if isinstance(value, str) else ""
-        if not (0 < len(line) <= self.longest and line.isprintable()):
+        if not (0 < len(line) <= self.longest and all(map(_may_be_in_a_line, line))):
             values.expected(f"one line of text, of 1 to {self.longest} characters", value)
         return line
 
     def shape(self) -> JsonSchema:
         return {"type": "string", "minLength": 1, "maxLength": self.longest}
+
+
+def _may_be_in_a_line(character: str) -> bool:
+    """Allow the spaces and joiners of pasted text too, which Python does not count as printable."""
+    return character.isprintable() or unicodedata.category(character) == "Zs" or character in "\u200c\u200d"
 
 
 class Name(Value):

@@ -52,6 +52,7 @@ def identify_caller(identities: Identities) -> None:
         if route.for_holders and call.caller.role is Role.AGENT:
             require_lease_in_family(call.service, call.caller, call.path["name"])
         else:
-            call.caller.require(route.role, "this call")
+            action = "unless its caller has the role agent, this call" if route.for_agents else "this call"
+            call.caller.require(route.role, action)
     except Refusal as refusal:
         raise call.refused(refusal) from None
