@@ -18,6 +18,7 @@ from support.attempts import acdc_document
 from support.in_process import advanced, created, resubmitted
 
 TOP, AOD, DQM = "DataProcessing", "DataProcessingMergeAODout", "DataProcessingMergeDQMout"
+SKIM = "PickMergeSKIMout"
 
 
 def job(*lumis, file=None, outputs=None, **more):
@@ -291,6 +292,15 @@ def test_a_family_is_complete_if_resubmissions_have_merged_all_that_a_removed_me
     for merge in (AOD, DQM):
         lost_two.resubmit(merge, [5, 6], parent=1, attempts={merge: ran([5, 6])})
     assert lost_two.counts() == ("complete", [6, 6, 0, 0, 0])
+
+
+def test_a_removed_resubmission_that_never_had_a_lumi_casts_no_doubt_on_it(service):
+    attempts = merged(1) | {"Pick": ran(failed=[1])}
+    family = Family(service, examples.with_skim(), attempts=attempts, input_lumis=1)
+    family.resubmit("Pick", [], outputs_removed=True)
+    family.resubmit("Pick", [1], attempts={"Pick": ran([1]), SKIM: ran(failed=[1])}, outputs_removed=True)
+    family.resubmit(SKIM, [1], parent=2, attempts={SKIM: ran([1])})
+    assert family.counts()[0] == "complete"
 
 
 def test_the_silence_of_an_agent_that_never_reports_merges_does_not_show_that_a_merge_never_ran(service):

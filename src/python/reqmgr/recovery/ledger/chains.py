@@ -133,7 +133,8 @@ class AcdcChain:
         carried_on = LumiSet.union(reader.delivered.lumis for reader in self.readers_of_removed)
         if keeps_lumis_whole(self.task):
             return carried_on
-        return carried_on - LumiSet.union(each.split_lumis | lumis_of(each.lost.pieces) for each in removed)
+        in_parts = ((each.split_lumis & each.lost.lumis) | lumis_of(each.lost.pieces) for each in removed)
+        return carried_on - LumiSet.union(in_parts)
 
     @property
     def rerunnable_unknown(self) -> WorkSet:
