@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--lives", type=int, default=40, help="How many families the ledger's property test goes through.")
+    parser.addoption("--lives", type=int, default=60, help="How many families the ledger's property test goes through.")
     parser.addoption("--first-life", type=int, default=0, help="The seed of the first of them.")
 
 

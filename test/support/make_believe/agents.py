@@ -35,6 +35,9 @@ class Agent:
         self.top = self.spec["tasks"][0]
         self.execution = Execution(life.grid, self.spec, [], life.chance)
         self.unsent_failures = []  # The ACDC documents of these jobs are late.
+        self.has_uploaded = False
+        # The resubmission of a merge has few jobs, and the operator should have a chance to get between them.
+        self._most_jobs_in_a_step = 1 if self.top["type"] == "Merge" and self.spec["recovery"] else 5
 
     @property
     def has_ended(self):
@@ -60,7 +63,7 @@ class Agent:
 
     def run_unreported(self, job):
         """Run a job of which the service hears only if it fails."""
-        if self.chance.random() < self.life.failure_rate:
+        if self.life.fails(job):
             self.life.note(self.name, f"fails {_describe(job)}")
             self.execution.give_up(job)
             self.unsent_failures.append(job)
@@ -73,6 +76,7 @@ class Agent:
             self.life.note(self.name, f"uploads {len(self.unsent_failures)} ACDC documents")
             documents = [self._document_of(job) for job in self.unsent_failures]
             self.calls.save_acdc_documents(documents + documents[: self.chance.randint(0, 1)])
+            self.has_uploaded = True
             self.unsent_failures = []
 
     def _document_of(self, job):
@@ -170,7 +174,7 @@ class WMAgent(Agent):
             self._has_pulled = True
         following = {"staged": "acquired", "acquired": "running-open", "running-open": "running-closed"}.get(status)
         jobs = self.jobs_that_may_run()
-        for job in self.chance.sample(jobs, min(len(jobs), self.chance.randint(1, 4))):
+        for job in self.chance.sample(jobs, min(len(jobs), self.chance.randint(1, self._most_jobs_in_a_step))):
             self.run_unreported(job)
         if following and (not jobs or self.chance.random() < 0.7):
             self._move(following)
@@ -264,7 +268,7 @@ class LeaseHolder(Agent):
             self._renew()
         awaiting_report = [each.job for each in self._unreported]
         jobs = [job for job in self.jobs_that_may_run() if job not in awaiting_report]
-        for job in self.chance.sample(jobs, min(len(jobs), self.chance.randint(1, 5))):
+        for job in self.chance.sample(jobs, min(len(jobs), self.chance.randint(1, self._most_jobs_in_a_step))):
             if job.task["type"] == "Merge" and not self.habits.reports_merges:
                 self.run_unreported(job)
             else:
@@ -274,7 +278,7 @@ class LeaseHolder(Agent):
 
     def _attempt(self, job):
         job.attempts += 1
-        if self.chance.random() < self.life.failure_rate:
+        if self.life.fails(job):
             is_final = self.chance.random() < 0.7
             self.life.note(self.name, f"fails {_describe(job)}{'' if is_final else ', and will retry'}")
             record = self._record(job, exit_code=self.chance.choice(_EXIT_CODES), staged_out=False, final=is_final)

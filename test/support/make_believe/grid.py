@@ -138,6 +138,8 @@ class Execution:
         self._grid = grid
         self._chance = chance
         self._job_count = 0
+        self._is_resubmission = spec["recovery"] is not None
+        self.files_read = set()  # By the jobs that have succeeded. A generator's have read None.
 
     def cut_jobs(self):
         """Make jobs of all the input that waits."""
@@ -149,7 +151,8 @@ class Execution:
                 self.jobs.append(Job(str(self._job_count), self.tasks[name], taken))
 
     def _take(self, task, inputs):
-        size = self._chance.randint(1, 4)
+        # A resubmission cuts the jobs that have failed into smaller ones.
+        size = self._chance.randint(1, 2 if self._is_resubmission and task["parent"] is None else 4)
         if cuts_by(task) == "files":
             files = list(dict.fromkeys(each.lfn for each in inputs))[:size]
             return [each for each in inputs if each.lfn in files]
@@ -181,6 +184,7 @@ class Execution:
     def succeed(self, job, files):
         """Publish a job's files, and pass them on to the tasks that read them."""
         self.jobs.remove(job)
+        self.files_read.update(each.lfn for each in job.inputs)
         if job.task["type"] == "Harvesting":
             self._grid.harvested[self.name].update(job.events)
         for file in files:

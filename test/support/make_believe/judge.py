@@ -88,15 +88,14 @@ class Judge:
         assert row["done"] <= self._size(may_look_done, row), "work is counted as done that is not"
         if self._is_blind() or row["expected"] is None:
             return
-        if not life.removed:
+        may_lag = self._may_wait_for_rest_of_job()
+        if not (life.removed or may_lag):
             assert row["missing"] <= total - self._size(not_missing, row), "work is counted as missing that is not"
         is_measured = all(agent.reports_all for agent in life.agents.values())
         is_settled = not (active or unsent) or (is_measured and not life.splits_lumis)
-        # A job does not say which of its events are in which lumi, so a lumi can wait for its job's other events.
-        may_lag = life.cuts_by_events and life.removed
         if is_settled and not (may_lag or self._may_hold_parts_of_removed_lumis()):
             assert row["done"] == self._size(done, row), "work that is done is not counted"
-        if is_measured and len(running) == len(active) and not (life.splits_lumis or life.removed):
+        if is_measured and len(running) == len(active) and not (life.splits_lumis or life.removed or may_lag):
             assert row["running"] == self._size(not_missing - done, row), "the running work is miscounted"
         if not active:
             assert row["running"] == 0, "work is running although every member has ended"
@@ -108,10 +107,22 @@ class Judge:
             return set()
         return lumis_of(agent.execution.on_its_way([agent.top["name"]]))
 
+    def _may_wait_for_rest_of_job(self):
+        """A job does not say which of its files or events hold which lumi, so a lumi can wait for the others."""
+        life = self.life
+        if life.cuts_by_events:
+            return bool(life.removed)
+        top = life.spec["tasks"][0]
+        again = [agent for agent in life.agents.values() if agent.spec["recovery"] and agent.top["name"] == top["name"]]
+        return cuts_by(top) == "files" and any(
+            agent.execution.files_read and agent.lfns - agent.execution.files_read for agent in again
+        )
+
     def _may_hold_parts_of_removed_lumis(self):
         """Return whether a request stands whose input was removed, with nothing to show that its lumis were whole."""
         life = self.life
-        is_exact = all(agent.reports_all for agent in life.agents.values()) and not life.splits_lumis
+        may_be_split = life.splits_lumis or cuts_by(life.spec["tasks"][0]) == "files"
+        is_exact = all(agent.reports_all for agent in life.agents.values()) and not may_be_split
         read = (self.grid.files[lfn] for name in life.agents.keys() - life.removed for lfn in life.agents[name].lfns)
         return not is_exact and any(not file.is_valid for file in read)
 
@@ -166,7 +177,8 @@ class Judge:
         assert not self._active(), "a family was closed out while a member had not ended"
         if not is_ready and not any(agent.unsent_failures for agent in self.life.agents.values()):
             assert reply["warnings"], "an incomplete family was closed out without a word"
-            assert self._is_blind() or not all(agent.reports_all for agent in self.life.agents.values())
+            is_measured = all(agent.reports_all for agent in self.life.agents.values())
+            assert self._is_blind() or not is_measured, "a family that is known to be incomplete was closed out"
 
     def check_datasets_are_kept(self):
         """The same file cannot be assigned again while any of the family's events are in its datasets."""

@@ -68,13 +68,18 @@ class Life:
             promises_every_task=reports_merges and often(0.7),
             reports_merges=reports_merges,
             lists_outputs=often(0.7) or self._wmcore_share > 0,
-            reports_stopped_jobs=often(0.5),
+            reports_stopped_jobs=often(0.35),
             sends_totals=often(0.95),
         )
 
     @property
     def first_agent(self):
         return self.agents.get(self.original)
+
+    def fails(self, job):
+        """Draw whether a job fails. An original's merges fail more often, since their recovery is the hardest."""
+        is_first_merge = job.task["type"] == "Merge" and job.task["path"].startswith(f"/{self.original}/")
+        return self.chance.random() < self.failure_rate * (1.5 if is_first_merge else 1)
 
     def note(self, name, text):
         self.story.append(text if name is None else f"R{self.members.index(name)} {text}")

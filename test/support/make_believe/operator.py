@@ -1,10 +1,12 @@
 """An operator who does at random all that can be done to a family, sensible or not."""
 
 from reqmgr.model.problems import Clash, Invalid
+from reqmgr.model.status import CANCELLED
 from support.make_believe.agents import LeaseHolder
 
 ASSIGN = {"RequestStatus": "assigned"}
 _ENDED = ("completed", "closed-out", "rejected", "aborted-completed")
+_ENDING = ("aborted", "force-complete")
 _RUNNING = ("running-open", "running-closed")
 
 
@@ -24,10 +26,12 @@ class Operator:
             self.cancel: 1,
             self.end_by_hand: 12,
             self.remove_outputs: 3,
+            self.remove_outputs_that_were_read: 8,
+            self.stop_half_way: 30,
             self.close_out: 3,
-            self.delete_acdc_documents: 2,
+            self.delete_acdc_documents: 4,
             self.submit_again: 1,
-            self.race: 4,
+            self.race: 8,
         }
 
     def act(self):
@@ -71,7 +75,12 @@ class Operator:
             if not any(warning["code"] in ("unknown", "already-merged") for warning in warnings):
                 body = body | {"force": True}
         self.life.note(name, f"is recovered with {body}")
-        reply = self.calls.recover(name, body)
+        try:
+            reply = self.calls.recover(name, body)
+        except Clash as refusal:
+            raise AssertionError("recover has decided on something that clashes with what is stored") from refusal
+        if any(row["created"] for row in reply["result"]) and "force" not in body:
+            assert self.calls.status(self.life.original) not in CANCELLED, "a cancelled family was recovered unasked"
         for row in reply["result"]:
             self.life.add_member(row["request"])
         for row in reply["declined"]:
@@ -110,12 +119,30 @@ class Operator:
 
     def end_by_hand(self):
         """End a request without waiting for its agent, which may still have reports to send."""
-        if name := self._pick("aborted", "force-complete"):
+        if name := self._pick(*_ENDING):
             self.move(name, "aborted-completed" if self.calls.status(name) == "aborted" else "completed")
 
     def remove_outputs(self):
-        if name := self._pick(*_ENDED, spares_original=True):
+        if name := self._pick(*_ENDED, *_ENDING, spares_original=True):
             self.remove_outputs_of(name, cascade=self.chance.random() < 0.3)
+
+    def remove_outputs_that_were_read(self):
+        """Remove the outputs of a request, although a resubmission of one of its later tasks has used them."""
+        agents = self.life.agents
+        removable = [name for name, agent in agents.items() if agent.has_ended and name not in self.life.removed]
+        read = {self.life.grid.files[lfn].request for agent in agents.values() for lfn in agent.lfns}
+        if names := [name for name in removable if name in read and name != self.life.original]:
+            self.remove_outputs_of(self.chance.choice(names))
+
+    def stop_half_way(self):
+        """Abort a resubmission that has run some of the jobs of its first task, and not the others."""
+        for name, agent in self.life.agents.items():
+            is_half_way = agent.execution.files_read and agent.execution.on_its_way([agent.top["name"]])
+            if is_half_way and name != self.life.original and self.calls.status(name) in _RUNNING:
+                self.move(name, "aborted")
+                if self.chance.random() < 0.5:
+                    self.move(name, "aborted-completed")
+                return
 
     def remove_outputs_of(self, name, cascade=False):
         agents = self.life.agents.values()
@@ -136,7 +163,8 @@ class Operator:
             self.life.judge.check_close_out(name)
 
     def delete_acdc_documents(self):
-        if name := self._pick():
+        if names := [name for name, agent in self.life.agents.items() if agent.has_uploaded]:
+            name = self.chance.choice(names)
             self.life.note(name, "has its ACDC documents deleted")
             documents = self.calls.acdc_view("byCollectionName", name)
             deletions = [{"_id": each["_id"], "_rev": each["_rev"], "_deleted": True} for each in documents]
@@ -147,6 +175,8 @@ class Operator:
 
     def race(self):
         """One write is decided, and another is stored before it."""
+        if not self.calls.recover(self.life.original, {}, dry_run=True)["result"]:
+            return
         rival = self.chance.choice([self.recover, self.recover, self.assign, self.cancel, self.life.step_an_agent])
         self.life.note(None, "a race begins")
         call_off = self.calls.before_next_commit(lambda: self._try(rival))
