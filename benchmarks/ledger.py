@@ -209,6 +209,15 @@ def _many_files(service, files):
     return _run(service, _create(service, examples.rereco()), records)
 
 
+def _many_shared_lumis(service, files):
+    """The input is split by files, and each file ends inside a lumi. One job in twenty fails."""
+    records = []
+    for job in range(files):
+        work = {"files": [f"/store/data/{job}.root"], "lumis": {"1": [[4 * job + 1, 4 * job + 5]]}}
+        records.append(succeeded(job, work=work) if job % 20 else failed(job, 50660, work=work))
+    return _run(service, _create(service, examples.rereco(SplittingAlgo="FileBased")), records)
+
+
 def _many_runs(service, runs):
     """In every run one job fails and one is merged."""
     records = []
@@ -224,7 +233,9 @@ SERIES = {
     "links of 32 tasks": (_many_tasks, 5, 50),
     "generations": (_many_generations, 3, 30),
     "files": (_many_files, 10_000, 100_000),
+    "files that share lumis": (_many_shared_lumis, 2000, 20_000),
     "runs": (_many_runs, 500, 5000),
+    # Two of each link's resubmissions run all the later links, so ten times the links give 90 times the tasks to write.
     "links, with 11 resubmissions each": (partial(_many_tasks, fails_everywhere=True), 5, 50),
 }
 
