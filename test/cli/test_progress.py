@@ -115,6 +115,7 @@ def test_an_incomplete_family_is_closed_out_only_with_a_reason(server, client, f
     command = ["bulk", "status", "closed-out", name] if for_many else ["status", name, "closed-out"]
     refused = server.cli(*command)
     assert refused.returncode == 1 and "has 4 of 6 lumis" in refused.stderr
+    assert for_many or "--accept-incomplete REASON" in refused.stderr
     assert server.cli(*command, "--accept-incomplete", "a bad run").returncode == 0
     assert client.document(name)["RequestStatus"] == "closed-out"
     assert "a bad run" in server.cli("history", name).stdout

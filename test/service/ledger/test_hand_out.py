@@ -70,6 +70,15 @@ def test_one_that_is_assigned_before_anything_has_failed_gets_its_work_when_it_i
     assert (lumis_for_the_queue(client, child), summary_of(client, name)["missing"]["lumis"]) == ([1], {"1": [[2, 2]]})
 
 
+def test_the_command_does_not_offer_force_for_work_that_an_agent_still_holds(server, client):
+    name = ran_in_part(client)
+    first = client.recover(name, status="assigned").name
+    claimed(client, first)
+    client.cancel(first)
+    ran = server.cli("recover", name)
+    assert (ran.returncode, "aborted-completed" in ran.stderr, "--force" in ran.stderr) == (1, True, False)
+
+
 def test_an_aborted_resubmission_holds_its_work_until_it_ends_and_its_lease_is_stale_once_that_is_handed_on(client):
     name = ran_in_part(client)
     first = client.recover(name, status="assigned").name

@@ -39,6 +39,8 @@ def report_failure(error: ClientError | Refusal) -> NoReturn:
     if click.get_current_context().meta.get(_AS_JSON):
         print_json({"errors": problems_of(error)})
     print_problems("error", problems_of(error))
+    if any(each.field == "RequestStatus" and each.code in ("incomplete", "not-ended") for each in problems_of(error)):
+        print_line("To go on regardless, add --accept-incomplete REASON.", stderr=True)
     sys.exit(exit_code_of(error))
 
 

@@ -21,6 +21,7 @@ _TUNED_FIELDS = {
     "TimePerEvent": ("TimePerEvent",),
 }
 _MOST_EXAMPLES = 3
+_WITH_OWN_ADVICE = ("still-held", "no-work", "unknown")  # Where force helps with these declines, the message says so.
 
 
 @click.command()
@@ -76,7 +77,8 @@ def _report_lines(written: Recovered, dry_run: bool) -> Iterator[str]:
     for declined in written.reply["declined"]:
         yield f"{declined['task']}: {verb}, because {declined['message']}"
         yield from _example_lines(declined)
-        yield "  --force overrules this."
+        if declined["code"] not in _WITH_OWN_ADVICE:
+            yield "  --force overrules this."
 
 
 def _recovery_lines(row: RecoveryRow, dry_run: bool) -> Iterator[str]:

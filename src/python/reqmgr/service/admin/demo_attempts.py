@@ -4,13 +4,13 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from reqmgr.model.attempt import Attempt, Work
 from reqmgr.model.lumis import LumiSet
-from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task
+from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
 
 AGENT = "demo-agent"
 BAD_SITE = "T2_XX_Delta"
@@ -144,8 +144,15 @@ class Simulation:
             peak_rss_mb=round(task.memory_limit_mb * self._chance.gauss(0.7, 0.05)),
             events=work.events,
             work=work,
+            outputs=[self._merged_file(task, job, work)] if task.type is TaskType.MERGE else None,
         )
+
+    def _merged_file(self, merge: Task, job: int, work: Work) -> dict[str, Any]:
+        lfn = f"{merge.outputs[0].lfn_base}/{self._spec.name}-{job:04}.root"
+        return {"lfn": lfn, "events": work.events, "lumis": work.lumis}
 
 
 def _fail(attempt: Attempt, exit_code: int, reason: str) -> Attempt:
-    return msgspec.structs.replace(attempt, exit_code=exit_code, reason=reason, staged_out=False, events=None)
+    return msgspec.structs.replace(
+        attempt, exit_code=exit_code, reason=reason, staged_out=False, events=None, outputs=None
+    )
