@@ -211,6 +211,8 @@ def test_totals_sent_with_a_lease_replace_the_earlier_ones(client, team):
     client.renew(name, lease, totals={"input_lumis": 12, "total_jobs": 6})
     revision = client.renew(name, lease, totals={"input_lumis": 10})["revision"]
     assert client.renew(name, lease, totals={"input_lumis": 10})["revision"] == revision
+    client.renew(name, lease, totals={"input_events": 1000 / 0.3})
+    assert client.document(name)["TotalInputEvents"] == 3333
     document = client.document(name)
     assert (document["TotalInputLumis"], document["TotalEstimatedJobs"]) == (10, 6)
     for bad in ({"lumis": 1}, {"input_lumis": -1}, [1]):

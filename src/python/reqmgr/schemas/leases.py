@@ -7,7 +7,7 @@ from reqmgr.model import names
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.model.totals import InputTotals
-from reqmgr.schemas.calls import Choice, Flag, Line, ListOf, Name, Object, Whole
+from reqmgr.schemas.calls import Choice, EventCount, Flag, Line, ListOf, Name, Object, Whole
 
 # An agent may move its request to each of these statuses, from the ones listed.
 AGENT_MOVES = {
@@ -18,6 +18,7 @@ AGENT_MOVES = {
     "aborted-completed": ("aborted",),
 }
 LONGEST_NOTE = 1000
+_TOTALS = {name: EventCount() if name == "input_events" else Whole() for name in STATISTICS}
 
 CLAIM = Object(
     {
@@ -40,7 +41,7 @@ RENEWAL = Object(
             "Why this agent cannot run the request. It is released, and kept from this agent until something changes.",
             longest=LONGEST_NOTE,
         ),
-        "totals": Object({name: Whole() for name in STATISTICS}, "The size of the input, in place of earlier totals."),
+        "totals": Object(_TOTALS, "The size of the input, in place of earlier totals."),
     }
 )
 
