@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from support import families
 from support.examples import PLACEMENT, config, rereco, task_chain
 from support.server import Server
 from support.steps import assigned, tasks
@@ -114,6 +115,18 @@ def test_the_demo_shows_an_override_reaching_a_recovery(tmp_path):
         assert recovery in server.log.read_text()
         server.start()
         assert server.client.page()["total"] == count
+
+
+def test_a_family_without_a_total_says_how_to_give_one(server):
+    name = families.run(server.client, families.with_own_team(server.client), families.merged(1, 2, 3))
+    printed = server.cli("progress", name).stdout
+    assert f"{name} is unknown" in printed
+    assert f"reqmgr set {name} --set input_lumis=NUMBER" in printed
+
+    assert server.cli("set", name, "--set", "input_lumis=3").stdout == f"{name} is updated\n"
+    printed = server.cli("progress", name).stdout
+    assert f"{name} is complete" in printed
+    assert "input_lumis" not in printed
 
 
 def test_repeated_site_options_add_up(server):

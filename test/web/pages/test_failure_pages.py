@@ -202,3 +202,9 @@ def test_a_proposal_that_has_changed_since_its_preview_is_shown_before_it_is_mad
     submit(page, "Recover and assign")
     expect(notice(page)).to_contain_text("Recovered 1 task.")
     assert tasks(client, recoveries(client, name)["Reco"]["request"])["Reco"]["memory_mb"] == 9900
+
+
+def test_work_that_is_only_unknown_is_not_called_missing(page, client):
+    name = run(client, with_own_team(client), merged(1, 2, 3))
+    page.goto(f"requests/{name}")
+    expect(page.get_by_role("link", name="Failures not known")).to_be_visible()

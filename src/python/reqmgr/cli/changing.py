@@ -11,6 +11,7 @@ from reqmgr.cli.digest import LONGEST_WAIT_S, write_to_many
 from reqmgr.cli.overrides import takes_fields
 from reqmgr.cli.writing import print_how_to_undo, print_written
 from reqmgr.client import Client, Written
+from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.status import STATUSES
 
 status_argument = click.argument("status", type=click.Choice(STATUSES, case_sensitive=False), metavar="STATUS")
@@ -59,7 +60,7 @@ def set_values(
     if not fields:
         raise click.UsageError("say what to set, such as --memory 4000")
     written = client.update(name, fields, dry_run=dry_run, if_match=if_revision)
-    if written.changes:
+    if written.changes or fields.keys() & STATISTICS.keys():  # A total is stored, but is not among the changes.
         print_written(written, f"{name} is updated", as_json=as_json, dry_run=dry_run)
         if not as_json:
             print_how_to_undo(written)

@@ -37,12 +37,16 @@ def _print_progress(family: ProgressRow, as_json: bool) -> None:
         return
     print_line(f"{family['request']} is {family['state']}, after {family['core_hours']:,.1f} core-hours.")
     if family["eta"] is not None:
-        print_line(f"At this pace it ends at {shown_time(family['eta'])}.")
+        ends = "ends" if family["eta"] > time.time() else "should have ended"
+        print_line(f"At its pace so far, it {ends} at {shown_time(family['eta'])}.")
     if family["datasets"]:
         headings = ("Dataset", "Unit", "Expected", "Done", "Running", "Missing", "Duplicated")
         print_table(headings, (dataset.values() for dataset in family["datasets"]))
     if not family["measured"] and family["state"] != "waiting":
         print_line("Some counts are inferred, since not every task has reported attempts.")
+    if family["state"] == "unknown" and any(dataset["expected"] is None for dataset in family["datasets"]):
+        print_line("Nobody has reported the size of the input, so there may be lumis that no job has named.")
+        print_line(f"If you know it: reqmgr set {family['request']} --set input_lumis=NUMBER")
     if family["state"] in ("incomplete", "unknown"):
         print_line(f"To see what can be run again: reqmgr recover {family['request']} --dry-run")
 
