@@ -228,6 +228,16 @@ def test_a_request_whose_acdc_documents_reqmgr2_may_have_deleted_is_not_taken_fo
     assert client.progress(name)["state"] == state
 
 
+@pytest.mark.parametrize(
+    "status, lost_lumis, warnings",
+    [("completed", (), ["not-read"]), ("completed", (3,), []), ("assigned", (), [])],
+)
+def test_a_dump_of_requests_that_ran_without_their_failed_work_draws_a_warning(run, status, lost_lumis, warnings):
+    sent = document(rereco(), ("new", *route("new", status)))
+    ran = run([sent, *(failed_job(sent["RequestName"], lumi) for lumi in lost_lumis)], "--json")
+    assert [warning["code"] for warning in json.loads(ran.stdout)["acdc"]["warnings"]] == warnings
+
+
 def test_failed_work_and_auxiliary_documents_come_over_and_a_bad_one_stops_no_other(run, client):
     request = document(rereco(), (*TO_ASSIGNED, "staging", "staged", "acquired", "running-open", "running-closed"))
     name, agent = request["_id"], f"agent{uuid.uuid4().hex[:8]}"

@@ -16,11 +16,11 @@ from reqmgr.cli.terminal import print_json, print_line
 from reqmgr.cli.writing import print_problem_rows
 from reqmgr.client import Client
 from reqmgr.client.import_documents import DocumentReport, import_acdc, import_auxiliary
-from reqmgr.client.import_sources import Dump, ReqMgr2, Source
+from reqmgr.client.import_sources import Document, Dump, ReqMgr2, Source
 from reqmgr.client.importing import collections_of, import_from, with_ancestors
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.replies.writes import ImportRow
-from reqmgr.model.status import ACTIVE, STATUSES
+from reqmgr.model.replies.writes import ImportRow, ProblemRow
+from reqmgr.model.status import ACTIVE, COMPLETED, STATUSES, WITH_AGENT
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _NOTE_ON_DUMPS = (
@@ -30,6 +30,10 @@ _NOTE_ON_DUMPS = (
 _NOTE_ON_SERVERS = (
     "Splitting, resources and the merged area come from each spec. "
     "Documents cannot tell of any other edit made only to a spec."
+)
+_NO_FAILED_WORK = (
+    "the files hold no ACDC document, so requests that have run look as if no job had failed; "
+    "import a dump of ReqMgr2's acdcserver database before you close any out"
 )
 _OUTCOME_IN_A_DRY_RUN = {"imported": "would import", "present": "present", "refused": "would refuse"}
 
@@ -75,6 +79,8 @@ def import_requests(
 
     # Failed work goes first, because a completed request without it would look as if it had lost nothing.
     reports = {"ACDC": import_acdc(client, source, sorted(collections), dry_run)}
+    if isinstance(source, Dump) and not source.collections and any(map(_has_started, documents.values())):
+        reports["ACDC"].warnings.append(ProblemRow(field="", code="not-read", message=_NO_FAILED_WORK))
     rows = []
     for row in import_from(client, source, chosen, documents, dry_run=dry_run):
         rows.append(row)
@@ -149,6 +155,11 @@ def _choose_names(source: Source, names: tuple[str, ...], statuses: tuple[str, .
     for status in statuses:
         chosen += source.names(list(ACTIVE) if status == "ACTIVE" else [status])
     return list(dict.fromkeys(chosen))
+
+
+def _has_started(document: Document) -> bool:
+    """Return whether a request's jobs are running or have run, so that some may have failed."""
+    return str(document.get("RequestStatus")) in WITH_AGENT | COMPLETED
 
 
 def _print_row(row: ImportRow, dry_run: bool) -> None:
