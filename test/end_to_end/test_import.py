@@ -224,8 +224,25 @@ def test_a_request_whose_acdc_documents_reqmgr2_may_have_deleted_is_not_taken_fo
     statuses = (*TO_ASSIGNED, *route("assigned", "completed"), *later_statuses)
     sent = document(rereco(), statuses, TotalInputLumis=6)
     name = sent["RequestName"]
-    assert run([sent, *(failed_job(name, lumi) for lumi in lost_lumis)]).returncode == 0
+    assert run([sent, failed_job("another_request", 1), *(failed_job(name, n) for n in lost_lumis)]).returncode == 0
     assert client.progress(name)["state"] == state
+
+
+def test_a_request_that_came_without_its_failed_work_is_unknown_until_it_is_imported_with_it(run, client):
+    whole, lossy = (document(rereco(), ("new", *route("new", "completed")), TotalInputLumis=6) for _ in range(2))
+    names = [whole["RequestName"], lossy["RequestName"]]
+    run([whole, lossy])
+    assert [client.progress(name)["state"] for name in names] == ["unknown", "unknown"]
+
+    dump = [whole, lossy, failed_job(names[1], 3)]
+    run(dump, "--dry-run")
+    assert [client.progress(name)["state"] for name in names] == ["unknown", "unknown"]
+    run(dump)
+    assert [client.progress(name)["state"] for name in names] == ["complete", "incomplete"]
+
+    history = client.history(names[0])
+    run(dump)
+    assert client.history(names[0]) == history
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,8 @@ _NOTE_ON_SERVERS = (
     "Documents cannot tell of any other edit made only to a spec."
 )
 _NO_FAILED_WORK = (
-    "the files hold no ACDC document, so requests that have run look as if no job had failed; "
-    "import a dump of ReqMgr2's acdcserver database before you close any out"
+    "the files hold no ACDC document, so the progress of requests that have run is unknown; "
+    "import them again together with a dump of ReqMgr2's acdcserver database"
 )
 _OUTCOME_IN_A_DRY_RUN = {"imported": "would import", "present": "present", "refused": "would refuse"}
 
@@ -77,12 +77,14 @@ def import_requests(
     if isinstance(source, Dump) and not (names or statuses):
         collections.update(source.collections)
 
-    # Failed work goes first, because a completed request without it would look as if it had lost nothing.
+    # Failed work goes first, so that each request can be told whether all of it has come.
     reports = {"ACDC": import_acdc(client, source, sorted(collections), dry_run)}
-    if isinstance(source, Dump) and not source.collections and any(map(_has_started, documents.values())):
+    is_left_out = isinstance(source, Dump) and not source.collections
+    if is_left_out and any(map(_has_started, documents.values())):
         reports["ACDC"].warnings.append(ProblemRow(field="", code="not-read", message=_NO_FAILED_WORK))
+    is_whole = not (is_left_out or reports["ACDC"].warnings or reports["ACDC"].errors)
     rows = []
-    for row in import_from(client, source, chosen, documents, dry_run=dry_run):
+    for row in import_from(client, source, chosen, documents, failed_work_imported=is_whole, dry_run=dry_run):
         rows.append(row)
         if not as_json:
             _print_row(row, dry_run)

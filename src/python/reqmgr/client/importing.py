@@ -13,7 +13,13 @@ _BATCH_BYTES = 4 * 2**20
 
 
 def import_from(
-    client: Transport, source: Source, names: Sequence[str], documents: dict[str, Document], *, dry_run: bool = False
+    client: Transport,
+    source: Source,
+    names: Sequence[str],
+    documents: dict[str, Document],
+    *,
+    failed_work_imported: bool,
+    dry_run: bool = False,
 ) -> Iterator[ImportRow]:
     """Import the documents that `with_ancestors` found for these names, and yield what became of each request."""
     for name in names:
@@ -24,7 +30,8 @@ def import_from(
     batch = _Batch()
     for family in _families(documents):
         for document in family:
-            batch.add_request({"document": document, **source.spec_values(document)})
+            entry = {"document": document, "failed_work_imported": failed_work_imported}
+            batch.add_request(entry | source.spec_values(document))
             for config_id in sorted(set(_config_ids(document)) - sent_configs):
                 sent_configs.add(config_id)
                 if config := source.config(config_id):

@@ -162,7 +162,12 @@ MULTI_UPDATE = Object(
 _OBJECTS = {"type": "array", "items": {"type": "object"}}
 _IMPORTED_REQUEST = {
     "type": "object",
-    "properties": {"document": {"type": "object"}, "splitting": _OBJECTS, "resources": _OBJECTS},
+    "properties": {
+        "document": {"type": "object"},
+        "splitting": _OBJECTS,
+        "resources": _OBJECTS,
+        "failed_work_imported": {"type": "boolean"},
+    },
     "required": ["document"],
 }
 IMPORT = Object(

@@ -60,6 +60,7 @@ class ImportedFacts(TypedDict):
     splitting: list[SplittingEdit] | None
     resources: list[SpecResource] | None
     spec_unread: bool
+    failed_work_imported: bool
 
 
 def _read_by(read: Callable[[Any], Any], **options: Any) -> fields.Function:
@@ -136,6 +137,7 @@ _ENTRY = _object(
     splitting=fields.List(fields.Nested(_SPLITTING_ROW), load_default=None),
     resources=fields.List(fields.Nested(_RESOURCE), load_default=None),
     spec_unread=fields.Boolean(load_default=False),
+    failed_work_imported=fields.Boolean(load_default=False),
 )
 
 

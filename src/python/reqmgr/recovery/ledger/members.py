@@ -77,7 +77,7 @@ class Member:
     phase: Phase
     attempts: Mapping[str, Mapping[Verdict, ReportedJobs]] = field(default_factory=dict)  # By task, if it has any.
     documents: Mapping[str, Sequence[Document]] = field(default_factory=dict)  # Its ACDC documents, by task.
-    documents_are_unseen: bool = False  # Any that it has went to another server, or were deleted before its import.
+    documents_are_unseen: bool = False  # Some may have gone to another server, or been left out of its import.
     given: Sequence[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
     input_lumis: int | None = None  # The total that was reported by whoever cut its work.
     agent: str | None = None  # The agent that held its lease last.

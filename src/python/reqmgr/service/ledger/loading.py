@@ -8,7 +8,7 @@ import orjson
 
 from reqmgr.model.attempt import Attempt, Work
 from reqmgr.model.cut import cuts_work, since_assignment
-from reqmgr.model.imports import before_import
+from reqmgr.model.imports import before_import, lacks_failed_work
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.record import Layer, LayerKind, Record, moved_to
 from reqmgr.model.status import ABORTED, ARCHIVED, CANCELLED, COMPLETED, ENDING, FORCED
@@ -136,7 +136,7 @@ def _read_member(service: Service, request: Request) -> Member:
         phase=_phase_of(service, record, holder, has_reports=bool(attempts or documents)),
         attempts=attempts,
         documents=documents,
-        documents_are_unseen=not (documents or lease) and _may_have_had_documents_elsewhere(service, record),
+        documents_are_unseen=_has_unseen_documents(service, record, is_reported_here=bool(documents or lease)),
         given=read_given(service, name) if request.spec.recovery else None,
         input_lumis=input_totals(record).get("input_lumis") or None,
         agent=lease_fields.get("agent"),
@@ -151,7 +151,12 @@ def _read_member(service: Service, request: Request) -> Member:
     )
 
 
-def _may_have_had_documents_elsewhere(service: Service, record: Record) -> bool:
+def _has_unseen_documents(service: Service, record: Record, is_reported_here: bool) -> bool:
+    """Return whether a request may have ACDC documents that this server has never seen."""
+    if lacks_failed_work(record.layers):
+        return True
+    if is_reported_here:
+        return False
     # ReqMgr2 deletes a request's ACDC documents once it is announced or archived.
     was_cleaned_up = any(
         layer.status == "announced" or layer.status in ARCHIVED for layer in before_import(record.layers)

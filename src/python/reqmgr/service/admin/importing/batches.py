@@ -9,7 +9,7 @@ from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.shape import Configs
 from reqmgr.formats.document import Document
 from reqmgr.model.caller import Role
-from reqmgr.model.imports import IMPORT_MARK
+from reqmgr.model.imports import FAILED_WORK_MARK, IMPORT_MARK, lacks_failed_work
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
 from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.writes import ImportRow, ProblemRow
@@ -72,10 +72,12 @@ class _Batch:
             if their_status != present.spec.status:
                 message = f"it stays {present.spec.status}; ReqMgr2 has {their_status}"
                 notes.append(Problem("RequestStatus", "kept", message))
-            return Outcome([ImportRow(request=name, outcome="present", warnings=_rows(notes), errors=[])])
+            row = ImportRow(request=name, outcome="present", warnings=_rows(notes), errors=[])
+            plan = Plan.unchanged(present).then(self._with_word_on_failed_work(present, history))
+            return Outcome([row], [plan], is_import=True)
         if was_deleted(self._service, name):
             raise Invalid(Problem("RequestName", "deleted", "it was deleted here, and a name is never used again"))
-        request = self._build_request(history, document, notes)
+        request = self._with_word_on_failed_work(self._build_request(history, document, notes), history)
         notes += self._shared_datasets(request)
         if self._write.dry_run:
             self._rehearsed[name] = request
@@ -84,6 +86,13 @@ class _Batch:
             put_hold(draft, self._write, "request", name, _WHY_HELD, by_import=True)
         row = ImportRow(request=name, outcome="imported", warnings=_rows(notes), errors=[])
         return Outcome([row], [Plan(request)], draft=draft, is_import=True)
+
+    def _with_word_on_failed_work(self, request: Request, history: History) -> Request:
+        """Record that the request's failed work has come too. Until then, the ledger counts nothing as done."""
+        if not (history.facts["failed_work_imported"] and lacks_failed_work(request.record.layers)):
+            return request
+        mark = self._write.layer(LayerKind.EDIT, history.name, sent=FAILED_WORK_MARK)
+        return Request.of(request.record.with_layers(mark), request.resolver)
 
     def _find(self, name: str) -> Request | None:
         return self._rehearsed.get(name) or self._service.find(name)
