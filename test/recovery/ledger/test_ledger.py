@@ -277,6 +277,13 @@ def test_only_a_normal_end_shows_that_a_merged_part_was_all_of_its_lumi(service,
     assert family.counts() == counts
 
 
+@pytest.mark.parametrize("input_files, state, done", [(1, "complete", 1), (2, "unknown", 0), (None, "unknown", 0)])
+def test_an_input_file_that_an_abort_has_left_unseen_may_hold_a_part_of_any_lumi(service, input_files, state, done):
+    body = examples.rereco(SplittingAlgo="FileBased")
+    family = Family(service, body, Phase.CUT_SHORT, attempts=merged(1), input_lumis=1, input_files=input_files)
+    assert family.counts() == (state, [1, done, 0, 1 - done, 0])
+
+
 def test_no_file_of_a_failed_merge_is_in_two_pieces_or_in_two_resubmissions(service):
     whole = ReportedJob(Work(("/store/data/1.root", "/store/data/2.root"), {"1": [(1, 2)]}))
     family = Family(service, examples.rereco(), attempts=merged(1, 2) | {AOD: ran(failed=[whole])}, input_lumis=2)

@@ -53,6 +53,8 @@ class Judge:
         hides_parts = life.original in life.cut_short or isinstance(life.first_agent, WMAgent)
         if life.splits_lumis and life.original in life.removed and hides_parts:
             return True
+        if life.original in life.cut_short and life.first_agent and cuts_by(life.first_agent.top) == "files":
+            return True
         for name in life.cut_short - life.removed:
             agent = life.agents.get(name)
             if agent and not (isinstance(agent, LeaseHolder) and life.habits.promises_every_task):
@@ -101,9 +103,9 @@ class Judge:
             assert row["running"] == 0, "work is running although every member has ended"
 
     def _lumis_in_unseen_input_files(self):
-        """Where an original splits by files, a lumi passes for whole until a job names the file that has its rest."""
+        """While an original splits by files, a lumi passes for whole until a job names the file that has its rest."""
         agent = self.life.first_agent
-        if agent is None or cuts_by(agent.top) != "files":
+        if agent is None or agent.has_ended or cuts_by(agent.top) != "files":
             return set()
         return lumis_of(agent.execution.on_its_way([agent.top["name"]]))
 

@@ -12,6 +12,7 @@ from enum import Enum, auto
 from reqmgr.model.attempt import Work
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.spec import TaskType
+from reqmgr.model.splitting import cut_by
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.ledger.reports import TaskReports
 from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, lumis_of, splits_lumis
@@ -226,3 +227,15 @@ def note_unseen_parts(account: Account, circumstances: Circumstances) -> None:
         doubtful = WorkSet((in_parts & account.delivered.lumis) - account.lost.lumis)
         account.delivered -= doubtful
         account.untraceable |= doubtful
+    if member.phase is Phase.CUT_SHORT and not account.parent and _may_have_unseen_files(reports):
+        account.partly_unknown |= reports.overlay.lumis
+
+
+def _may_have_unseen_files(top: TaskReports) -> bool:
+    """Return whether an original splits by files, and its input may have a file that no job has named."""
+    if cut_by(top.task.algorithm) != "files" or top.task.type is TaskType.HARVESTING:
+        return False
+    if top.member.input_files is None:
+        return True
+    named = {file for group in top.groups for piece in group.pieces for file in piece.files}
+    return len(named) < top.member.input_files

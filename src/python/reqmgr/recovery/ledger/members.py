@@ -80,6 +80,7 @@ class Member:
     documents_are_unseen: bool = False  # Some may have gone to another server, or been left out of its import.
     given: Sequence[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
     input_lumis: int | None = None  # The total that was reported by whoever cut its work.
+    input_files: int | None = None  # This was reported in the same way.
     agent: str | None = None  # The agent that held its lease last.
     reports_every_task: bool = False  # That agent has promised attempts for every job that it runs.
     outputs_removed: bool = False

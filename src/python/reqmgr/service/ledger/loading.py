@@ -139,6 +139,7 @@ def _read_member(service: Service, request: Request) -> Member:
         documents_are_unseen=_has_unseen_documents(service, record, is_reported_here=bool(documents or lease)),
         given=read_given(service, name) if request.spec.recovery else None,
         input_lumis=input_totals(record).get("input_lumis") or None,
+        input_files=input_totals(record).get("input_num_files") or None,
         agent=lease_fields.get("agent"),
         reports_every_task=lease_fields.get("reports_every_task", False),
         outputs_removed=outputs_were_removed(record),
