@@ -116,10 +116,10 @@ class Ledger:
                 return named.name
         return recovery.parent
 
-    def datasets(self) -> list[DatasetLumis]:
-        """Return where the lumis stand for each output dataset."""
+    def datasets(self) -> Iterator[DatasetLumis]:
+        """Yield where the lumis stand for each output dataset. Each may take much memory, so they come one by one."""
         tasks = self.original.spec.tasks.values()
-        return [self._dataset_of(task) for task in tasks if task.type is TaskType.MERGE]
+        return (self._dataset_of(task) for task in tasks if task.type is TaskType.MERGE)
 
     def datasets_written_by(self, member: Member) -> list[str]:
         """Return the datasets that hold files of this request, or may do so for all that is known."""
