@@ -75,6 +75,21 @@ def test_a_damaged_copy_is_built_again(opened, tmp_path):
     assert len(list(again.request_documents(again.find(Query())))) == 200
 
 
+def test_a_copy_is_checked_unless_it_is_as_a_clean_stop_left_it(opened, tmp_path, monkeypatch):
+    checked = []
+    monkeypatch.setattr("reqmgr.store.couch.copy_file.is_damaged", checked.append)
+    opened().close()
+    opened().close()
+    assert checked == []
+
+    (path,) = tmp_path.glob("*.sqlite3")
+    store = opened()
+    store._tables.has_shown_damage = True
+    store.close()
+    opened().close()
+    assert checked == [path]
+
+
 @pytest.mark.parametrize("left_out", ["request:r7", "document:token:revoked"])
 def test_a_feed_that_leaves_out_a_write_is_never_taken_for_the_whole_store(opened, monkeypatch, left_out):
     store = opened()

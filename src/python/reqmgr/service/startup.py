@@ -14,7 +14,8 @@ from reqmgr.settings import Settings
 from reqmgr.store.attempts.couch import CouchAttempts
 from reqmgr.store.attempts.interface import Attempts
 from reqmgr.store.attempts.sqlite import SqliteAttempts
-from reqmgr.store.couch.store import COPY_FILES, CouchStore
+from reqmgr.store.couch.copy_file import COPY_FILES
+from reqmgr.store.couch.store import CouchStore
 from reqmgr.store.interface import Store
 from reqmgr.store.sqlite import SqliteStore
 

@@ -58,6 +58,7 @@ class Tables:
     def __init__(self, path: Path, *, durable: bool) -> None:
         """Open or create the file. Unless `durable`, a power cut may undo the latest writes, each as a whole."""
         self.path = path
+        self.has_shown_damage = False
         self._remedy = "restore a backup" if durable else "restart reqmgr, which builds it again from CouchDB"
         self._write_lock = threading.Lock()
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
@@ -83,6 +84,7 @@ class Tables:
         if isinstance(error, sqlite3.OperationalError):
             return Unavailable(Problem("", "store-failed", f"the store cannot be {action}: {error}"))
         if _is_damage(error):
+            self.has_shown_damage = True
             return Unavailable(Problem("", "store-failed", f"{self.path.name} is damaged; {self._remedy}"))
         return error
 

@@ -31,6 +31,7 @@ CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, request TEXT, name TEX
 CREATE TABLE IF NOT EXISTS attempts (task INTEGER, job TEXT, entry BLOB);
 CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (task, job);
 """
+_COUNTS = "SELECT request, attempts FROM totals"
 _TASK_ID = "(SELECT id FROM tasks WHERE request = ? AND name = ?)"
 _PAGE = 2000
 _PAGE_BYTES = 2**21  # A record may take megabytes, and ten times as many once it is decoded.
@@ -56,6 +57,9 @@ class SqliteAttempts:
         """Open the store. With no path it lives in a temporary file, which goes when it is closed."""
         self._lock = threading.RLock()
         self._counter_lock = threading.RLock() if path else self._lock
+        # Every list of requests asks for all the counts, so they are kept, and only those that change are read again.
+        self._counts: dict[str, int] | None = None
+        self._changed_requests: set[str] = set()
         try:
             self._db = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False, timeout=30)
             self._db.executescript(_SCHEMA)
@@ -72,6 +76,7 @@ class SqliteAttempts:
             return len(self.new_entries(request, entries, any_size=any_size))
         added = 0
         with self._transaction():
+            self._changed_requests.add(request)
             for task, sent, stored in self._portions(request, entries):
                 new = _not_yet_stored(sent, stored, any_size)
                 task_id = self._register_task(request, task)
@@ -92,6 +97,7 @@ class SqliteAttempts:
     def absorb(self, request: str, entries: Sequence[Entry]) -> None:
         """Store entries that another store has accepted. Of two under one key, the one received first stays."""
         with self._transaction():
+            self._changed_requests.add(request)
             for task, sent, stored in self._portions(request, entries):
                 after = {}
                 for job, arrived in sent.items():
@@ -112,11 +118,18 @@ class SqliteAttempts:
 
     def counts(self, to_verify: Sequence[str] = ()) -> dict[str, int]:
         """Return the number of attempts of every request that has any. Every one is exact."""
-        return dict(self._rows("SELECT request, attempts FROM totals"))
+        with self._lock:
+            if self._counts is None:
+                self._counts = dict(self._rows(_COUNTS))
+            elif self._changed_requests:
+                sql = f"{_COUNTS} WHERE request IN (SELECT value FROM json_each(?))"
+                self._counts.update(self._rows(sql, _json_list(self._changed_requests)))
+            self._changed_requests.clear()
+            return dict(self._counts)
 
     def least_counts(self, requests: Sequence[str]) -> dict[str, int]:
         """Return how many attempts each of these requests has, leaving out those that have none."""
-        counts = self.counts()
+        counts = dict(self._rows(_COUNTS))  # A backup asks this, beside a server that writes.
         return {request: counts[request] for request in requests if request in counts}
 
     def last_received(self, request: str) -> float | None:

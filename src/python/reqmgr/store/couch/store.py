@@ -3,31 +3,25 @@
 Reads are answered from the process's own copy, once the head shows that it is current.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import count
 from pathlib import Path
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.base import TableStore
 from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.copy import DESIGN, Copy
+from reqmgr.store.couch.copy_file import open_copy
 from reqmgr.store.couch.direct import DirectDocuments
 from reqmgr.store.couch.head import HEAD, Head
 from reqmgr.store.couch.writer import Writer
 from reqmgr.store.entries import Edit
 from reqmgr.store.interface import ANY_PROCESS_KINDS, NOT_THE_WRITER, Conflict, Document, Render, Stored
-from reqmgr.store.locks import try_lock
-from reqmgr.store.tables import Tables, is_damaged
-
-COPY_FILES = "copy-of-*.sqlite3"
 
 _LONGEST_QUEUE_S = 15
 _WITHOUT_BODY = "SELECT key FROM entries WHERE version IS NOT NULL AND id NOT IN (SELECT id FROM bodies)"
-_log = logging.getLogger("reqmgr")
 
 
 class CouchStore(TableStore):
@@ -38,9 +32,7 @@ class CouchStore(TableStore):
         database = Database(url)
         _prepare(database, create)
         with ExitStack() as resources:
-            path = resources.enter_context(_unused_copy(folder, database.name))
-            super().__init__(Tables(path, durable=False), render)
-            resources.callback(self._tables.close)
+            super().__init__(resources.enter_context(open_copy(folder, database.name)), render)
             self._lock = threading.RLock()
             self._caught_up = 0.0
             self._direct = DirectDocuments(database)
@@ -149,19 +141,3 @@ def _prepare(database: Database, create: bool) -> None:
     database.prepare(DESIGN)
     if is_new:
         database.write("PUT", HEAD, body=Head.first().document())
-
-
-@contextmanager
-def _unused_copy(folder: Path, database_name: str) -> Iterator[Path]:
-    """Lock a copy that no other process uses, since a server and a backup may share a folder. Drop it if damaged."""
-    for number in count(1):
-        path = folder / f"copy-of-{database_name}-{number}.sqlite3"
-        if lock := try_lock(path):
-            break
-    assert lock is not None
-    with lock:
-        if path.exists() and is_damaged(path):
-            _log.warning("%s is damaged, and is built again from CouchDB", path)
-            for suffix in ("-wal", "-shm", ""):
-                path.with_name(path.name + suffix).unlink(missing_ok=True)
-        yield path
