@@ -47,7 +47,9 @@ class SqliteStore(TableStore):
             self._check_versions(edits)
             last = self._tables.note("sequence")
             entries = [replace(edit.entry, sequence=number) for number, edit in enumerate(edits, start=last + 1)]
-            self._tables.save(entries, sequence=last + len(entries))
+            latest = last + len(entries)
+            # This process has rendered these itself, so the next start need not look at them.
+            self._tables.save(entries, sequence=latest, rendered_up_to=latest)
 
     def _catch_up(self) -> None:
         """Do nothing, since the tables are the store."""
