@@ -20,7 +20,7 @@ from reqmgr.client.import_sources import Document, Dump, ReqMgr2, Source
 from reqmgr.client.importing import collections_of, import_from, with_ancestors
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.replies.writes import ImportRow, ProblemRow
-from reqmgr.model.status import ACTIVE, COMPLETED, STATUSES, WITH_AGENT
+from reqmgr.model.status import ACTIVE, STARTED, STATUSES
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _NOTE_ON_DUMPS = (
@@ -161,7 +161,7 @@ def _choose_names(source: Source, names: tuple[str, ...], statuses: tuple[str, .
 
 def _has_started(document: Document) -> bool:
     """Return whether a request's jobs are running or have run, so that some may have failed."""
-    return str(document.get("RequestStatus")) in WITH_AGENT | COMPLETED
+    return str(document.get("RequestStatus")) in STARTED
 
 
 def _print_row(row: ImportRow, dry_run: bool) -> None:

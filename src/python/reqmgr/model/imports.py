@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reqmgr.model.record import Layer
-from reqmgr.model.status import COMPLETED, WITH_AGENT
+from reqmgr.model.status import STARTED
 
 # An imported record ends in a layer that sets nothing, and has this as what was sent.
 IMPORT_MARK = {"imported": "from ReqMgr2"}
@@ -26,5 +26,5 @@ def before_import(layers: Sequence[Layer]) -> Sequence[Layer]:
 
 def lacks_failed_work(layers: Sequence[Layer]) -> bool:
     """Return whether jobs of a request may have failed in ReqMgr2, and that failed work has not been imported."""
-    had_started = any(layer.status in WITH_AGENT | COMPLETED for layer in before_import(layers))
+    had_started = any(layer.status in STARTED for layer in before_import(layers))
     return had_started and not any(layer.sent == FAILED_WORK_MARK for layer in layers)

@@ -74,6 +74,7 @@ WITH_AGENT = _having(Trait.WITH_AGENT)
 FORCED = _having(Trait.FORCED)
 ENDING = _having(Trait.ENDING)
 COMPLETED = _having(Trait.COMPLETED)
+STARTED = WITH_AGENT | COMPLETED  # Its jobs are running or have run, so some may have failed.
 CLOSED = _having(Trait.CLOSED)
 ABORTED = _having(Trait.ABORTED)
 REJECTED = _having(Trait.REJECTED)

@@ -130,6 +130,7 @@ def _read_member(service: Service, request: Request) -> Member:
     lease = service.store.document(LEASE_KIND, name) if holder is Holder.AGENT else None
     lease_fields = orjson.loads(lease.body) if lease else {}
     layers = since_assignment(record.layers)
+    totals = input_totals(record)
     cost = usage_of(request.spec, service.attempts.tallies(name, COST_FACTS) if attempts else {}).total
     return Member(
         spec=request.spec,
@@ -138,8 +139,8 @@ def _read_member(service: Service, request: Request) -> Member:
         documents=documents,
         documents_are_unseen=_has_unseen_documents(service, record, is_reported_here=bool(documents or lease)),
         given=read_given(service, name) if request.spec.recovery else None,
-        input_lumis=input_totals(record).get("input_lumis") or None,
-        input_files=input_totals(record).get("input_num_files") or None,
+        input_lumis=totals.get("input_lumis") or None,
+        input_files=totals.get("input_num_files") or None,
         agent=lease_fields.get("agent"),
         reports_every_task=lease_fields.get("reports_every_task", False),
         outputs_removed=outputs_were_removed(record),
