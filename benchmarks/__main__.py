@@ -64,7 +64,16 @@ PARTS = (
 @click.option("--sqlite-only", is_flag=True, help="Leave CouchDB out of the part size.")
 @click.option("--crowd-seconds", type=click.IntRange(1, 600), default=60, show_default=True)
 @click.option("--plot", "plot_file", type=click.Path(dir_okay=False), help="Draw the latencies in this PNG.")
-def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_seconds, plot_file):
+@click.option(
+    "--dimension",
+    "dimensions",
+    multiple=True,
+    type=click.Choice(list(everything.DIMENSIONS)),
+    default=list(everything.DIMENSIONS),
+    help="Grow only this in the part everything. It can be repeated.",
+)
+@click.option("--calls", default="", metavar="REGEX", help="Make only these calls in the part everything.")
+def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_seconds, plot_file, dimensions, calls):
     """Measure reqmgr on both stores, and print Markdown tables. With no PARTS, all of them."""
     parts = parts or PARTS
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
@@ -113,7 +122,7 @@ def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_secon
         if "limits-couch" in parts:
             limits.report(limits.measure(folder, couch), "CouchDB")
         if "everything" in parts:
-            everything.report(everything.measure(folder))
+            everything.report(everything.measure(folder, [everything.USUAL, *dimensions], calls))
 
 
 if __name__ == "__main__":

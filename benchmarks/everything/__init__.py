@@ -1,5 +1,6 @@
 """Every route, page and command, at a usual size and at ten times that in each dimension in turn."""
 
+import re
 import subprocess
 import time
 from contextlib import suppress
@@ -15,7 +16,8 @@ from reqmgr.web.application import ROUTES
 from support.server import REQMGR, Server, clean_environment
 
 USUAL = "usual"
-SIZES = {USUAL: Size()} | {each.name: replace(Size(), **{each.name: 10 * each.default}) for each in fields(Size)}
+DIMENSIONS = {each.name: replace(Size(), **{each.name: 10 * each.default}) for each in fields(Size)}
+SIZES = {USUAL: Size()} | DIMENSIONS
 _REST_S = 0.01
 _WORK_IS_MISSING = 4  # This is the exit code of `reqmgr wait` for the scene's family.
 
@@ -25,6 +27,7 @@ class Cost(NamedTuple):
 
     cpu_ms: float
     peak_mb: float
+    output_bytes: int
 
 
 def without_a_case():
@@ -48,8 +51,8 @@ def _call_route(route, server, scene):
     address, body = routes.prepare_call(route, scene)
     before = _cpu_s_once_idle(server)
     reset_peak(server)
-    scene.caller.call(route.method, address, body, statuses=(200, 201, 303))
-    return Cost(1000 * (_cpu_s_once_idle(server) - before), peak_mb(server))
+    reply = scene.caller.call(route.method, address, body, statuses=(200, 201, 303))
+    return Cost(1000 * (_cpu_s_once_idle(server) - before), peak_mb(server), len(reply))
 
 
 def _run_command(name, server, scene):
@@ -67,15 +70,15 @@ def _run_command(name, server, scene):
             time.sleep(0.005)
     if command.returncode and (name, command.returncode) != ("wait", _WORK_IS_MISSING):
         raise RuntimeError(f"it ended with {command.returncode}: {output.read_text()[-300:]}")
-    return Cost(1000 * (own_cpu_s + _cpu_s_once_idle(server) - before), own_peak_mb)
+    return Cost(1000 * (own_cpu_s + _cpu_s_once_idle(server) - before), own_peak_mb, output.stat().st_size)
 
 
-def _measure_size(folder, size, with_commands):
+def _measure_size(folder, size, pattern):
     """Return each call's cost, or the reason why it failed."""
     calls = {routes.label_of(route): partial(_call_route, route) for route in ROUTES if routes.has_case(route)}
-    if with_commands:
-        names = [name for name in commands.command_names() if name in commands.CASES]
-        calls |= {f"reqmgr {name}": partial(_run_command, name) for name in names}
+    names = [name for name in commands.command_names() if name in commands.CASES]
+    calls |= {f"reqmgr {name}": partial(_run_command, name) for name in names}
+    calls = {label: run for label, run in calls.items() if re.search(pattern, label)}
     costs = {}
     with Server(folder, "--dev-user", "ops", configs=workload.CONFIGS) as server:
         scene = Scene(Caller(server.url), size, server.data_dir)
@@ -87,9 +90,23 @@ def _measure_size(folder, size, with_commands):
     return costs
 
 
-def measure(folder, sizes=(), with_commands=True):
-    """Return the costs by size, and then by call."""
-    return {name: _measure_size(folder / f"everything-{name}", SIZES[name], with_commands) for name in sizes or SIZES}
+def measure(folder, sizes=SIZES, pattern=""):
+    """Return the costs by size, and then by call. Only the calls whose labels match the pattern are made."""
+    return {name: _measure_size(folder / f"everything-{name}", SIZES[name], pattern) for name in sizes}
+
+
+def _heading(size):
+    return size if size == USUAL else f"10x {size.replace('_', ' ')}"
+
+
+def _growth_rows(by_call):
+    """Yield a row for each call and dimension in which the time grows more than tenfold."""
+    for label, by_size in by_call.items():
+        usual = by_size.get(USUAL)
+        for size, cost in by_size.items():
+            if usual and cost.cpu_ms > 10 * usual.cpu_ms:
+                output_growth = cost.output_bytes / usual.output_bytes if usual.output_bytes else "-"
+                yield [label, _heading(size), cost.cpu_ms, cost.cpu_ms / usual.cpu_ms, output_growth, cost.peak_mb]
 
 
 def report(costs):
@@ -106,7 +123,8 @@ def report(costs):
     for label, by_size in sorted(by_call.items(), key=lambda item: max(item[1].values()), reverse=True):
         cpu_ms = [by_size[size].cpu_ms if size in by_size else "failed" for size in costs]
         rows.append([label, *cpu_ms, max(cost.peak_mb for cost in by_size.values())])
-    sizes = [size if size == USUAL else f"10x {size.replace('_', ' ')}" for size in costs]
-    print_table("Every route, page and command, on SQLite", ("CPU ms", *sizes, "Peak MB"), rows)
+    print_table("Every route, page and command, on SQLite", ("CPU ms", *map(_heading, costs), "Peak MB"), rows)
+    headings = ("Call", "At", "CPU ms", "Times the usual CPU", "Times the usual output", "Peak MB")
+    print_table("Those that grow more than tenfold", headings, _growth_rows(by_call))
     if problems:
         raise SystemExit("\n".join(problems))
