@@ -400,9 +400,10 @@ def test_a_dbs_that_hangs_holds_up_neither_another_request_nor_an_abort(make_sit
 
 def test_a_request_and_the_recovery_of_its_merge_run_with_the_role_agent(tmp_path):
     with Server(tmp_path / "data") as server:
-        token = server.cli("token", "create", "farm", "--role", "agent").stdout.strip()
         script = "case $JOB in *MergeAODout/*) [ -e ${0%/*}/go ] || exit 3;; esac"
-        with Site(server, tmp_path, script, env={"REQMGR_TOKEN": token}, max_attempts=1) as site:
+        with Site(server, tmp_path, script, max_attempts=1) as site:
+            created = server.cli("token", "create", "farm", "--role", "agent", "--team", site.team)
+            site.env["REQMGR_TOKEN"] = created.stdout.strip()
             name = site.request()
             site.run()
             site.let_go()

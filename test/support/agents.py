@@ -64,7 +64,7 @@ class Site:
     def __init__(self, server, folder, script="", lumis=4, python=sys.executable, prefix=(), env=None, **settings):
         self.server, self.client, self.folder = server, server.client, Path(folder)
         self.team, self.storage = f"team{uuid.uuid4().hex[:8]}", self.folder / "storage"
-        self._prefix, self._env, self._agents = prefix, env or {}, []
+        self._prefix, self.env, self._agents = prefix, env or {}, []
         files = [
             {"lfn": f"/store/in/{first}.root", "events": 2 * EVENTS_PER_LUMI, "lumis": {RUN: [[first, first + 1]]}}
             for first in range(1, lumis, 2)
@@ -97,7 +97,7 @@ class Site:
         config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
         command = [*self._prefix, REQMGR, "agent", "--config", config, "--url", self.server.url, *options]
         with (self.folder / f"{name}.log").open("ab") as log:
-            self._agents.append(subprocess.Popen(command, stdout=log, stderr=log, env=clean_environment(**self._env)))
+            self._agents.append(subprocess.Popen(command, stdout=log, stderr=log, env=clean_environment(**self.env)))
         return self._agents[-1]
 
     def run(self, name="one", *options, exit_code=0, **own_settings):

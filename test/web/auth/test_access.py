@@ -33,7 +33,10 @@ MAY_MOVE_TO["admin"] = set(STATUSES) - {"new"}
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("access")
     with configured_server(folder, configs=CONFIGS, frontend_key_file=frontend_key_file(folder)) as running:
-        running.tokens = {role: running.client.create_token(f"a-{role}", role) for role in MAY_MOVE_TO}
+        running.tokens = {
+            role: running.client.create_token(f"a-{role}", role, teams=["own-team"] if role == "agent" else [])
+            for role in MAY_MOVE_TO
+        }
         running.request = assigned(running.client, rereco())
         yield running
 
@@ -143,7 +146,7 @@ def test_an_agent_reads_only_the_families_in_which_it_has_held_a_lease(server, c
         (answer,) = {not is_turned_away(requests.get(each, headers=bearer(token), timeout=60)) for each in addresses}
         return answer
 
-    first, second = (client.create_token(name, "agent") for name in ("first", "second"))
+    first, second = (client.create_token(name, "agent", teams=["reading-team"]) for name in ("first", "second"))
     name = assigned(client, rereco(), Team="reading-team")
     clone = client.clone(name).name
     assert not may_read(first, name)
@@ -155,6 +158,17 @@ def test_an_agent_reads_only_the_families_in_which_it_has_held_a_lease(server, c
     Client(server.url, second).claim("reading-team", "b")
     resubmission = client.resubmit(name, "DataProcessing").name
     assert [may_read(token, each) for token in (first, second) for each in (name, resubmission)] == [True] * 4
+
+
+def test_an_agent_claims_for_and_hears_of_only_the_teams_of_its_token(server, client):
+    assert refusal(client.create_token, "unlimited", "agent") == (400, {"teams": "required"})
+    assert refusal(client.create_token, "limited", "ops", teams=["red"]) == (400, {"teams": "invalid"})
+    agent = Client(server.url, client.create_token("two-teams", "agent", teams=["red", "dark blue"]))
+    names = {team: assigned(client, rereco(), Team=team) for team in ("red", "dark blue", "green")}
+    assert refusal(agent.claim, "green", "a") == (403, {"team": "forbidden"})
+    assert client.document(names.pop("green"))["RequestStatus"] == "assigned"
+    assert {team: agent.claim(team, "a")["request"] for team in names} == names
+    assert {change["request"] for change in agent.read("changes")} == set(names.values())
 
 
 def test_a_refused_claim_names_the_role_agent(server):

@@ -83,7 +83,7 @@ def test_no_secret_is_stored_listed_or_logged(server, client, name):
     assert name.encode() in kept
     assert not any(secret[-48:].encode() in kept for secret in (token, session))
     [listed] = [each for each in client.tokens() if each["name"] == name]
-    assert listed.keys() == {"name", "role", "created", "created_by", "expires", "expired", "last_used"}
+    assert listed.keys() == {"name", "role", "teams", "created", "created_by", "expires", "expired", "last_used"}
 
 
 def test_revoking_ends_the_token_and_its_sessions_even_if_the_name_is_used_again(server, client, name):
@@ -175,7 +175,7 @@ def test_the_list_shows_the_last_use_of_each_token(server, client, name):
 
 def test_the_command_takes_an_expiry_with_its_unit(server, client, name):
     assert "a unit" in server.cli("token", "create", name, "--expires", "90").stderr
-    token = server.cli("token", "create", name, "--role", "agent", "--expires", "90D").stdout.strip()
+    token = server.cli("token", "create", name, "--role", "agent", "--team", "t", "--expires", "90D").stdout.strip()
     row = listed(client, name)
     assert row["expires"] - row["created"] in (90 * 86400, 90 * 86400 + 1)
     assert (row["role"], row["expired"], whoami(server, headers=bearer(token))) == ("agent", False, name)

@@ -32,6 +32,13 @@ def test_a_role_is_not_raised_on_the_way(pair):
     assert refusal(ppd.assign, approved(ppd, rereco()), PLACEMENT)[0] == 403
 
 
+def test_an_agent_gains_no_team_on_the_way(pair):
+    writer, replica = pair
+    agent = Client(replica.url, writer.client.create_token("farm", "agent", teams=["red", "dark blue"]))
+    assert agent.claim("dark blue", "a") is None
+    assert refusal(agent.claim, "green", "a") == (403, {"team": "forbidden"})
+
+
 def test_tokens_and_sessions_hold_everywhere_until_revoked_anywhere(pair):
     writer, replica = pair
     for _ in range(2):  # The name can be used again.

@@ -37,11 +37,12 @@ def token() -> None:
     show_default=True,
     help="ppd creates and approves; ops also assigns and closes out; admin does everything; agent only runs requests.",
 )
+@click.option("--team", "teams", multiple=True, help="The role agent needs the team that it may claim for. Repeatable.")
 @click.option("--expires", metavar="DURATION", callback=_read_duration, help="Such as 12h or 90d. By default, never.")
 @talks_to_server
-def create(client: Client, name: str, role: str, expires: int | None, as_json: bool) -> None:
+def create(client: Client, name: str, role: str, teams: tuple[str, ...], expires: int | None, as_json: bool) -> None:
     """Make a token and print it, this once. History records NAME as who acted."""
-    secret = client.create_token(name, role, expires_in_s=expires)
+    secret = client.create_token(name, role, teams=teams, expires_in_s=expires)
     link = f"{client.url}/reqmgr2/signin?token={secret}"
     if as_json:
         print_json({"name": name, "role": role, "token": secret, "link": link})
@@ -72,7 +73,8 @@ def _cells(row: TokenRow) -> tuple[str, ...]:
     expires = shown_time(row["expires"]) if row["expires"] else "never"
     if row["expired"]:
         expires += " (expired)"
-    return row["name"], row["role"], shown_time(row["created"]), row["created_by"], last_used, expires
+    role = f"{row['role']} of {', '.join(row['teams'])}" if row["teams"] else row["role"]
+    return row["name"], role, shown_time(row["created"]), row["created_by"], last_used, expires
 
 
 @token.command()

@@ -1,5 +1,7 @@
 """These are the calls on tokens."""
 
+from collections.abc import Sequence
+
 from reqmgr.client.transport import Transport, segment
 from reqmgr.model.replies.tokens import Identity, TokenRow
 
@@ -12,12 +14,12 @@ class TokenCalls(Transport):
         identity: Identity = self.read("whoami")[0]
         return identity
 
-    def create_token(self, name: str, role: str, *, expires_in_s: int | None = None) -> str:
+    def create_token(self, name: str, role: str, *, teams: Sequence[str] = (), expires_in_s: int | None = None) -> str:
         """Create a token and return its secret, which cannot be read again. It lasts until revoked, unless it expires.
 
-        The role is agent, reader, ppd, ops or admin.
+        The role is agent, reader, ppd, ops or admin. An agent needs the `teams` for which it may claim.
         """
-        body = {"name": name, "role": role, "expires_in_s": expires_in_s}
+        body = {"name": name, "role": role, "teams": teams or None, "expires_in_s": expires_in_s}
         return str(self.write("POST", "token", body).result[0]["token"])
 
     def tokens(self) -> list[TokenRow]:

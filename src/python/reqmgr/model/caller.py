@@ -26,12 +26,19 @@ class Caller:
     login: str
     dn: str
     role: Role
+    teams: tuple[str, ...] = ()  # An agent's token names the teams whose work it may take. With none, any will do.
 
     def require(self, role: Role, action: str) -> None:
         """Refuse the action unless the caller has at least this role."""
         if self.role < role:
             message = f"{action} needs the role {role.name.lower()}; {self.login} has {self.role.name.lower()}"
             raise Forbidden(Problem("", "forbidden", message))
+
+    def require_team(self, team: str) -> None:
+        """Refuse a caller that is limited to other teams."""
+        if self.teams and team not in self.teams:
+            message = f"the token of {self.login} claims only for {', '.join(self.teams)}"
+            raise Forbidden(Problem("team", "forbidden", message))
 
 
 CONTROLLER = Caller("controller", "/CN=controller", Role.ADMIN)

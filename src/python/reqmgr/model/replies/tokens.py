@@ -16,6 +16,7 @@ class TokenRow(TypedDict):
 
     name: str
     role: str
+    teams: list[str]  # An agent's token may claim for these.
     created: int
     created_by: str
     expires: int | None

@@ -33,6 +33,7 @@ _PAGE = 100
 
 def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
     """Hand an agent the next request that it can run. The request's new status and its lease are stored together."""
+    write.caller.require_team(body.team)
 
     def decide() -> Outcome:
         for name in _candidates(service, body):

@@ -6,6 +6,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -37,11 +38,12 @@ class Token(Struct, frozen=True, omit_defaults=True):
     created: int = 0
     created_by: str = ""
     expires: int | None = None
+    teams: tuple[str, ...] = ()
 
     @property
     def caller(self) -> Caller:
         """Return the caller that the token's holder acts as."""
-        return Caller(self.name, f"/CN={self.name}", ROLES[self.role])
+        return Caller(self.name, f"/CN={self.name}", ROLES[self.role], self.teams)
 
 
 def token_for(service: Service, secret: str) -> Token | None:
@@ -71,15 +73,21 @@ def token_in_force(service: Service, name: str, digest: str) -> Token | None:
     return token
 
 
-def create_token(service: Service, write: Write, name: str, role: str, expires_in_s: int | None = None) -> WriteReply:
+def create_token(
+    service: Service, write: Write, name: str, role: str, expires_in_s: int | None = None, teams: Sequence[str] = ()
+) -> WriteReply:
     """Create a token, and return it with its secret. A dry run or a repeated call has None for the secret."""
     write.caller.require(Role.ADMIN, "creating a token")
     if name.lower() == ADMIN:
         raise Invalid(Problem("name", "reserved", "admin is the name of the token in the data folder"))
+    if ROLES[role] is Role.AGENT and not teams:
+        raise Invalid(Problem("teams", "required", "an agent's token has to name the team for which it may claim"))
+    if ROLES[role] is not Role.AGENT and teams:
+        raise Invalid(Problem("teams", "invalid", "only a token with the role agent can be limited to teams"))
     secret = new_secret(name)
     now = time.time()
     expires = math.ceil(now + expires_in_s) if expires_in_s else None
-    token = Token(name, role, digest_of(secret), int(now), write.caller.login, expires)
+    token = Token(name, role, digest_of(secret), int(now), write.caller.login, expires, tuple(dict.fromkeys(teams)))
 
     def decide() -> Outcome:
         draft = Draft(service)
@@ -137,6 +145,7 @@ def _row(service: Service, token: Token) -> TokenRow:
     return TokenRow(
         name=token.name,
         role=token.role,
+        teams=list(token.teams),
         created=token.created,
         created_by=token.created_by,
         expires=token.expires,

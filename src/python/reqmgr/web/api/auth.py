@@ -4,7 +4,7 @@ import cherrypy
 
 from reqmgr.model.caller import Role
 from reqmgr.model.names import Form
-from reqmgr.schemas.calls import Choice, Name, Object, Whole
+from reqmgr.schemas.calls import Choice, Line, ListOf, Name, Object, Whole
 from reqmgr.service.auth import tokens
 from reqmgr.service.core.admin_token import NAME_FORM
 from reqmgr.web.core.routes import DATA, Call, Reply, Routes, result
@@ -16,6 +16,7 @@ _NEW_TOKEN = Object(
     {
         "name": Name(_NAME, "The login that the token gives.", required=True),
         "role": Choice(tokens.ROLES, required=True),
+        "teams": ListOf(Line(), "The role agent needs this: the teams for which it may claim.", most=20, or_one=True),
         "expires_in_s": Whole("How long it lasts. Without this, it lasts until it is revoked.", least=1, most=10**9),
     },
     title="Token",

@@ -18,7 +18,7 @@ from reqmgr.model.status import STATUSES, TRANSITIONS
 from reqmgr.model.warnings import warning_rows
 from reqmgr.recovery.ledger.progress import State
 from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
-from reqmgr.service.agents.access import require_lease_in_family
+from reqmgr.service.agents.access import changes_for, require_lease_in_family
 from reqmgr.service.core import holds
 from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.service.requests.warnings import current_warnings
@@ -99,7 +99,7 @@ def list_summaries(call: Call) -> Reply:
 def changes(call: Call) -> Reply:
     """List up to 1000 requests that were written after a cursor."""
     page = call.service.change_feed.read(call.query["since"] or "0", call.query["wait"])
-    return result(*page.rows, cursor=page.cursor)
+    return result(*changes_for(call.service, call.caller, page.rows), cursor=page.cursor)
 
 
 @routes.add("GET", f"{DATA}/spec/{{name}}", for_holders=True)

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qs, urlencode
 
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.problems import Forbidden, Invalid, Problem, Unauthenticated
@@ -43,8 +43,8 @@ class Identities:
 
     def vouch(self, caller: Caller) -> dict[str, str]:
         """Return the header with which a replica tells the writer who called, since it cannot pass a certificate on."""
-        claimed = {"login": caller.login, "dn": caller.dn, "role": caller.role.name.lower()}
-        return {RELAY_HEADER: f"{self._replica_pass.secret()} {urlencode(claimed)}"}
+        claimed = {"login": caller.login, "dn": caller.dn, "role": caller.role.name.lower(), "team": caller.teams}
+        return {RELAY_HEADER: f"{self._replica_pass.secret()} {urlencode(claimed, doseq=True)}"}
 
     def _caller(self, headers: Mapping[str, str], environ: Mapping[str, Any]) -> Caller | None:
         if relayed := headers.get(RELAY_HEADER):
@@ -61,11 +61,13 @@ class Identities:
 
     def _by_replica(self, relayed: str) -> Caller:
         secret, _, encoded = relayed.partition(" ")
-        claimed = dict(parse_qsl(encoded)) if is_replica_pass(self._service, secret) else {}
+        values = parse_qs(encoded) if is_replica_pass(self._service, secret) else {}
+        teams = tuple(values.pop("team", ()))
+        claimed = {key: value for key, (value, *_) in values.items()}
         if claimed.keys() != {"login", "dn", "role"} or claimed["role"] not in ROLES:
             message = "this call does not come from a replica that shares this server's store"
             raise Forbidden(Problem(RELAY_HEADER, "unknown-replica", message))
-        return Caller(claimed["login"], claimed["dn"], ROLES[claimed["role"]])
+        return Caller(claimed["login"], claimed["dn"], ROLES[claimed["role"]], teams)
 
     def _by_token(self, authorization: str) -> Caller:
         token = token_for(self._service, _secret_in(authorization))
