@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from reqmgr.compiler.reach import Targets, parameter_set_by
 from reqmgr.model.links import link_number
@@ -17,7 +19,7 @@ _GO_TO_TASKS = frozenset(name for name, parameter in PARAMETERS.items() if param
 _BY_TASK = frozenset(name for name, parameter in PARAMETERS.items() if parameter.by_task)
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     """An offer is one value of a layer, and the tasks that it is meant for.
 
     Each entry of a map is an offer of its own.
@@ -53,11 +55,17 @@ def distribute(layer: Layer, targets: Targets) -> LayerReport:
     A task's or link's own value beats a map entry, which beats a single value.
     """
     report = LayerReport(layer)
-    weakest_first = (*_single_values(layer, targets), *_map_entries(layer, targets), *_own_values(layer, targets))
+    maps = [name for name, value in layer.values.items() if name in _BY_TASK and isinstance(value, dict)]
+    singles = [name for name in layer.values if name in _GO_TO_TASKS and name not in maps]
+    weakest_first = (
+        *_single_values(layer, singles, targets),
+        *_map_entries(layer, maps, targets),
+        *_own_values(layer, targets),
+    )
     for offer in weakest_first:
         if targets.is_resubmission and offer.parameter in NAME_PARTS:
             # A resubmission writes to its parent's datasets, so it can only restate their names.
-            offer = offer._replace(targets=())
+            offer = replace(offer, targets=())
         assert offer.setting.path
         report.offers[offer.setting.path] = offer
         for name in offer.targets:
@@ -65,14 +73,12 @@ def distribute(layer: Layer, targets: Targets) -> LayerReport:
     return report
 
 
-def _single_values(layer: Layer, targets: Targets) -> Iterator[Offer]:
+def _single_values(layer: Layer, fields: list[str], targets: Targets) -> Iterator[Offer]:
     at_creation = layer.kind in CREATION_KINDS
-    fields = [name for name in layer.values if name in _GO_TO_TASKS and not _is_map(layer, name)]
     sets_harvests = "HarvestingMemory" in fields
     if sets_harvests:
         # It goes first, so that Memory beats it in a harvest that is the first task of a resubmission.
-        fields.remove("HarvestingMemory")
-        fields.insert(0, "HarvestingMemory")
+        fields = ["HarvestingMemory", *(name for name in fields if name != "HarvestingMemory")]
     for name in fields:
         reached = targets.reached_by(name, at_creation=at_creation)
         if name == "Memory" and sets_harvests:
@@ -80,12 +86,11 @@ def _single_values(layer: Layer, targets: Targets) -> Iterator[Offer]:
         yield Offer(parameter_set_by(name), Setting(layer.values[name], layer, FieldPath(name)), reached)
 
 
-def _map_entries(layer: Layer, targets: Targets) -> Iterator[Offer]:
-    for name, entries in layer.values.items():
-        if _is_map(layer, name):
-            for task, value in entries.items():
-                setting = Setting(value, layer, FieldPath(name, Scope.MAP_ENTRY, task))
-                yield Offer(name, setting, _if_known(task, targets))
+def _map_entries(layer: Layer, fields: list[str], targets: Targets) -> Iterator[Offer]:
+    for name in fields:
+        for task, value in layer.values[name].items():
+            setting = Setting(value, layer, FieldPath(name, Scope.MAP_ENTRY, task))
+            yield Offer(name, setting, _if_known(task, targets))
 
 
 def _own_values(layer: Layer, targets: Targets) -> Iterator[Offer]:
@@ -100,10 +105,6 @@ def _own_values(layer: Layer, targets: Targets) -> Iterator[Offer]:
     for task, fields in layer.tasks.items():
         for name, value in fields.items():
             yield Offer(name, Setting(value, layer, FieldPath(name, Scope.TASK, task)), _if_known(task, targets))
-
-
-def _is_map(layer: Layer, name: str) -> bool:
-    return name in _BY_TASK and isinstance(layer.values[name], dict)
 
 
 def _if_known(name: str, targets: Targets) -> tuple[str, ...]:

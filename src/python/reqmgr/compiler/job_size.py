@@ -1,7 +1,8 @@
 """This module works out a worker's splitting algorithm and job size from its values in force."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from reqmgr.model.setting import Origin, Setting, Settings, value_of
 from reqmgr.model.spec import TaskType
@@ -11,16 +12,14 @@ _ALGORITHMS_THAT_COUNT_EVENTS = ("EventBased", "EventAwareLumiBased")
 _MOST_DIVISORS_TRIED = 10**6
 
 
-@dataclass(frozen=True, slots=True)
-class JobSize:
+class JobSize(Struct, frozen=True):
     """These are the events in one job and in one lumi, for an algorithm that counts events."""
 
     per_job: Setting
     per_lumi: Setting | None
 
 
-@dataclass(frozen=True, slots=True)
-class FixedSize:
+class FixedSize(Struct, frozen=True):
     """This is a job size by which work has already been cut: the parent's, or this request's own."""
 
     size: JobSize

@@ -3,9 +3,7 @@
 The resolver, the checks, the warnings and the web forms all ask here.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Container, Mapping
 
 from reqmgr.compiler.shape import Shape
 from reqmgr.model.parameter import Reach
@@ -18,15 +16,25 @@ from reqmgr.model.splitting import EDITABLE
 _TAKEN_FROM_LINK = (*NAME_PARTS, "CMSSWVersion", "ScramArch", "GlobalTag", "PrepID", "Campaign")
 
 
-@dataclass(frozen=True)
 class Targets:
     """These are the tasks and links of one request, to which values can go."""
 
-    request_type: RequestType
-    links: tuple[str, ...]  # Their names, in order.
-    tasks: Mapping[str, TaskType]
-    top: str  # The first task that the request runs.
-    is_resubmission: bool
+    def __init__(
+        self,
+        request_type: RequestType,
+        links: tuple[str, ...],
+        tasks: Mapping[str, TaskType],
+        top: str,
+        is_resubmission: bool,
+    ) -> None:
+        self.request_type = request_type
+        self.links = links  # Their names, in order.
+        self.tasks = tasks
+        self.top = top  # The first task that the request runs.
+        self.is_resubmission = is_resubmission
+        self.workers = _names_of(tasks, WORKERS)
+        self.merges = _names_of(tasks, {TaskType.MERGE})
+        self.harvests = _names_of(tasks, {TaskType.HARVESTING})
 
     @classmethod
     def of_shape(cls, shape: Shape) -> "Targets":
@@ -47,20 +55,9 @@ class Targets:
         tasks = {task.name: task.type for task in below}
         return cls(parent.type, tuple(parent.links), tasks, top.name, is_resubmission=True)
 
-    @cached_property
-    def workers(self) -> tuple[str, ...]:
-        """Return the names of the Production, Processing and Skim tasks."""
-        return tuple(name for name, task_type in self.tasks.items() if task_type in WORKERS)
-
-    @cached_property
-    def merges(self) -> tuple[str, ...]:
-        """Return the names of the merge tasks."""
-        return tuple(name for name, task_type in self.tasks.items() if task_type is TaskType.MERGE)
-
-    @cached_property
-    def harvests(self) -> tuple[str, ...]:
-        """Return the names of the harvest tasks."""
-        return tuple(name for name, task_type in self.tasks.items() if task_type is TaskType.HARVESTING)
+    def resubmitted_at(self, top: str) -> "Targets":
+        """Return the targets once a resubmission starts from this task. Its maps may still name all the tasks."""
+        return Targets(self.request_type, self.links, self.tasks, top, is_resubmission=True)
 
     def reached_by(self, field: str, *, at_creation: bool) -> tuple[str, ...]:
         """Return the tasks or links that get a single top-level value. Cloning an original counts as a creation."""
@@ -98,6 +95,10 @@ class Targets:
         if field == "Memory" and first_task_takes_memory and self.top not in reached:
             reached += (self.top,)
         return reached
+
+
+def _names_of(tasks: Mapping[str, TaskType], types: Container[TaskType]) -> tuple[str, ...]:
+    return tuple(name for name, task_type in tasks.items() if task_type in types)
 
 
 def parameter_set_by(field: str) -> str:

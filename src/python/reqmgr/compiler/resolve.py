@@ -9,8 +9,9 @@ numbers follow from that size.
 """
 
 import copy
-from dataclasses import replace
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from reqmgr.compiler.distribution import LayerReport, TaskValues, distribute
 from reqmgr.compiler.job_size import FixedSize, JobSize, algorithm_of, chosen_size, job_size_of, lowered_to_divide
@@ -135,7 +136,7 @@ class Resolver:
             if size and self._is_generator(name):
                 self.task_values[name]["ParentEventsPerJob"] = size.per_job
         top = task_name(layer.values["InitialTaskPath"])
-        self.targets = replace(self.targets, top=top, is_resubmission=True)
+        self.targets = self.targets.resubmitted_at(top)
         self.resubmission_depth += 1
         self.request.pop("CollectionName", None)
 
@@ -241,8 +242,8 @@ class Resolver:
             return self.task_values[self.top].get("Memory", before)
         if isinstance(before.value, dict):
             # Only its names count: documents read a map's numbers from the tasks.
-            return increase._replace(value=before.value)
-        return increase._replace(value=increase.value.added_to(before.value))
+            return replace(increase, value=before.value)
+        return replace(increase, value=increase.value.added_to(before.value))
 
     def _scale_with_cores(self, report: LayerReport) -> None:
         """Scale the Memory and TimePerEvent of each worker whose cores this layer changes."""

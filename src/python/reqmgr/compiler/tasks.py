@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import cast
+
+from msgspec import Struct
 
 from reqmgr.compiler.builders import FIRST_STEP
 from reqmgr.compiler.distribution import TaskValues
@@ -12,7 +14,8 @@ from reqmgr.compiler.resolve import Resolver
 from reqmgr.compiler.shape import MERGED, Node
 from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.published import DatasetInput, Generation, LumiMask, Output, SplittingParameters, Step
-from reqmgr.model.setting import Setting, Settings, value_of
+from reqmgr.model.record import Values
+from reqmgr.model.setting import Setting, Settings, plain_values
 from reqmgr.model.spec import WORKERS, Link, Task, TaskType
 from reqmgr.model.splitting import EDITABLE
 
@@ -25,7 +28,7 @@ _FILES_PER_CLEANUP_JOB = 50
 _FILES_PER_LOG_COLLECT_JOB = 500
 
 
-class _Splitting(NamedTuple):
+class _Splitting(Struct, frozen=True):
     algorithm: str
     parameters: SplittingParameters
 
@@ -40,6 +43,9 @@ class TaskMaker:
         self._request = resolver.request
         self._type = self._shape.request_type
         self._first = self._shape.first.name
+        self._link_values = {name: plain_values(link.settings) for name, link in links.items()}
+        # A link has several tasks that collect logs, and all of them run the same step.
+        self._log_steps = {name: _step("logCollect1", link, {}) for name, link in links.items()}
 
     def tree(self, request_name: str) -> dict[str, Task]:
         """Return the request's tasks by name, each parent before its children."""
@@ -54,12 +60,11 @@ class TaskMaker:
         return tasks
 
     def _task(self, node: Node, path: str, parent: Task | None, children: tuple[str, ...]) -> Task:
-        link = self._links[node.link]
-        values = self._values(node)
-        splitting = self._splitting(node, values)
-        extra_requirements = ""
-        if node.type in WORKERS:
-            extra_requirements = value_of(link.settings, "JobExtraMatchRequirements", "")
+        settings = self._settings(node)
+        values = plain_values(settings)
+        link_values = self._link_values[node.link]
+        splitting = self._splitting(node, settings, values)
+        is_first = node.name == self._first
         return Task(
             name=node.name,
             path=path,
@@ -67,49 +72,51 @@ class TaskMaker:
             parent=parent.name if parent else None,
             children=children,
             link=node.link,
-            dataset=_dataset(values) if node.name == self._first else None,
-            generation=self._generation(node, values),
+            dataset=_dataset(values) if is_first else None,
+            generation=self._generation(node, settings) if "RequestNumEvents" in values else None,
             input_step=node.input_step if parent else None,
             input_module=node.input_module,
             lumi_mask=self._lumi_mask(node),
             algorithm=splitting.algorithm,
             splitting=splitting.parameters,
-            memory_mb=_amount(values, "Memory"),
-            memory_limit_mb=values["MemoryLimit"].value,
-            retry_memory_mb=tuple(value_of(values, "RetryMemory", ())),
-            time_per_event_s=_amount(values, "TimePerEvent"),
-            size_per_event_kb=_amount(values, "SizePerGeneratedEvent") or _amount(values, "SizePerEvent"),
+            memory_mb=values.get("Memory"),
+            memory_limit_mb=values["MemoryLimit"],
+            retry_memory_mb=tuple(values.get("RetryMemory", ())),
+            time_per_event_s=values.get("TimePerEvent"),
+            size_per_event_kb=values.get("SizePerGeneratedEvent") or values.get("SizePerEvent"),
             steps=self._steps(node, values),
-            prep_id=value_of(link.settings, "PrepID"),
-            extra_requirements=extra_requirements,
-            settings=values,
+            prep_id=link_values.get("PrepID"),
+            extra_requirements=link_values.get("JobExtraMatchRequirements", "") if node.type in WORKERS else "",
+            settings=settings,
         )
 
-    def _values(self, node: Node) -> TaskValues:
+    def _settings(self, node: Node) -> TaskValues:
         """Return a task's values in force, with those that are derived from them."""
         if node.name != node.link:
-            values = dict(self._resolver.task_values[node.name])
+            settings = dict(self._resolver.task_values[node.name])
         else:
-            values = dict(self._links[node.link].settings)
+            settings = dict(self._links[node.link].settings)
 
-        if node.type is TaskType.PRODUCTION and self._type.task_per_link and filter_efficiency(values) != 1:
-            values["SizePerGeneratedEvent"] = Setting(
-                values["SizePerEvent"].value * filter_efficiency(values),
+        efficiency = settings.get("FilterEfficiency")
+        if efficiency and efficiency.value != 1 and node.type is TaskType.PRODUCTION and self._type.task_per_link:
+            size = settings["SizePerEvent"]
+            settings["SizePerGeneratedEvent"] = Setting(
+                size.value * filter_efficiency(settings),
                 formula="SizePerEvent x FilterEfficiency",
-                inputs=(("SizePerEvent", values["SizePerEvent"]), ("FilterEfficiency", values["FilterEfficiency"])),
+                inputs=(("SizePerEvent", size), ("FilterEfficiency", efficiency)),
             )
 
-        if memory := values.get("Memory"):
+        if memory := settings.get("Memory"):
             limit = Setting(int(memory.value), formula="Memory in whole MB", inputs=(("Memory", memory),))
         else:
             limit = self._request["UnsetMemoryLimit"]
-        values["MemoryLimit"] = limit
-        return values
+        settings["MemoryLimit"] = limit
+        return settings
 
-    def _generation(self, node: Node, values: Settings) -> Generation | None:
+    def _generation(self, node: Node, settings: Settings) -> Generation | None:
         if node.type is not TaskType.PRODUCTION:
             return None
-        events = total_events(node.type, values)
+        events = total_events(node.type, settings)
         if not events:
             return None
         return Generation(
@@ -122,36 +129,35 @@ class TaskMaker:
         if self._type.steps_in_one_job and node.name != self._first:
             return {}
         link = node.link if self._type.task_per_link else self._first
-        mask: LumiMask = value_of(self._links[link].settings, "LumiList", {})
+        mask: LumiMask = self._link_values[link].get("LumiList", {})
         return mask
 
-    def _splitting(self, node: Node, values: Settings) -> _Splitting:
+    def _splitting(self, node: Node, settings: Settings, values: Values) -> _Splitting:
         if node.type in WORKERS:
-            return self._worker_splitting(node, values)
+            return self._worker_splitting(node, algorithm_of(node.type, settings), values)
         if node.type is TaskType.MERGE:
             return self._merge_splitting(node, values)
         if node.type is TaskType.HARVESTING:
             return self._harvest_splitting(node, values)
         if node.type is TaskType.CLEANUP:
-            files = value_of(values, "FilesPerJob", _FILES_PER_CLEANUP_JOB)
+            files = values.get("FilesPerJob", _FILES_PER_CLEANUP_JOB)
             return _Splitting("SiblingProcessingBased", {"files_per_job": files})
-        files = value_of(values, "FilesPerJob", _FILES_PER_LOG_COLLECT_JOB)
+        files = values.get("FilesPerJob", _FILES_PER_LOG_COLLECT_JOB)
         return _Splitting("MinFileBased", {"files_per_job": files})
 
-    def _worker_splitting(self, node: Node, values: Settings) -> _Splitting:
-        algorithm = algorithm_of(node.type, values)
+    def _worker_splitting(self, node: Node, algorithm: str, values: Values) -> _Splitting:
         parameters = _editable_parameters(algorithm, values)
-        parameters["include_parents"] = node.type is TaskType.SKIM or value_of(values, "IncludeParents", False)
+        parameters["include_parents"] = node.type is TaskType.SKIM or values.get("IncludeParents", False)
         if self._type.is_chain:
-            parameters["deterministicPileup"] = value_of(values, "DeterministicPileup", False)
+            parameters["deterministicPileup"] = values.get("DeterministicPileup", False)
             if "events_per_job" in parameters:
-                parameters["lheInputFiles"] = value_of(values, "LheInputFiles", False)
+                parameters["lheInputFiles"] = values.get("LheInputFiles", False)
         return _Splitting(algorithm, parameters)
 
-    def _merge_splitting(self, node: Node, values: Settings) -> _Splitting:
+    def _merge_splitting(self, node: Node, values: Values) -> _Splitting:
         parameters = _editable_parameters("ParentlessMergeBySize", values)
         if node.parent is None:
-            if values["MaxWaitTime"].is_default:
+            if self._settings(node)["MaxWaitTime"].is_default:
                 del parameters["max_wait_time"]
             return _Splitting("ParentlessMergeBySize", parameters)
 
@@ -167,16 +173,16 @@ class TaskMaker:
             return _Splitting("WMBSMergeBySize", parameters)
         return _Splitting("ParentlessMergeBySize", parameters)
 
-    def _harvest_splitting(self, node: Node, values: Settings) -> _Splitting:
+    def _harvest_splitting(self, node: Node, values: Values) -> _Splitting:
         interval = self._request["PeriodicHarvestInterval"].value
         parameters: SplittingParameters = {
-            "periodic_harvest_interval": value_of(values, "PeriodicHarvestInterval", interval if node.periodic else 0),
+            "periodic_harvest_interval": values.get("PeriodicHarvestInterval", interval if node.periodic else 0),
             "periodic_harvest_sibling": bool(interval and not node.periodic and node.parent),
             "dqmHarvestUnit": self._request["DQMHarvestUnit"].value,
         }
         return _Splitting("Harvest", parameters)
 
-    def _steps(self, node: Node, values: Settings) -> tuple[Step, ...]:
+    def _steps(self, node: Node, values: Values) -> tuple[Step, ...]:
         link = self._links[node.link]
         if node.type in WORKERS:
             if self._type.steps_in_one_job:
@@ -185,7 +191,7 @@ class TaskMaker:
         if node.type is TaskType.CLEANUP:
             return ()
         if node.type is TaskType.LOG_COLLECT:
-            return (_step("logCollect1", link, {}),)
+            return (self._log_steps[node.link],)
 
         conditions = self._request if self._type.steps_in_one_job else link.settings
         global_tag = conditions["GlobalTag"].value
@@ -197,30 +203,30 @@ class TaskMaker:
         return (_step(FIRST_STEP, link, values, global_tag=global_tag, outputs=(as_a_merge_writes(unmerged),)),)
 
     def _worker_step(self, link: Link) -> Step:
-        values = link.settings
+        values = self._link_values[link.name]
         keeps_output = True
         input_step = None
         if self._type.steps_in_one_job:
-            keeps_output = value_of(values, "KeepOutput", True)
+            keeps_output = values.get("KeepOutput", True)
             if link.input_link:
                 input_step = self._shape.links[link.input_link].step
         return _step(
             self._shape.links[link.name].step,
             link,
             values,
-            global_tag=values["GlobalTag"].value,
-            config_id=values["ConfigCacheID"].value,
+            global_tag=values["GlobalTag"],
+            config_id=values["ConfigCacheID"],
             keeps_output=keeps_output,
             input_step=input_step,
             outputs=as_a_worker_writes(self._resolver, link.outputs),
         )
 
 
-def _editable_parameters(algorithm: str, values: Settings) -> SplittingParameters:
+def _editable_parameters(algorithm: str, values: Values) -> SplittingParameters:
     """Return the parameters of an algorithm that a splitting edit may set, as far as they have values."""
     parameters = {}
     for key, name in EDITABLE[algorithm].items():
-        value = value_of(values, name, _SPLITTING_DEFAULTS.get(name))
+        value = values.get(name, _SPLITTING_DEFAULTS.get(name))
         if value is not None:
             parameters[key] = value
     return cast(SplittingParameters, parameters)
@@ -229,7 +235,7 @@ def _editable_parameters(algorithm: str, values: Settings) -> SplittingParameter
 def _step(
     name: str,
     link: Link,
-    values: Settings,
+    values: Values,
     *,
     global_tag: str | None = None,
     config_id: str | None = None,
@@ -238,7 +244,7 @@ def _step(
     outputs: tuple[Output, ...] = (),
 ) -> Step:
     """Return a step that runs the link's software with the hardware and pileup in `values`."""
-    gpu_parameters = value_of(values, "GPUParams", "null")
+    gpu_parameters = values.get("GPUParams", "null")
     return Step(
         name=name,
         link=link.name,
@@ -246,12 +252,12 @@ def _step(
         architectures=tuple(link.settings["ScramArch"].value),
         global_tag=global_tag,
         config_id=config_id,
-        cores=value_of(values, "Multicore", 1),
-        event_streams=value_of(values, "EventStreams", 0),
-        gpu=value_of(values, "RequiresGPU", "forbidden"),
+        cores=values.get("Multicore", 1),
+        event_streams=values.get("EventStreams", 0),
+        gpu=values.get("RequiresGPU", "forbidden"),
         gpu_requirements=None if gpu_parameters == "null" else json.loads(gpu_parameters),
-        mc_pileup=value_of(values, "MCPileup"),
-        data_pileup=value_of(values, "DataPileup"),
+        mc_pileup=values.get("MCPileup"),
+        data_pileup=values.get("DataPileup"),
         keeps_output=keeps_output,
         input_step=input_step,
         input_module=link.input_module if input_step else None,
@@ -259,19 +265,13 @@ def _step(
     )
 
 
-def _amount(values: Settings, name: str) -> float | None:
-    """Return a numeric value in force. From here on, mypy follows it to the job ad."""
-    amount: float | None = value_of(values, name)
-    return amount
-
-
-def _dataset(values: Settings) -> DatasetInput | None:
+def _dataset(values: Values) -> DatasetInput | None:
     if "InputDataset" not in values:
         return None
     return DatasetInput(
-        name=values["InputDataset"].value,
-        run_whitelist=tuple(value_of(values, "RunWhitelist", ())),
-        run_blacklist=tuple(value_of(values, "RunBlacklist", ())),
-        block_whitelist=tuple(value_of(values, "BlockWhitelist", ())),
-        block_blacklist=tuple(value_of(values, "BlockBlacklist", ())),
+        name=values["InputDataset"],
+        run_whitelist=tuple(values.get("RunWhitelist", ())),
+        run_blacklist=tuple(values.get("RunBlacklist", ())),
+        block_whitelist=tuple(values.get("BlockWhitelist", ())),
+        block_blacklist=tuple(values.get("BlockBlacklist", ())),
     )

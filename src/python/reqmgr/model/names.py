@@ -1,19 +1,23 @@
 """These are the forms that CMS's names take."""
 
 import re
-from dataclasses import dataclass
+from functools import cached_property
 
 
-@dataclass(frozen=True, slots=True)
 class Form:
     """This says what one kind of name looks like."""
 
-    pattern: str
-    expected: str  # The same in words, for a refusal.
+    def __init__(self, pattern: str, expected: str) -> None:
+        self.pattern = pattern
+        self.expected = expected  # The same in words, for a refusal.
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.pattern)
 
     def matches(self, text: str) -> bool:
         """Return whether the whole text has this form."""
-        return re.fullmatch(self.pattern, text) is not None
+        return self._compiled.fullmatch(text) is not None
 
 
 _WORD = "[a-zA-Z0-9_-]"

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from reqmgr.model.links import wire_path
 from reqmgr.model.record import Layer, LayerKind
@@ -41,7 +43,7 @@ class Scope(Enum):
     TASK = auto()  # A field for one task, as a splitting edit gives it: `Reco.EventsPerJob`.
 
 
-class FieldPath(NamedTuple):
+class FieldPath(Struct, frozen=True):
     """This is the place in a layer at which a value was given.
 
     As text, it is the path that errors and warnings name.
@@ -59,7 +61,7 @@ class FieldPath(NamedTuple):
         return wire_path(self.target, self.field)
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     """A setting is a value with the layer that set it, or with the formula that made it, or with both."""
 
     value: Any
@@ -85,7 +87,7 @@ class Setting(NamedTuple):
     @property
     def is_derived(self) -> bool:
         """Return whether a formula alone made this value."""
-        return self.origin is Origin.DERIVED
+        return self.layer is None
 
     @property
     def set_by_user(self) -> bool:
@@ -116,6 +118,11 @@ class Setting(NamedTuple):
 
 
 Settings = Mapping[str, Setting]
+
+
+def plain_values(settings: Settings) -> dict[str, Any]:
+    """Return the values in force by parameter name, without their origins."""
+    return {name: setting.value for name, setting in settings.items()}
 
 
 def value_of(settings: Settings, name: str, default: Any = None) -> Any:

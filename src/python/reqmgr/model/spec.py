@@ -4,8 +4,9 @@ What agents get is declared in `published`. The types here add what only the ser
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from reqmgr.model.links import task_name
 from reqmgr.model.published import (
@@ -50,8 +51,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
         return tuple(output for step in self.steps for output in step.outputs)
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     """A link is a chain's TaskN or StepN, a skim, or the one task of the other types.
 
     A cut leaves all links in place.

@@ -44,6 +44,10 @@ _SAVE_ENTRY = """
 INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (key)
 DO UPDATE SET version = ?2, sequence = ?3, written = ?4, leaves = ?5, unsettled = ?6, outline = ?7
 """
+# These take all of a request's search keys at once, since each statement hands the interpreter to another thread.
+_LISTED_KEYS = "SELECT listed.key, each.value, ?1 FROM json_each(?2) AS listed, json_each(listed.value) AS each"
+_INSERT_KEYS = f"INSERT INTO keys {_LISTED_KEYS}"
+_DELETE_KEYS = f"DELETE FROM keys WHERE (key, value, id) IN ({_LISTED_KEYS})"
 _SAVE_REQUEST = "REPLACE INTO requests VALUES (:id, :name, :status, :priority, :created, :updated, :text)"
 
 
@@ -199,18 +203,22 @@ def _save(db: sqlite3.Connection, entry: Entry) -> None:
 
 def _index(db: sqlite3.Connection, row_id: int, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
     """Index a request by its new outline. Only keys that changed are touched, since each lies on its own page."""
-    old = _key_rows(before, row_id)
-    new = _key_rows(after, row_id)
-    db.executemany("DELETE FROM keys WHERE key = ? AND value = ? AND id = ?", old - new)
-    db.executemany("INSERT INTO keys VALUES (?, ?, ?)", new - old)
+    old = before.get("keys", {})
+    new = after.get("keys", {})
+    if lost := _values_only_in(old, new):
+        db.execute(_DELETE_KEYS, (row_id, orjson.dumps(lost).decode()))
+    if gained := _values_only_in(new, old):
+        db.execute(_INSERT_KEYS, (row_id, orjson.dumps(gained).decode()))
     if after:
         db.execute(_SAVE_REQUEST, {**after["summary"], "id": row_id})
     else:
         db.execute("DELETE FROM requests WHERE id = ?", (row_id,))
 
 
-def _key_rows(outline: Mapping[str, Any], row_id: int) -> set[tuple[str, str, int]]:
-    rows: set[tuple[str, str, int]] = set()
-    for key, values in outline.get("keys", {}).items():
-        rows.update((key, value, row_id) for value in values)
-    return rows
+def _values_only_in(keys: Mapping[str, list[str]], other: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Return the values of each search key that `other` lacks."""
+    only = {}
+    for key, values in keys.items():
+        if lacking := set(values).difference(other.get(key, ())):
+            only[key] = list(lacking)
+    return only
