@@ -105,10 +105,13 @@ def test_a_full_disk_under_the_server_loses_nothing_acknowledged(both_stores, tm
 
 
 def test_a_call_that_was_stored_in_part_does_not_claim_that_nothing_changed(node, tmp_path):
-    with FaultyLink(node.new_url()) as link, Server(tmp_path, "--dev-user", "ops", "--couch-url", link.url) as server:
+    url = node.new_url()
+    with FaultyLink(url) as link, Server(tmp_path, "--dev-user", "ops", "--couch-url", link.url) as server:
         client, approval = server.client, {"RequestStatus": "assignment-approved"}
         names = [client.create(rereco()).name for _ in range(52)]
         client.report_attempts(names[0], [succeeded(1)])
+        # Until the last commit is under its own id, the write that puts it there could take the fate.
+        eventually(lambda: requests.get(f"{url}/request:{names[-1]}", timeout=60).ok)
         link.fates = [LOSE_ANSWER]
         assert refusal(client.report_attempts, names[0], [succeeded(2)]) == (503, {"": "outcome-unknown"})
         link.fates = [PASS, PASS, GO_DOWN]  # The receipt for the names, then the first batch's commit.

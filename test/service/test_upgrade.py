@@ -13,6 +13,7 @@ from reqmgr.service.requests.use_cases import update
 from reqmgr.service.startup import open_for_backup, open_service
 from reqmgr.settings import Settings
 from reqmgr.store import base, entries
+from reqmgr.store.couch import copy
 from reqmgr.store.interface import Query
 from support.couch import STORES
 from support.examples import CONFIGS, rereco
@@ -66,6 +67,7 @@ def upgrade(monkeypatch):
     flat_document, search_keys = writes.flat_document, writes.search_keys
     monkeypatch.setattr(writes, "flat_document", lambda *request: flat_document(*request) | {"Upgraded": True})
     monkeypatch.setattr(writes, "search_keys", lambda *request: search_keys(*request) | {"upgraded": ["yes"]})
+    monkeypatch.setattr(copy, "RENDERING_VERSION", "next")
     for module in (entries, base):
         monkeypatch.setattr(module, "RENDERING_VERSION", "next")
         monkeypatch.setattr(module, "CURRENT_OUTLINE", b'{"rendered":"next"')

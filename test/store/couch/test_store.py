@@ -1,6 +1,9 @@
 """What only the CouchDB store has: a role of writer, a copy, and a database to set up."""
 
+import math
+import sqlite3
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import couchdb.http
 import pytest
@@ -8,7 +11,9 @@ import pytest
 from reqmgr.model.problems import Unavailable
 from reqmgr.store.couch import copy, writer
 from reqmgr.store.couch.connection import Database
+from reqmgr.store.couch.documents import to_document
 from reqmgr.store.couch.store import CouchStore
+from reqmgr.store.entries import request_entry
 from reqmgr.store.interface import Deletion, Document, Query
 from support.couch import eventually, free_port
 from support.rows import as_writer, no_render, row
@@ -158,31 +163,77 @@ def test_the_copy_of_a_database_that_was_put_back_is_dropped(opened, url, monkey
     assert opened().find(Query()) == []
 
 
-def test_a_new_copy_is_built_from_outlines_and_brought_up_to_date(opened, url, monkeypatch):
-    monkeypatch.setattr(copy, "_PAGE", 4)
-    store, rows = opened(), [row(f"r{number}", team=["blue"]) for number in range(10)]
+def test_a_new_copy_is_built_from_the_feed_a_page_at_a_time(opened, monkeypatch):
+    monkeypatch.setattr(copy, "_PAGE", 40)
+    store, rows = opened(), [row(f"r{number:03}", team=["blue"]) for number in range(100)]
     store.commit(rows)
-    eventually(
-        lambda: len(Database(url).read("_design", "store", "_view", "outlines", patient=True).body["rows"]) == 10
-    )
-    store.commit([row("r0", 2)])
-    store.commit([], deletions=[Deletion("r1", 1)])
-    fetched, read_leaves = [], copy.read_leaves
-    monkeypatch.setattr(copy, "read_leaves", lambda database, keys: fetched.extend(keys) or read_leaves(database, keys))
+    store.commit([row("r000", 2)])
+    store.commit([], deletions=[Deletion("r001", 1)])
+    store.close()
     new = opened(writer=False)
-    assert new.find(Query({"team": ["blue"]})) == [f"r{number}" for number in range(2, 10)]
-    assert set(fetched) <= {"request:r0", "request:r1"}
-    assert (new.revision("r0"), new.record("r9")) == (2, rows[9].record)
+    assert new.find(Query({"team": ["blue"]})) == [f"r{number:03}" for number in range(2, 100)]
+    assert (new.revision("r000"), new.record("r009")) == (2, rows[9].record)
 
 
-def test_the_design_document_is_pushed_only_when_it_differs(opened, url):
-    opened().close()
-    first = Database(url).read("_design", "store").body
-    opened().close()
-    assert Database(url).read("_design", "store").body == first
-    Database(url).write("PUT", "_design", "store", body=first | {"views": {}})
-    opened()
-    assert Database(url).read("_design", "store").body["views"] == first["views"]
+def test_a_replica_that_fetches_a_part_of_a_later_commit_gets_the_rest_before_it_answers(opened, monkeypatch):
+    store, replica = opened(), opened(writer=False)
+    monkeypatch.setattr(replica._copy, "_feed_due", math.inf)
+    store.commit([row("a")])
+    store._writer._outbox.flush()
+    store.commit([row("b")])
+    leaves_in_pages = copy.leaves_in_pages
+
+    def after_a_later_commit(database, keys):
+        if "request:a" in keys:
+            store.commit([row("a", 2), row("c")])
+            store._writer._outbox.flush()
+        return leaves_in_pages(database, keys)
+
+    monkeypatch.setattr(copy, "leaves_in_pages", after_a_later_commit)
+    revisions = {summary.name: summary.revision for summary in replica.summaries(list("abc"))}
+    assert revisions == {"a": 2, "b": 1, "c": 1}
+
+
+def test_a_write_that_no_head_lists_is_committed_by_the_replica_that_saw_it_and_took_over(opened, url):
+    store, replica = opened(), opened(writer=False)
+    store.commit([row("a"), row("b")])
+    store.close()
+    _, cursor = replica.changes("now", 1)
+    from_the_other_side = replace(request_entry(row("c")), sequence=1)
+    Database(url).write("POST", "_bulk_docs", body={"new_edits": False, "docs": [to_document(from_the_other_side)]})
+    eventually(lambda: replica.revision("c"))
+    replica.become_writer()
+    assert [change.name for change in replica.changes(cursor, 10)[0]] == ["c"]
+
+
+def test_a_copy_is_read_again_only_if_another_release_has_used_it(opened, tmp_path, monkeypatch):
+    store, rows = opened(), [row(f"r{number}") for number in range(100)]
+    store.commit(rows)
+    store.close()
+    with monkeypatch.context() as patch:
+        patch.setattr(copy.Copy, "_fetch_all_again", lambda _: pytest.fail("the copy is read again"))
+        opened().close()
+
+    # Release 0.1.0 leaves bodies out, and knows nothing of the checksum.
+    (path,) = tmp_path.glob("*.sqlite3")
+    with closing(sqlite3.connect(path)) as file, file:
+        file.execute("DELETE FROM bodies")
+        file.execute("DELETE FROM notes WHERE name NOT IN ('store', 'sequence', 'feed')")
+    again = opened()
+    assert [again.record(each.summary.name) for each in rows] == [each.record for each in rows]
+    again.commit([row("later")])
+    assert len(opened(writer=False).find(Query())) == 101
+
+
+def test_a_design_document_is_pushed_only_when_it_differs(url):
+    database = Database(url)
+    database.prepare("attempts")
+    first = database.read("_design", "attempts").body
+    database.prepare("attempts")
+    assert database.read("_design", "attempts").body == first
+    database.write("PUT", "_design", "attempts", body=first | {"views": {}})
+    database.prepare("attempts")
+    assert database.read("_design", "attempts").body["views"] == first["views"]
 
 
 def test_a_database_of_a_newer_format_is_refused(opened, url):

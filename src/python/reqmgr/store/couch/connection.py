@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import couchdb.http
+import msgspec
 import orjson
 
 from reqmgr.model.problems import Problem, Unavailable
@@ -25,7 +26,7 @@ _REVISIONS_KEPT = 20
 _PATIENT_TIMEOUT_S = 600.0
 _LARGE_BODY = 2**20
 _PAUSE_AFTER_SILENCE_S = 1.0
-_DEFAULT_NAME = "reqmgr"
+_GONE = Problem("", "store-missing", "the CouchDB database is gone; restore it, then restart reqmgr")
 _REFUSALS = {
     couchdb.http.ResourceNotFound: 404,
     couchdb.http.ResourceConflict: 409,
@@ -47,14 +48,11 @@ class Answer(NamedTuple):
     status: int  # It is 2xx, 404, 409 or 412. A 202 was stored on too few nodes, or beside a rival revision.
     body: Any
 
-
-class _Call(NamedTuple):
-    method: str
-    path: tuple[str, ...]
-    body: bytes | None
-    query: dict[str, Any]
-    patient: bool = False
-    most_bytes: int | None = None
+    def required(self) -> Any:
+        """Return the body of an answer about something that exists as long as the database does."""
+        if self.body is None:
+            raise Unavailable(_GONE)
+        return self.body
 
 
 class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
@@ -64,105 +62,43 @@ class _NoCache(couchdb.http.Cache):  # type: ignore[misc]
         pass
 
 
-class _Node:
-    """This is one address at which the database can be reached."""
-
-    def __init__(self, url: str, suffix: str) -> None:
-        parts = urlsplit(url)
-        self.address = parts.netloc.rpartition("@")[2]
-        self.name = (parts.path.strip("/") or _DEFAULT_NAME) + suffix
-        self._url = f"{parts.scheme}://{self.address}/{self.name}"
-        self._credentials = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-        self.reconnect()
-
-    def reconnect(self) -> None:
-        """Drop the pooled connections. Once one of them has failed, the rest are likely dead too."""
-        self._prompt = self._resource(TIMEOUT_S)
-        self._patient = self._resource(_PATIENT_TIMEOUT_S)
-
-    def _resource(self, timeout: float) -> Any:
-        session = couchdb.http.Session(timeout=timeout, retryable_errors=())
-        session.cache = _NoCache()
-        resource = couchdb.http.Resource(self._url, session, {"Content-Type": "application/json"})
-        resource.credentials = self._credentials
-        return resource
-
-    def send(self, call: _Call) -> Answer:
-        """Send one request to this node."""
-        is_large = call.body is not None and len(call.body) > _LARGE_BODY
-        resource = self._patient if call.patient or is_large else self._prompt
-        arguments = call.query if call.body is None else call.query | {"body": call.body}
-        try:
-            status, _, reply = getattr(resource, call.method.lower())(list(call.path), **arguments)
-        except tuple(_REFUSALS) as refusal:
-            return Answer(_REFUSALS[type(refusal)], None)
-        except (couchdb.http.Unauthorized, couchdb.http.Forbidden) as refusal:
-            raise Unavailable(Problem("", "store-credentials", self._why_refused(str(refusal)))) from None
-        except (AttributeError, TypeError, couchdb.http.RedirectLimit):
-            # The package trips over an error whose body is a list or is long, as from _bulk_docs on a full disk.
-            raise couchdb.http.ServerError(("with an error", None)) from None
-        if not reply:
-            return Answer(status, None)
-        content = reply.read(call.most_bytes)
-        if len(content) == call.most_bytes:
-            raise TooLong
-        return Answer(status, orjson.loads(content))
-
-    def _why_refused(self, reason: str) -> str:
-        if "temporarily locked" in reason:
-            return (
-                f"CouchDB at {self.address} has locked this user out after several wrong passwords from this machine; "
-                "it lifts that by itself, after five minutes unless set otherwise"
-            )
-        return f"CouchDB at {self.address} does not let this user at {self.name}; check the setting couch_url"
-
-
 class Database:
-    """This is one database, on one node or on a cluster.
+    """This is one database, on one node or on a cluster. Threads may share it.
 
-    `url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster.
-
-    NAME is `reqmgr` unless given, and `suffix` is added to it. A path is given in segments, which are quoted here.
-    Query values go as they are, so a view's key must be JSON already. Threads may share it.
+    `url` is `http://USER:PASSWORD@HOST:PORT/NAME`, or several with commas between for the nodes of a cluster. NAME is
+    `reqmgr` unless given, and `suffix` is added to it. A path is given in segments, which are quoted here. Query values
+    go as they are, so a view's key must be JSON already. In a body, bytes are sent as base64.
     """
 
     def __init__(self, url: str, suffix: str = "") -> None:
-        self._nodes = [_Node(each, suffix) for each in re.split(r"\s*,\s*(?=https?://)", url)]
-        self.name = self._nodes[0].name
+        self._nodes = [urlsplit(each) for each in re.split(r"\s*,\s*(?=https?://)", url)]
+        self.name = (self._nodes[0].path.strip("/") or "reqmgr") + suffix
         self._current = 0
+        self._sessions = _new_sessions()
         self._paused_until = 0.0
 
-    def read(
-        self, *path: str, body: Any = None, patient: bool = False, most_bytes: int | None = None, **query: Any
-    ) -> Answer:
-        """Send a GET, or with a body a POST that changes nothing. Raise `TooLong` if the reply reaches `most_bytes`.
-
-        `patient` waits minutes, as for a view to build.
-        """
-        method = "GET" if body is None else "POST"
-        call = _Call(method, path, None if body is None else orjson.dumps(body), query, patient, most_bytes)
-        self._refuse_while_paused()
-        silent: set[_Node] = set()
+    def read(self, *path: str, body: Any = None, **options: Any) -> Answer:
+        """Send a GET, or with a body a POST that changes nothing, until a node answers. `_send` has the options."""
+        silent_nodes = set()
         # Each node is tried twice, since a pooled connection fails once after a restart.
         for _ in range(2 * len(self._nodes)):
-            node = self._nodes[self._current]
-            if node in silent:
+            node = self._current
+            if node in silent_nodes:
                 break
             try:
-                return self._send(node, call)
+                return self._send("GET" if body is None else "POST", path, body, **options)
             except Unconfirmed as failure:
                 problem = failure.problems[0]
                 if problem.code == "store-silent":
-                    silent.add(node)
-        if silent:
+                    silent_nodes.add(node)
+        if silent_nodes:
+            # The callers that are queued behind this one fail at once, and do not each wait as long again.
             self._paused_until = time.monotonic() + _PAUSE_AFTER_SILENCE_S
         raise Unavailable(problem)
 
-    def write(self, method: str, *path: str, body: Any = None, **query: Any) -> Answer:
+    def write(self, method: str, *path: str, body: Any = None) -> Answer:
         """Send a write, once. Raise `Unconfirmed` if it may be stored, and plain `Unavailable` if it is not."""
-        self._refuse_while_paused()
-        sent = None if body is None else orjson.dumps(body)
-        return self._send(self._nodes[self._current], _Call(method, path, sent, query))
+        return self._send(method, path, body)
 
     def prepare(self, *designs: str) -> None:
         """Make the database, and bring `_design/NAME` in line with couchapps/NAME.json. A repeat is harmless."""
@@ -177,21 +113,65 @@ class Database:
             if stored != design | identity:
                 self.write("PUT", "_design", name, body=design | identity)
 
-    def _refuse_while_paused(self) -> None:
-        """Fail at once just after a time-out, so that the callers queued behind it do not each wait as long again."""
+    def _send(
+        self,
+        method: str,
+        path: tuple[str, ...],
+        body: Any,
+        patient: bool = False,
+        most_bytes: int | None = None,
+        **query: Any,
+    ) -> Answer:
+        """Send one request to the current node, and turn to the next node if it gives no clear answer.
+
+        `patient` waits minutes, as for a view to build. A reply that reaches `most_bytes` raises `TooLong`.
+        """
         if time.monotonic() < self._paused_until:
             raise Unavailable(Problem("", "store-silent", "CouchDB does not answer"))
-
-    def _send(self, node: _Node, call: _Call) -> Answer:
-        where = f"CouchDB at {node.address}"
+        position = self._current
+        node = self._nodes[position]
+        address = node.netloc.rpartition("@")[2]
+        url = couchdb.http.urljoin(f"{node.scheme}://{address}/{self.name}", *path, **query)
+        credentials = (unquote(node.username), unquote(node.password or "")) if node.username else None
+        sent = None if body is None else msgspec.json.encode(body)
+        session = self._sessions[_PATIENT_TIMEOUT_S if patient or len(sent or b"") > _LARGE_BODY else TIMEOUT_S]
         try:
-            return node.send(call)
+            status, _, reply = session.request(method, url, sent, {"Content-Type": "application/json"}, credentials)
+            content = reply.read(most_bytes) if reply else b"null"
+            if len(content) == most_bytes:
+                raise TooLong
+            return Answer(status, orjson.loads(content))
+        except tuple(_REFUSALS) as refusal:
+            return Answer(_REFUSALS[type(refusal)], None)
+        except (couchdb.http.Unauthorized, couchdb.http.Forbidden) as refusal:
+            message = f"CouchDB at {address} {self._why_refused(str(refusal))}"
+            raise Unavailable(Problem("", "store-credentials", message)) from None
         except TimeoutError:
-            problem = Problem("", "store-silent", f"{where} does not answer")
+            code, trouble = "store-silent", "does not answer"
         except couchdb.http.ServerError as error:
-            problem = Problem("", "store-failed", f"{where} answered {error.args[0][0]}; its log has more")
+            code, trouble = "store-failed", f"answered {error.args[0][0]}; its log has more"
+        except (AttributeError, TypeError, couchdb.http.RedirectLimit):
+            # The package trips over an error whose body is a list or is long, as from _bulk_docs on a full disk.
+            code, trouble = "store-failed", "answered with an error; its log has more"
         except (OSError, http.client.HTTPException, ValueError) as error:
-            problem = Problem("", "store-unreachable", f"{where} cannot be reached ({type(error).__name__})")
-        node.reconnect()
-        self._current = (self._nodes.index(node) + 1) % len(self._nodes)
-        raise Unconfirmed(problem)
+            code, trouble = "store-unreachable", f"cannot be reached ({type(error).__name__})"
+        self._sessions = _new_sessions()  # Once one pooled connection has failed, the rest are likely dead too.
+        self._current = (position + 1) % len(self._nodes)
+        raise Unconfirmed(Problem("", code, f"CouchDB at {address} {trouble}"))
+
+    def _why_refused(self, reason: str) -> str:
+        if "temporarily locked" in reason:
+            return (
+                "has locked this user out after several wrong passwords from this machine; "
+                "it lifts that by itself, after five minutes unless set otherwise"
+            )
+        return f"does not let this user at {self.name}; check the setting couch_url"
+
+
+def _new_sessions() -> dict[float, couchdb.http.Session]:
+    """Return an empty pool of connections for each time-out."""
+    sessions = {}
+    for timeout in (TIMEOUT_S, _PATIENT_TIMEOUT_S):
+        sessions[timeout] = couchdb.http.Session(timeout=timeout, retryable_errors=())
+        sessions[timeout].cache = _NoCache()
+    return sessions

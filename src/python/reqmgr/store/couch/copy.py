@@ -1,34 +1,46 @@
-"""Each process has its own copy of CouchDB, in SQLite tables.
+"""Each process answers from its own copy of CouchDB, in SQLite tables. It can be thrown away and built again.
 
-It can be thrown away at any time, and is then built again.
+The copy is complete up to a head once it has fetched what the head lists, if that is all that was written since it was
+last complete. If it is further behind, it reads the changes feed, which can leave things out on a cluster. It is then
+complete once its checksum is the head's.
 """
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import orjson
-
+from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import BEHIND, SPREAD_S, Database
-from reqmgr.store.couch.documents import Json, leaves_in_pages, merge_leaves, read_leaves, required_body, to_entry
+from reqmgr.store.couch.documents import Json, leaves_in_pages, merge_leaves, read_leaves, to_entry
 from reqmgr.store.couch.head import Head
 from reqmgr.store.entries import DOCUMENT, RECEIPT, REQUEST, Entry, render_again
 from reqmgr.store.interface import Render
 from reqmgr.store.tables import Tables, json_list
 
-DESIGN = "store"
-
-# The feed shows what no head lists: the writes of the other side, once a network split has healed.
+# The feed also shows what no head lists: the writes of the other side, once a network split has healed.
 _FEED_EVERY_S = 1.0
 _PAGE = 1000
+_LIVE = "FROM entries WHERE version IS NOT NULL"
 _COPIED = """
 SELECT entries.key, sequence, leaves, version IS NOT NULL
 FROM json_each(?) AS listed JOIN entries ON entries.key = listed.value
 """
 _log = logging.getLogger("reqmgr")
+
+
+class _Notes(NamedTuple):
+    """These say where the copy stands. They are saved with every change to it."""
+
+    store: str = ""
+    sequence: int = 0  # The copy is complete up to this number.
+    highest: int = 0  # This is the highest number of any entry.
+    checksum: int = 0
+    feed: str = "0"
+    release: str = ""  # This version of the code has rendered all the requests.
 
 
 class _Copied(NamedTuple):
@@ -43,50 +55,43 @@ class Copy:
     """The copy keeps the tables in step with CouchDB. It is not safe between threads."""
 
     def __init__(self, database: Database, tables: Tables, render: Render) -> None:
+        """Take up the tables as they were left, unless another database or another release has filled them."""
         self._database = database
         self._tables = tables
         self._render = render
         self._feed_due = 0.0
-        self._has_served = False
-        # This is above the head's sequence number if an entry has come that no head lists.
-        self.highest_sequence: int = tables.note("highest") or 0
-        self._checksum: int = tables.value("SELECT sum(sequence) FROM entries WHERE version IS NOT NULL") or 0
-
-    def catch_up(self, *, with_feed: bool = False, writer: str | None = None) -> Head:
-        """Bring in every acknowledged write, and return the head that the copy is then complete up to.
-
-        If the head names `writer`, whatever that writer did not know of is marked to be committed again.
-        """
-        head = self._read_head()
-        if head.store != self._tables.note("store") or head.sequence < self._tables.note("sequence"):
+        saved = dict(tables.rows("SELECT name, value FROM notes"))
+        self.notes = _Notes(**{name: saved[name] for name in _Notes._fields if name in saved})
+        head = Head.read(database)
+        if head.store != self.notes.store:
             self._start_anew(head)
-            with_feed = True
-        self._has_served = True
-        known = self._tables.note("sequence")
-        if not head.lists_all_after(known):
-            head = self._catch_up_by_feed()
-        else:
-            if with_feed or time.monotonic() > self._feed_due:
-                self._read_feed(mark_unsettled=head.writer == writer and head.sequence == known)
-            self._fetch_recent(head)
-            if self.highest_sequence > head.sequence:
-                # What came in may be a part of a later commit, whose head lists the rest.
-                self._fetch_recent(Head.read(self._database))
-        if head.sequence != known:
-            self._tables.save((), sequence=head.sequence)
-        return head
+        elif self.notes.release != RENDERING_VERSION or saved.get("rendered_up_to") != self.notes.sequence:
+            _log.info("reading and rendering every request again, since another release has used the copy of CouchDB")
+            self._save([], release="", checksum=tables.value(f"SELECT sum(sequence) {_LIVE}") or 0)
+            self._keep(map(to_entry, head.carried_documents(database)))
+            self._fetch_all_again()
+            self._save([], release=RENDERING_VERSION)
 
-    def fetch(self, keys: Sequence[str], *, large_too: bool = False, mark_unsettled: bool = False) -> None:
-        """Read entries by their ids, which does not lag. A large body is left out until it is needed."""
-        for page in leaves_in_pages(self._database, keys):
-            small = []
-            for key, leaves in page.items():
-                is_large = any("_attachments" in leaf for leaf in leaves)
-                if is_large and (large_too or _needs_body(leaves)):
-                    self._keep([self.read_whole(key)], mark_unsettled)
-                else:
-                    small.append(merge_leaves(leaves, self._render))
-            self._keep(small, mark_unsettled)
+    def catch_up(self) -> Head:
+        """Bring in every acknowledged write, and return the head that the copy is then complete up to."""
+        head = self._follow_head()
+        if head.sequence == self.notes.sequence and time.monotonic() < self._feed_due:
+            return head
+        self._read_feed()
+        deadline = time.monotonic() + SPREAD_S
+        while True:
+            head = self._follow_head()
+            if head.sequence == self.notes.sequence:
+                return head
+            if head.checksum in (None, self.notes.checksum):
+                break
+            if time.monotonic() > deadline:
+                self._refuse_if_short_of(head)
+                break
+            time.sleep(0.02)
+            self._read_feed()
+        self._save([], sequence=head.sequence)
+        return head
 
     def read_whole(self, key: str) -> Entry | None:
         """Return an entry as CouchDB has it, with its body however large, or None if CouchDB never had it."""
@@ -95,156 +100,141 @@ class Copy:
     def with_leaves(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries, each with the CouchDB revisions that it is going to replace."""
         copied = self._copied(entry.key for entry in entries)
-        return [replace(entry, leaves=copied.get(entry.key, _Copied()).leaves) for entry in entries]
+        return [replace(entry, leaves=copied[entry.key].leaves) for entry in entries]
 
     def checksum_with(self, entries: Sequence[Entry]) -> int:
         """Return the sum of the sequence numbers of all live entries, as it will be once these are stored."""
         replaced = self._copied(entry.key for entry in entries).values()
         removed = sum(copied.sequence for copied in replaced if copied.is_live)
         added = sum(entry.sequence for entry in entries if entry.version is not None)
-        return self._checksum - removed + added
+        return self.notes.checksum - removed + added
 
-    def add_commit(self, entries: Sequence[Entry]) -> None:
-        """Store the entries of this process's own commit."""
-        self._save(entries, sequence=entries[-1].sequence)
+    def add_commit(self, entries: Sequence[Entry], head: Head) -> None:
+        """Store the entries that this process has committed with this head."""
+        self._save(entries, sequence=head.sequence, highest=head.sequence, checksum=head.checksum)
 
-    def unsettled_keys(self, head_sequence: int) -> list[str]:
+    def unsettled_keys(self) -> list[str]:
         """Return the keys that have conflicting revisions, or whose latest write the head does not know of."""
         sql = "SELECT key FROM entries WHERE unsettled"
-        if self.highest_sequence > head_sequence:
-            sql += f" OR sequence > {head_sequence}"
+        if self.notes.highest > self.notes.sequence:
+            sql += f" OR sequence > {self.notes.sequence}"
         return [key for (key,) in self._tables.rows(sql)]
 
-    def _read_head(self) -> Head:
-        """Read the head. While a write spreads over the nodes, one read may see it and the next not, so wait for it."""
-        deadline = time.monotonic() + SPREAD_S
-        while True:
-            head = Head.read(self._database)
-            went_back = head.store == self._tables.note("store") and head.sequence < self._tables.note("sequence")
-            if not went_back or time.monotonic() > deadline:
-                return head
-            time.sleep(0.02)
-
-    def _catch_up_by_feed(self) -> Head:
-        """Catch up through the changes feed, until the head's checksum shows that the feed has left nothing out."""
-        self._read_feed()
-        deadline = time.monotonic() + SPREAD_S
+    def _follow_head(self) -> Head:
+        """Fetch what the head lists. If a part of a later commit comes with that, follow the later head too."""
         previous_sequence = None
         while True:
-            head = Head.read(self._database)
-            self._fetch_recent(head)
-            # If the copy has run ahead of this head, only a later head can tell whether it is complete.
-            is_comparable = self.highest_sequence <= head.sequence or head.sequence == previous_sequence
-            if is_comparable and self._checksum == head.checksum:
+            head = self._read_head()
+            if head.sequence != self.notes.sequence or self._lacking(head):
+                self._fetch_listed(head)
+            if self.notes.highest <= head.sequence or head.sequence == previous_sequence:
                 return head
-            if head.checksum is None:
-                return head
-            if time.monotonic() > deadline:
-                if is_comparable and self._has_only_extra_writes(head.checksum):
-                    return head
-                raise Unavailable(BEHIND)
             previous_sequence = head.sequence
-            time.sleep(0.02)
-            self._read_feed()
 
-    def _has_only_extra_writes(self, checksum: int) -> bool:
-        """Return whether the copy differs from a head by writes that the head's writer never saw, as after a split.
-
-        A deletion that the feed left out would raise the sum too, so every live entry is read by its id first.
-        """
-        if self._checksum > checksum:
-            self.fetch([key for (key,) in self._tables.rows("SELECT key FROM entries WHERE version IS NOT NULL")])
-        return self._checksum >= checksum
-
-    def _fetch_recent(self, head: Head) -> None:
+    def _fetch_listed(self, head: Head) -> None:
         """Bring in the entries that the head lists. Those that it carries may not be under their own ids yet."""
-        if not self._behind(head) and head.sequence == self._tables.note("sequence"):
-            return
-        carried = {document["_id"]: document for document in head.carried_documents(self._database)}
-        copied = self._copied(carried)
-        newer = [each for key, each in carried.items() if each["sequence"] > copied.get(key, _Copied()).sequence]
-        self._keep([to_entry(document) for document in newer])
-        self.fetch(self._behind(head))
+        carried = [to_entry(document) for document in head.carried_documents(self._database)]
+        copied = self._copied(entry.key for entry in carried)
+        self._keep(entry for entry in carried if entry.sequence > copied[entry.key].sequence)
+        self._fetch(self._lacking(head))
+        if head.lists_all_after(self.notes.sequence):
+            self._save([], sequence=head.sequence)
 
-    def _behind(self, head: Head) -> list[str]:
+    def _read_head(self) -> Head:
+        """Read the head, and empty the copy if the database has gone back to an earlier state."""
+        deadline = time.monotonic() + SPREAD_S
+        while True:
+            head = Head.read(self._database)
+            if head.store != self.notes.store:
+                # This process holds more than the copy that came from the old one: specs, attempts, a replica's pass.
+                message = "the CouchDB database has been replaced; restart reqmgr"
+                raise Unavailable(Problem("", "store-replaced", message))
+            if head.sequence >= self.notes.sequence:
+                return head
+            # While a write spreads over the nodes, one read may see it and the next not.
+            if time.monotonic() > deadline:
+                self._start_anew(head)
+            time.sleep(0.02)
+
+    def _lacking(self, head: Head) -> list[str]:
+        """Return the keys that the head lists with a later write than the copy has."""
         latest = {key: sequence for sequence, key in head.recent}
         copied = self._copied(latest)
-        return [key for key, sequence in latest.items() if copied.get(key, _Copied()).sequence < sequence]
+        return [key for key, sequence in latest.items() if copied[key].sequence < sequence]
 
-    def _read_feed(self, *, mark_unsettled: bool = False) -> None:
+    def _refuse_if_short_of(self, head: Head) -> None:
+        """Raise `Unavailable` unless the copy has more than the head's writer saw, as it has after a split."""
+        assert head.checksum is not None
+        if self.notes.checksum > head.checksum:
+            self._fetch_all_again()  # A deletion that the feed left out would raise the sum too.
+        if self.notes.checksum < head.checksum:
+            raise Unavailable(BEHIND)
+
+    def _read_feed(self) -> None:
+        """Read the changes feed to its end, and fetch the entries for which it has other revisions than the copy."""
         while True:
-            answer = self._database.read("_changes", since=self._tables.note("feed"), style="all_docs", limit=_PAGE)
-            page = required_body(answer)
-            self.fetch(list(self._changed_keys(page["results"])), mark_unsettled=mark_unsettled)
+            page = self._database.read("_changes", since=self.notes.feed, style="all_docs", limit=_PAGE).required()
+            rows = [row for row in page["results"] if row["id"].startswith((DOCUMENT, RECEIPT, REQUEST))]
+            copied = self._copied(row["id"] for row in rows)
+            self._fetch([row["id"] for row in rows if _is_news(row, copied[row["id"]])])
             if page["results"]:
-                self._tables.save((), feed=page["last_seq"])
+                self._save([], feed=page["last_seq"])
             if len(page["results"]) < _PAGE:
                 self._feed_due = time.monotonic() + _FEED_EVERY_S
                 return
+            _log.info("catching up with CouchDB: %s documents to go", page.get("pending"))
 
-    def _changed_keys(self, feed_rows: Sequence[Json]) -> Iterator[str]:
-        """Yield the keys for which the feed has other revisions than the tables."""
-        copied = self._copied(row["id"] for row in feed_rows)
-        for row in feed_rows:
-            key = row["id"]
-            if not key.startswith((DOCUMENT, RECEIPT, REQUEST)):
+    def _fetch(self, keys: Sequence[str]) -> None:
+        """Read entries by their ids, which does not lag. A large one is read by itself."""
+        for page in leaves_in_pages(self._database, keys):
+            large = [key for key, leaves in page.items() if any("_attachments" in leaf for leaf in leaves)]
+            self._keep(merge_leaves(leaves, self._render) for key, leaves in page.items() if key not in large)
+            for key in large:
+                self._keep([self.read_whole(key)])
+
+    def _fetch_all_again(self) -> None:
+        self._fetch([key for (key,) in self._tables.rows(f"SELECT key {_LIVE}")])
+
+    def _keep(self, found: Iterable[Entry | None]) -> None:
+        """Store those of the entries that are not older than what the copy has, as this release renders them."""
+        latest = {entry.key: entry for entry in found if entry}
+        copied = self._copied(latest)
+        kept = []
+        for key, entry in latest.items():
+            if entry.sequence < copied[key].sequence:
                 continue
-            if row.get("deleted") and key not in copied and not key.startswith(REQUEST):
-                continue  # Only a request's deletion matters to a copy that never had it, since `changes` reports it.
-            revisions = tuple(sorted(change["rev"] for change in row["changes"]))
-            if copied.get(key, _Copied()).leaves != revisions:
-                yield key
+            if entry.is_outdated and entry.body:
+                entry = render_again(entry, [entry.body], self._render) or entry
+            # If the copy was complete up to this number without this revision, no head has listed it.
+            if entry.sequence <= self.notes.sequence and entry.leaves != copied[key].leaves:
+                entry = replace(entry, unsettled=True)
+            kept.append(entry)
+        if kept:
+            highest = max(self.notes.highest, *(entry.sequence for entry in kept))
+            self._save(kept, highest=highest, checksum=self.checksum_with(kept))
 
     def _start_anew(self, head: Head) -> None:
-        """Fill the tables from a view of the outlines, which is quicker than the documents. The feed adds the rest."""
-        if self._has_served and head.store != self._tables.note("store"):
-            # This process holds more than the copy that came from the old one: specs, attempts, a replica's pass.
-            raise Unavailable(Problem("", "store-replaced", "the CouchDB database has been replaced; restart reqmgr"))
         self._tables.clear()
-        self._tables.save((), store=head.store, sequence=0, feed="0")
-        self.highest_sequence = 0
-        self._checksum = 0
-        start_key = ""
-        while True:
-            query: Json = {"start_key": orjson.dumps(start_key).decode(), "limit": _PAGE, "update": False}
-            view = required_body(self._database.read("_design", DESIGN, "_view", "outlines", **query))
-            outlines = [to_entry(row["value"]) for row in view["rows"]]
-            self._keep([entry for entry in outlines if not entry.is_outdated])
-            if len(outlines) < _PAGE:
-                return
-            start_key = outlines[-1].key
-            _log.info("building the copy of CouchDB: %d of %d", view["offset"] + len(outlines), view["total_rows"])
+        self.notes = _Notes(store=head.store, release=RENDERING_VERSION)
+        self._feed_due = 0.0
+        self._save([])
 
-    def _keep(self, found: Sequence[Entry | None], mark_unsettled: bool = False) -> None:
-        """Store those of the entries that are not older than what the copy has, as this release renders them."""
-        entries = [entry for entry in found if entry]
-        copied = self._copied(entry.key for entry in entries)
-        kept = []
-        for entry in entries:
-            before = copied.get(entry.key, _Copied())
-            if entry.sequence < before.sequence:
-                continue
-            fresh = entry
-            if entry.is_outdated and entry.body:
-                fresh = render_again(entry, [entry.body], self._render) or entry
-            if mark_unsettled and entry.leaves != before.leaves:
-                fresh = replace(fresh, unsettled=True)
-            kept.append(fresh)
-        if kept:
-            self._save(kept)
+    def _save(self, entries: Sequence[Entry], **changes: Any) -> None:
+        notes = self.notes._replace(**changes)
+        # Release 0.1.0 moves `sequence` without `rendered_up_to`, which shows that it has used the copy.
+        self._tables.save(entries, **notes._asdict(), rendered_up_to=notes.sequence)
+        self.notes = notes
 
-    def _save(self, entries: Sequence[Entry], **notes: int) -> None:
-        checksum = self.checksum_with(entries)
-        highest = max(self.highest_sequence, *(entry.sequence for entry in entries))
-        self._tables.save(entries, highest=highest, **notes)
-        self._checksum = checksum
-        self.highest_sequence = highest
-
-    def _copied(self, keys: Iterable[str]) -> dict[str, _Copied]:
-        rows = self._tables.rows(_COPIED, json_list(keys))
-        return {key: _Copied(sequence, tuple(leaves.split()), is_live) for key, sequence, leaves, is_live in rows}
+    def _copied(self, keys: Iterable[str]) -> defaultdict[str, _Copied]:
+        copied: defaultdict[str, _Copied] = defaultdict(_Copied)
+        for key, sequence, leaves, is_live in self._tables.rows(_COPIED, json_list(keys)):
+            copied[key] = _Copied(sequence, tuple(leaves.split()), is_live)
+        return copied
 
 
-def _needs_body(leaves: Sequence[Json]) -> bool:
-    """Return whether a document's revisions have to be merged or rendered again, which its outline cannot do."""
-    return len(leaves) > 1 or to_entry(leaves[0]).is_outdated
+def _is_news(feed_row: Json, copied: _Copied) -> bool:
+    """Return whether a row of the feed has revisions that the copy needs."""
+    if feed_row.get("deleted") and not copied.sequence:
+        # Of what the copy never had, only a request's deletion matters, since `changes` reports it.
+        return bool(feed_row["id"].startswith(REQUEST))
+    return copied.leaves != tuple(sorted(change["rev"] for change in feed_row["changes"]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from reqmgr.store.couch.connection import Database
-from reqmgr.store.couch.documents import Json, required_body
+from reqmgr.store.couch.documents import Json
 from reqmgr.store.interface import Conflict, Document
 
 
@@ -24,7 +24,7 @@ class DirectDocuments:
         """Yield the documents whose keys start so. This can lag on a cluster, so it serves only to sweep old ones."""
         first = orjson.dumps(_id(kind, prefix)).decode()
         last = orjson.dumps(_id(kind, prefix) + "\U0010ffff").decode()
-        rows = required_body(self._database.read("_all_docs", start_key=first, end_key=last, include_docs=True))["rows"]
+        rows = self._database.read("_all_docs", start_key=first, end_key=last, include_docs=True).required()["rows"]
         return (_document(row["doc"]) for row in rows if row["doc"])
 
     def put(self, document: Document, replaces: int | None) -> None:
@@ -44,7 +44,7 @@ class DirectDocuments:
         answer = self._database.write("PUT", document_id, body=content | revision)
         if answer.status == 409:
             raise Conflict
-        required_body(answer)
+        answer.required()
 
 
 def _id(kind: str, key: str) -> str:

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import orjson
 from isal import isal_zlib
 
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.couch.connection import Answer, Database
+from reqmgr.store.couch.connection import Database
 from reqmgr.store.couch.pages import Pages
 from reqmgr.store.entries import REQUEST, Entry, render_again
 from reqmgr.store.interface import Render
@@ -51,13 +50,8 @@ def to_document(entry: Entry) -> Json:
     return document | {"body": entry.body.decode(), "document": entry.document.decode()}
 
 
-def attachment(content: bytes) -> Json:
-    """Return an inline attachment. Its data is JSON already, which saves a copy of what may be many megabytes."""
-    return {"content_type": "application/octet-stream", "data": orjson.Fragment(b'"%b"' % base64.b64encode(content))}
-
-
 def _compressed(content: bytes) -> Json:
-    return attachment(isal_zlib.compress(content)) | {"content_type": _COMPRESSED}
+    return {"content_type": _COMPRESSED, "data": isal_zlib.compress(content)}
 
 
 def leaves_of(document: Json) -> tuple[str, ...]:
@@ -66,7 +60,7 @@ def leaves_of(document: Json) -> tuple[str, ...]:
 
 
 def to_entry(document: Json) -> Entry:
-    """Return the entry that a document stores. It has no body if the document came without its attachments."""
+    """Return the entry that a document stores."""
     return Entry(
         key=document["_id"],
         version=document["version"],
@@ -82,18 +76,9 @@ def to_entry(document: Json) -> Entry:
 def _content(document: Json, name: str) -> bytes | None:
     if "_attachments" in document:
         attached = document["_attachments"][name]
-        if attached.get("stub"):
-            return None
         content = base64.b64decode(attached["data"])
         return isal_zlib.decompress(content) if attached["content_type"] == _COMPRESSED else content
     return document[name].encode() if name in document else None
-
-
-def required_body(answer: Answer) -> Any:
-    """Return the body of an answer about something that exists as long as the database does."""
-    if answer.body is None:
-        raise Unavailable(Problem("", "store-missing", "the CouchDB database is gone; restore it, then restart reqmgr"))
-    return answer.body
 
 
 def read_leaves(
@@ -103,7 +88,7 @@ def read_leaves(
     asked = {"docs": [{"id": key} for key in keys]}
     answer = database.read("_bulk_get", body=asked, attachments=attachments, patient=attachments, most_bytes=most_bytes)
     leaves: dict[str, list[Json]] = {key: [] for key in keys}
-    for result in required_body(answer)["results"]:
+    for result in answer.required()["results"]:
         for leaf in result["docs"]:
             if "ok" in leaf:
                 leaves[result["id"]].append(leaf["ok"])

@@ -3,6 +3,7 @@
 Reads are answered from the process's own copy, once the head shows that it is current.
 """
 
+import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,16 +13,15 @@ from pathlib import Path
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.base import TableStore
 from reqmgr.store.couch.connection import Database
-from reqmgr.store.couch.copy import DESIGN, Copy
+from reqmgr.store.couch.copy import Copy
 from reqmgr.store.couch.copy_file import open_copy
 from reqmgr.store.couch.direct import DirectDocuments
-from reqmgr.store.couch.head import HEAD, Head
+from reqmgr.store.couch.head import FORMAT, HEAD, Head
 from reqmgr.store.couch.writer import Writer
 from reqmgr.store.entries import Edit
 from reqmgr.store.interface import ANY_PROCESS_KINDS, NOT_THE_WRITER, Conflict, Document, Render, Stored
 
 _LONGEST_QUEUE_S = 15
-_WITHOUT_BODY = "SELECT key FROM entries WHERE version IS NOT NULL AND id NOT IN (SELECT id FROM bodies)"
 
 
 class CouchStore(TableStore):
@@ -39,8 +39,6 @@ class CouchStore(TableStore):
             self._copy = Copy(database, self._tables, render)
             self._writer = Writer(database, self._copy)
             resources.callback(self._writer.close)
-            self._writer.refresh()
-            self._render_outdated_requests()
             self._resources = resources.pop_all()
 
     @property
@@ -73,15 +71,14 @@ class CouchStore(TableStore):
                 self._caught_up = started
 
     def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        with self._exclusive():
-            self._copy.fetch(keys, large_too=True)
+        """Do nothing, since every body is fetched with its entry."""
 
     def _write(self, edits: Sequence[Edit]) -> None:
         with self._exclusive():
             self._refuse_unless_writer()
             self._check_versions(edits)
             try:
-                self._writer.commit([edit.entry for edit in edits])
+                self._writer.commit(self._copy.with_leaves([edit.entry for edit in edits]))
             except Conflict:
                 self._refuse_unless_writer()
                 raise
@@ -116,11 +113,6 @@ class CouchStore(TableStore):
     def snapshot(self) -> Iterator[Stored]:
         with self._exclusive():
             self._writer.refresh()
-            # Fetching takes a while, and what it brings may be a part of a later commit, so catch up after it.
-            while lacking := [key for (key,) in self._tables.rows(_WITHOUT_BODY)]:
-                for _ in self._with_bodies("body", lacking):
-                    pass
-                self._writer.refresh()
             yield from super().snapshot()
 
     def check(self) -> None:
@@ -132,12 +124,11 @@ class CouchStore(TableStore):
 
 
 def _prepare(database: Database, create: bool) -> None:
-    """Make the database and its head if they are new, and bring its design document up to date."""
+    """Make the database and its head if they are new."""
     is_new = database.read(HEAD).status == 404
     if is_new and not create:
         raise Unavailable(Problem("", "store-missing", f"CouchDB has no store named {database.name}"))
-    if not is_new:
-        Head.read(database)  # This refuses a newer format before anything is changed.
-    database.prepare(DESIGN)
+    database.prepare()
     if is_new:
-        database.write("PUT", HEAD, body=Head.first().document())
+        first = Head(FORMAT, store=secrets.token_hex(4), writer=None, sequence=0, recent=[], checksum=0)
+        database.write("PUT", HEAD, body=first)
