@@ -7,7 +7,7 @@ import pytest
 
 from reqmgr.model.status import route
 from support.examples import PLACEMENT, config, rereco, step_chain, task_chain
-from support.steps import refusal, tasks
+from support.steps import refusal, standing, tasks, warned
 
 START = 1_700_000_000
 DN = "/DC=org/DC=example/CN=maker"
@@ -103,6 +103,29 @@ def test_what_a_document_cannot_tell_or_no_longer_counts_is_pointed_out(client):
     ]
 
 
+def test_a_note_stays_with_its_request_until_that_task_is_given_the_value(client):
+    sent = document(task_chain(Memory=8000, Task2={"Memory": 3000}), Teams=["old"])
+    name = rows(client, sent)[0]["request"]
+    notes = {"Teams": "left-out", "Task2.Memory": "uncertain"}
+    assert standing(client, name) == notes
+    client.update(name, {"Memory": {"Gen": 8100}, "Task3": {"Memory": 8100}, "Task2": {"SizePerEvent": 7}})
+    assert standing(client, name) == notes
+    written = client.update(name, {"Memory": {"Digi": 8000}})
+    assert standing(client, name) == {"Teams": "left-out"}
+    client.undo(written.reply["write_id"])
+    assert standing(client, name) == notes
+
+
+def test_a_generator_that_ran_with_an_unread_job_size_warns_its_resubmissions(client):
+    body = task_chain(Task1={"EventsPerJob": 400, "EventsPerLumi": 100})
+    (row,) = rows(client, document(body, ("new", *route("new", "completed"))))
+    assert codes(row["warnings"]) == {"EventsPerJob": "uncertain"}
+    written = client.resubmit(row["request"], "Gen")
+    assert warned(written) == standing(client, written.name) == {"EventsPerJob": "uncertain"}
+    client.update(written.name, {"Task1": {"EventsPerJob": 100}})
+    assert standing(client, written.name) == {}
+
+
 def test_a_history_that_starts_late_loses_no_assignment(client):
     sent = document(rereco(), ("assigned",))
     rows(client, sent)
@@ -126,7 +149,9 @@ def test_a_clash_that_reqmgr2_allowed_is_kept_with_a_warning(client):
     body = rereco()
     first, second = rows(client, document(body), document(body))
     assert (first["warnings"], second["outcome"]) == ([], "imported")
-    assert codes(second["warnings"]) == {"ProcessingVersion": "dataset-taken"}
+    assert codes(second["warnings"]) == standing(client, second["request"]) == {"ProcessingVersion": "dataset-taken"}
+    client.cancel(first["request"])
+    assert standing(client, second["request"]) == {}
 
 
 @pytest.mark.parametrize(

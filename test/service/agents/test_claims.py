@@ -13,7 +13,7 @@ from reqmgr.service.requests import use_cases
 from support.couch import eventually
 from support.examples import PLACEMENT, rereco
 from support.in_process import WRITE, running_service
-from support.steps import advance, approved, assigned, refusal
+from support.steps import advance, approved, assigned, refusal, standing, warned
 
 STALE = (409, {"lease": "stale-lease"})
 
@@ -218,6 +218,17 @@ def test_totals_sent_with_a_lease_replace_the_earlier_ones(client, team):
     for bad in ({"lumis": 1}, {"input_lumis": -1}, [1]):
         status, problems = refusal(client.renew, name, lease, totals=bad)
         assert (status, [field.split(".")[0] for field in problems]) == (400, ["totals"])
+
+
+def test_a_total_that_is_rounded_down_draws_a_warning_until_it_is_replaced(client, team):
+    name, lease = assigned(client, rereco(), Team=team), client.claim(team, "a")["lease"]
+    for _ in range(2):
+        written = client.write("PUT", f"lease/{name}", {"lease": lease, "totals": {"input_events": 1000 / 0.3}})
+        assert warned(written) == standing(client, name) == {"input_events": "rounded"}
+    client.update(name, {"input_events": 5})
+    assert standing(client, name) == {"input_events": "rounded"}
+    client.renew(name, lease, totals={"input_events": 3000})
+    assert standing(client, name) == {}
 
 
 def test_agents_are_recorded_by_team_even_if_they_get_nothing_and_not_at_every_call(service):

@@ -50,8 +50,14 @@ def claims(record: Record, spec: Spec) -> dict[str, list[str]]:
         return {}
     if spec.recovery is None:
         return {"owns": spec.output_datasets}
-    collections = collections_held(spec.recovery.collection, spec.recovery.parent)
-    return {"owns": spec.output_datasets, "recovers": [f"{name} {spec.top.name}" for name in collections]}
+    return {"owns": spec.output_datasets, "recovers": claims_on_failures(spec)}
+
+
+def claims_on_failures(spec: Spec) -> list[str]:
+    """Return the failed work that a resubmission takes at its assignment. The first is the one that it reads."""
+    if spec.recovery is None:
+        return []
+    return [f"{name} {spec.top.name}" for name in collections_held(spec.recovery.collection, spec.recovery.parent)]
 
 
 def search_keys(record: Record, spec: Spec) -> dict[str, list[str]]:

@@ -155,13 +155,6 @@ class Whole(Number):
         return super().shape() | {"type": "integer"}
 
 
-class EventCount(Number):
-    """This field takes a count of events. One that was worked out by a division is rounded down."""
-
-    def parse(self, value: Any) -> int:
-        return values.rounded_down(value, self.least, self.most)
-
-
 class ListOf(Value):
     """This field takes a list.
 

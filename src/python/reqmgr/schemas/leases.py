@@ -6,8 +6,7 @@ from typing import Any
 from reqmgr.model import names
 from reqmgr.model.parameters import STATISTICS
 from reqmgr.model.status import WITH_AGENT
-from reqmgr.model.totals import InputTotals
-from reqmgr.schemas.calls import Choice, EventCount, Flag, Line, ListOf, Name, Object, Whole
+from reqmgr.schemas.calls import Choice, Flag, Line, ListOf, Name, Number, Object, Whole
 
 # An agent may move its request to each of these statuses, from the ones listed.
 AGENT_MOVES = {
@@ -18,7 +17,7 @@ AGENT_MOVES = {
     "aborted-completed": ("aborted",),
 }
 LONGEST_NOTE = 1000
-_TOTALS = {name: EventCount() if name == "input_events" else Whole() for name in STATISTICS}
+_TOTALS = {name: Number() if name == "input_events" else Whole() for name in STATISTICS}
 
 CLAIM = Object(
     {
@@ -72,4 +71,4 @@ class RenewalBody:
     note: str | None = None
     release: bool = False
     unrunnable: str | None = None
-    totals: InputTotals | None = None
+    totals: dict[str, float] | None = None

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from reqmgr.formats.search import Summary
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Invalid, Problem
-from reqmgr.model.record import LayerKind
 from reqmgr.model.replies.agents import GrantedLease
 from reqmgr.model.sites import SiteLists
 from reqmgr.model.status import WITH_AGENT, route
-from reqmgr.model.totals import InputTotals, input_totals
+from reqmgr.model.totals import input_totals
 from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
+from reqmgr.schemas.request import Arguments
 from reqmgr.service.agents import leases
 from reqmgr.service.agents.leases import Lease, Unrunnable
 from reqmgr.service.core import holds
@@ -25,6 +25,7 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
 from reqmgr.service.core.sightings import note_sighting
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
+from reqmgr.service.requests.totals import totals_layer
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
 
@@ -180,12 +181,13 @@ def _move(service: Service, write: Write, plan: Plan, goal: str) -> Plan:
     return plan
 
 
-def _replace_totals(write: Write, plan: Plan, totals: InputTotals) -> Plan:
-    record = plan.after.record
-    if totals.items() <= input_totals(record).items():
-        return plan
-    layer = write.layer(LayerKind.STATISTICS, record.name, values=totals, replaces_totals=True)
-    return plan.then(Request.of(record.with_layers(layer), plan.after.resolver))
+def _replace_totals(write: Write, plan: Plan, totals: dict[str, float]) -> Plan:
+    request = plan.after
+    arguments = Arguments()
+    layer = totals_layer(write, plan.name, totals, arguments, replaces=True)
+    if layer and not layer.values.items() <= input_totals(request.record).items():
+        request = Request.of(request.record.with_layers(layer), request.resolver)
+    return plan.then(request, arguments.warnings)
 
 
 def _new_lease(service: Service, request: Request, body: ClaimBody, earlier: Lease | None) -> Lease:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
-from reqmgr.formats.search import claims
+from reqmgr.formats.search import claims, claims_on_failures
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED
@@ -40,7 +40,7 @@ class Ownership:
         new = {key: [value for value in values if value not in held.get(key, ())] for key, values in wanted.items()}
         # The first of a resubmission's claims is on the collection that it reads. Any other only keeps others out.
         collection = new.get("recovers", [])[:1]
-        problems = [*self.taken_datasets(after, new.get("owns", [])), *self._taken_failures(after, collection)]
+        problems = [*self.taken_datasets(after, new.get("owns", [])), *self.taken_failures(after, collection)]
         if problems:
             raise Clash(*problems)
         for key, values in new.items():
@@ -70,7 +70,8 @@ class Ownership:
                 message = f"{dataset} belongs to {next(iter(holders))}; {way_out}"
                 yield Problem("ProcessingVersion", "dataset-taken", message)
 
-    def _taken_failures(self, request: Request, failures: list[str]) -> Iterator[Problem]:
+    def taken_failures(self, request: Request, failures: list[str]) -> Iterator[Problem]:
+        """Yield a problem for each other request that holds one of these claims on failed work."""
         for name in self._holders("recovers", failures).keys() - {request.record.name}:
             message = f"{name} already recovers {request.spec.top.name}; use recover for what is still missing"
             yield Problem("InitialTaskPath", "already-recovered", message)
@@ -86,6 +87,23 @@ def check_claims(store: Store, writes: Iterable[tuple[Request | None, Request]])
 def datasets_of_others(store: Store, request: Request) -> list[Problem]:
     """Return a problem for each dataset of an unassigned request that would get its assignment refused."""
     return list(Ownership(store).taken_datasets(request, request.spec.output_datasets))
+
+
+def failures_of_others(store: Store, request: Request) -> list[Problem]:
+    """Return a problem if a resubmission's failed work has been given to another."""
+    return list(Ownership(store).taken_failures(request, claims_on_failures(request.spec)[:1]))
+
+
+def clashes_while_held(store: Store, request: Request) -> set[str]:
+    """Return the code of each clash that an assigned request is in. Only an import brings such a one about."""
+    held = claims(request.record, request.spec)
+    if not held:
+        return set()
+    codes = {problem.code for problem in failures_of_others(store, request)}
+    owners = store.summaries(store.find(Query({"owns": held["owns"]})))
+    if any(owner.root != request.record.root for owner in owners):
+        codes.add("dataset-taken")
+    return codes
 
 
 def shares_datasets(spec: Spec) -> bool:

@@ -6,6 +6,7 @@ from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holds import remove_hold
 from reqmgr.service.core.writes import Outcome, Write, WriteReply, transact
+from reqmgr.service.requests import kept_warnings
 from reqmgr.store.interface import Query
 
 # Caches here and in clients go by name and revision, so a name that has been deleted is never used again.
@@ -24,6 +25,7 @@ def delete_request(service: Service, write: Write, name: str) -> WriteReply:
         _check_unused(service, request)
         draft.put(_DELETED, name, b"{}")
         draft.delete_request(request)
+        draft.delete(kept_warnings.KIND, name)
         remove_hold(draft, "request", name)
         return Outcome([{name: "OK"}], draft=draft)
 

@@ -12,8 +12,9 @@ from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.spec import Spec, TaskType
 from reqmgr.model.status import ENDING, LIVE
-from reqmgr.service.core.context import Service
+from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of, queue_holds
+from reqmgr.service.requests.kept_warnings import kept_warnings
 from reqmgr.service.requests.queue_limits import (
     ALL_WORK_IS_WITH_AGENTS,
     ALWAYS_ALLOWED,
@@ -104,7 +105,15 @@ def _uncertain_size_of_failed_jobs(service: Service, record: Record, spec: Spec)
     """Warn if the generator that a resubmission recovers may have run with another job size than its spec has."""
     if not spec.top.generation:
         return
-    for ancestor in _ancestors(service, record):
+    splitting = spec.top.splitting
+    for request in _ancestors(service, record):
+        ancestor = request.record
+        if splitting["events_per_job"] > splitting["events_per_lumi"] and _was_imported_without_size(service, request):
+            message = (
+                f"{ancestor.name} was imported without its splitting, so its jobs may have had another size; give one "
+                f"that divides the real size, as {splitting['events_per_lumi']} does, or lumis may be lost"
+            )
+            yield Problem("EventsPerJob", "uncertain", message)
         window = _staged_window(service, ancestor)
         if window is None:
             continue
@@ -115,6 +124,10 @@ def _uncertain_size_of_failed_jobs(service: Service, record: Record, spec: Spec)
                 "may have had either; give a size that divides both, or lumis may be lost"
             )
             yield Problem("EventsPerJob", "perhaps-too-late", message)
+
+
+def _was_imported_without_size(service: Service, request: Request) -> bool:
+    return any((each.field, each.code) == ("EventsPerJob", "uncertain") for each in kept_warnings(service, request))
 
 
 def _staged_window(service: Service, record: Record) -> _Window | None:
@@ -166,14 +179,14 @@ def _is_for_wmcore(service: Service, record: Record) -> bool:
         return holder is Holder.WORK_QUEUE
     if service.settings.workqueue_url:
         return True
-    return any(holder_of(service, ancestor) is Holder.WORK_QUEUE for ancestor in _ancestors(service, record))
+    return any(holder_of(service, each.record) is Holder.WORK_QUEUE for each in _ancestors(service, record))
 
 
-def _ancestors(service: Service, record: Record) -> Iterator[Record]:
+def _ancestors(service: Service, record: Record) -> Iterator[Request]:
     """Yield the ancestors as they are now. The record's snapshot may be from before they ran."""
     for name in dict.fromkeys(layer.request for layer in record.inherited):
         if ancestor := service.find(name):
-            yield ancestor.record
+            yield ancestor
 
 
 def _merge_memory_warnings(spec: Spec) -> Iterator[tuple[Problem, Layer | None]]:

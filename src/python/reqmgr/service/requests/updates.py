@@ -24,7 +24,7 @@ from reqmgr.model.spec import Spec
 from reqmgr.model.status import ACCEPTS_OUTPUT, AWAITING_ASSIGNMENT, LIVE, STATUSES, TRANSITIONS, role_for_status
 from reqmgr.schemas.outputs import ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, read_output_declaration
 from reqmgr.schemas.request import Arguments, as_object, read_request
-from reqmgr.schemas.values import choice, rounded_down, rounding_warning, whole
+from reqmgr.schemas.values import choice
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import work_is_cut
 from reqmgr.service.core.writes import Plan, Write
@@ -33,9 +33,9 @@ from reqmgr.service.ledger.loading import outputs_were_removed
 from reqmgr.service.ledger.moves import check_outputs_can_be_removed, clear_move
 from reqmgr.service.requests.layering import check_new_layer
 from reqmgr.service.requests.queue_warnings import stop_warnings
+from reqmgr.service.requests.totals import totals_layer
 
 _NOT_PARAMETERS = ("RequestStatus", "RequestType", "cascade", ACCEPT_INCOMPLETE, OUTPUTS_REMOVED, *STATISTICS)
-_LARGEST_STATISTIC = 10**15
 
 
 def stage_of(service: Service, record: Record) -> Stage:
@@ -105,8 +105,8 @@ def _plan_status_and_values(service: Service, write: Write, plan: Plan, body: An
     copies = _keep_only_changes(service, write, request, arguments, status)
 
     record = request.record
-    if statistics := _read_statistics(body, arguments):
-        record = record.with_layers(write.layer(LayerKind.STATISTICS, plan.name, values=statistics))
+    if statistics := totals_layer(write, plan.name, body, arguments):
+        record = record.with_layers(statistics)
     if not status and not arguments.problems and _only_restates(arguments, spec):
         after = Request.of(record, request.resolver) if statistics else request
         return plan.then(after, arguments.warnings)
@@ -174,22 +174,6 @@ def _layer_kind(status: str | None, arguments: Arguments) -> LayerKind:
     if arguments.values or arguments.links:
         return LayerKind.EDIT
     return LayerKind.STATUS
-
-
-def _read_statistics(body: dict[str, Any], arguments: Arguments) -> dict[str, int]:
-    """Return the totals that a work queue reports. Problems and warnings are added to `arguments`."""
-    totals = {}
-    for name in STATISTICS:
-        if body.get(name) is None:
-            continue
-        read = rounded_down if name == "input_events" else whole
-        try:
-            totals[name] = read(body[name], minimum=0, maximum=_LARGEST_STATISTIC)
-        except ValidationError as error:
-            arguments.problems.append(Problem(name, "invalid", str(error)))
-        else:
-            arguments.warnings += rounding_warning(name, body[name], totals[name])
-    return totals
 
 
 def _only_restates(arguments: Arguments, spec: Spec) -> bool:

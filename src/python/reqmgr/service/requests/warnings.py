@@ -1,18 +1,21 @@
 """This module lists the warnings that stay with a request, and finds those that depend on agents or other requests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from reqmgr.compiler.job_risks import generated_lumis
 from reqmgr.compiler.standing import standing_warnings
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.problems import Problem, suggestion
 from reqmgr.model.spec import Spec, Task
-from reqmgr.model.status import AWAITING_ASSIGNMENT, LIVE, WITH_AGENT
+from reqmgr.model.status import ACCEPTS_OUTPUT, AWAITING_ASSIGNMENT, LIVE, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
-from reqmgr.service.core.ownership import datasets_of_others, shares_datasets
+from reqmgr.service.core.ownership import datasets_of_others, failures_of_others, shares_datasets
 from reqmgr.service.core.sightings import agents_seen, all_agents_seen
+from reqmgr.service.ledger.moves import clear_move
+from reqmgr.service.requests.kept_warnings import kept_warnings
 from reqmgr.service.requests.queue_warnings import standing_queue_warnings
 from reqmgr.service.requests.splitting_rows import standing_splitting_warnings
+from reqmgr.service.requests.totals import rounded_totals
 from reqmgr.store.interface import Query
 
 _AWAITING_AN_AGENT = LIVE - WITH_AGENT
@@ -27,9 +30,15 @@ def current_warnings(service: Service, request: Request) -> list[Problem]:
         *standing_warnings(request.record, spec, request.resolver),
         *standing_splitting_warnings(request.record),
         *standing_queue_warnings(service, request.record, spec),
+        *rounded_totals(request.record),
+        *kept_warnings(service, request),
     ]
     if spec.status in AWAITING_ASSIGNMENT:
         warnings += datasets_of_others(service.store, request)[:1]
+    if spec.status in AWAITING_ASSIGNMENT and not request.record.was_assigned:
+        warnings += failures_of_others(service.store, request)[:1]
+    if spec.status in ACCEPTS_OUTPUT:
+        warnings += clear_move(service, request, accepts_incomplete=True).warnings
     return list(dict.fromkeys(warnings))
 
 
@@ -65,29 +74,21 @@ def repeated_work(service: Service, spec: Spec) -> Iterator[Problem]:
 
 
 def _repeated_lumis(generator: Task, others: list[Spec]) -> Iterator[Problem]:
-    own = generated_lumis(generator)
-    taken = {other.name: generated_lumis(other.top) for other in others}
-    for name, lumis in taken.items():
-        if shared := _overlap(own, lumis):
-            first_free = max(each.stop for each in taken.values())
-            message = (
-                f"{name} writes lumis {shared[0]} to {shared[-1]} of the same dataset, so they would be there twice; "
-                f"clone this request with FirstLumi {first_free}, and a FirstEvent after the other's last"
-            )
-            yield Problem("FirstLumi", "repeats-work", message)
+    for name, shared, first_free in _overlaps(generated_lumis, generator, others):
+        message = (
+            f"{name} writes lumis {shared[0]} to {shared[-1]} of the same dataset, so they would be there twice; "
+            f"clone this request with FirstLumi {first_free}, and a FirstEvent after the other's last"
+        )
+        yield Problem("FirstLumi", "repeats-work", message)
 
 
 def _repeated_events(generator: Task, others: list[Spec]) -> Iterator[Problem]:
-    own = _generated_events(generator)
-    taken = {other.name: _generated_events(other.top) for other in others}
-    for name, events in taken.items():
-        if shared := _overlap(own, events):
-            first_free = max(each.stop for each in taken.values())
-            message = (
-                f"{name} writes events {shared[0]} to {shared[-1]} to the same dataset, and from LHE files "
-                f"they would be the very same; clone this request with FirstEvent {first_free}"
-            )
-            yield Problem("FirstEvent", "repeats-work", message)
+    for name, shared, first_free in _overlaps(_generated_events, generator, others):
+        message = (
+            f"{name} writes events {shared[0]} to {shared[-1]} to the same dataset, and from LHE files "
+            f"they would be the very same; clone this request with FirstEvent {first_free}"
+        )
+        yield Problem("FirstEvent", "repeats-work", message)
 
 
 def _generated_events(generator: Task) -> range:
@@ -96,8 +97,16 @@ def _generated_events(generator: Task) -> range:
     return range(first, first + generator.generation.total_events)
 
 
-def _overlap(one: range, other: range) -> range:
-    return range(max(one.start, other.start), min(one.stop, other.stop))
+def _overlaps(
+    numbers_of: Callable[[Task], range], generator: Task, others: list[Spec]
+) -> Iterator[tuple[str, range, int]]:
+    """Yield each other request that has some of a generator's numbers, those numbers, and the first after them all."""
+    own = numbers_of(generator)
+    taken = {other.name: numbers_of(other.top) for other in others}
+    first_free = max((numbers.stop for numbers in taken.values()), default=0)
+    for name, numbers in taken.items():
+        if shared := range(max(own.start, numbers.start), min(own.stop, numbers.stop)):
+            yield name, shared, first_free
 
 
 def _may_read_the_same(one: Task, other: Task) -> bool:

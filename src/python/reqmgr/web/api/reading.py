@@ -19,9 +19,9 @@ from reqmgr.model.warnings import warning_rows
 from reqmgr.recovery.ledger.progress import State
 from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whole
 from reqmgr.service.agents.access import changes_for, require_lease_in_family
+from reqmgr.service.campaigns.warnings import all_warnings
 from reqmgr.service.core import holds
 from reqmgr.service.reading import comparing, families, listing, queries
-from reqmgr.service.requests.warnings import current_warnings
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
 from reqmgr.web.core.replies import is_unchanged, joined
@@ -122,7 +122,7 @@ def explain(call: Call) -> Reply:
 @routes.add("GET", f"{DATA}/warnings/{{name}}")
 def warnings(call: Call) -> Reply:
     """List the warnings that are true of the request now. What may hurt jobs comes first, and the minor ones last."""
-    return result(*warning_rows(current_warnings(call.service, call.service.load(call.path["name"]))))
+    return result(*warning_rows(all_warnings(call.service, call.service.load(call.path["name"]))))
 
 
 @routes.add("GET", f"{DATA}/history/{{name}}")

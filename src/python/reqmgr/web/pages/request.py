@@ -16,11 +16,11 @@ from reqmgr.model.status import AWAITING_ASSIGNMENT
 from reqmgr.model.warnings import warning_rows
 from reqmgr.schemas.calls import Flag, Text
 from reqmgr.service.agents.leases import shown_lease
+from reqmgr.service.campaigns.warnings import all_warnings
 from reqmgr.service.core import holds
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.ledger.standing import digest_of
 from reqmgr.service.reading import families, queries
-from reqmgr.service.requests.warnings import current_warnings
 from reqmgr.web.core.routes import Call, Reply
 from reqmgr.web.pages import task_table
 from reqmgr.web.pages.actions import Move, moves
@@ -141,7 +141,7 @@ def _show_request(call: Call, request: Request) -> Reply:
     return render(
         call,
         "request.html",
-        warnings=warning_rows(current_warnings(call.service, request)),
+        warnings=warning_rows(all_warnings(call.service, request)),
         spec=spec,
         heading=heading_of(call, request),
         shows_all=shows_all,

@@ -18,7 +18,7 @@ from reqmgr.model.status import LIVE, WITH_AGENT
 from reqmgr.schemas.imported import read_entry
 from reqmgr.service.admin.importing.history import History
 from reqmgr.service.admin.importing.records import original_record, resubmission_record
-from reqmgr.service.admin.importing.spec_values import uncertain_values, values_from_spec
+from reqmgr.service.admin.importing.spec_values import uncertain_job_size, uncertain_values, values_from_spec
 from reqmgr.service.catalogues.output_modules import modules_of
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
@@ -27,6 +27,7 @@ from reqmgr.service.core.ownership import Ownership
 from reqmgr.service.core.writes import Outcome, Plan, Write, transact
 from reqmgr.service.documents.config_cache import save_configs
 from reqmgr.service.requests.deletion import was_deleted
+from reqmgr.service.requests.kept_warnings import KeptWarning, Lasts, keep_warnings
 from reqmgr.service.requests.layering import check_record_size
 
 _WHY_HELD = "it was ready to run in ReqMgr2 when it was imported; release it once nothing there can run it"
@@ -78,13 +79,15 @@ class _Batch:
         if was_deleted(self._service, name):
             raise Invalid(Problem("RequestName", "deleted", "it was deleted here, and a name is never used again"))
         request = self._with_word_on_failed_work(self._build_request(history, document, notes), history)
-        notes += self._shared_datasets(request)
+        clashes = self._shared_datasets(request)
         if self._write.dry_run:
             self._rehearsed[name] = request
         draft = Draft(self._service)
         if request.spec.status in LIVE - WITH_AGENT:
             put_hold(draft, self._write, "request", name, _WHY_HELD, by_import=True)
-        row = ImportRow(request=name, outcome="imported", warnings=_rows(notes), errors=[])
+        kept = [*map(KeptWarning.of, notes), *(KeptWarning.of(each, Lasts.WHILE_THE_CLASH_DOES) for each in clashes)]
+        keep_warnings(draft, request.record, kept)
+        row = ImportRow(request=name, outcome="imported", warnings=_rows([*notes, *clashes]), errors=[])
         return Outcome([row], [Plan(request)], draft=draft, is_import=True)
 
     def _with_word_on_failed_work(self, request: Request, history: History) -> Request:
@@ -116,6 +119,8 @@ class _Batch:
             notes.append(Problem("", "spec-unread", "ReqMgr2 could not load its spec, so its document alone counts"))
         if history.was_assigned and facts["resources"] is None and not spec.recovery:
             notes += uncertain_values(spec)
+        if history.has_started and facts["splitting"] is None:
+            notes += uncertain_job_size(spec)
 
         signature = self._write.layer(LayerKind.EDIT, history.name, sent=IMPORT_MARK)
         request = Request.of(record.with_layers(*history.later_layers(assignment), signature))

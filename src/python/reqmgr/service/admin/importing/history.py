@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from reqmgr.model.record import Layer, LayerKind, Values
+from reqmgr.model.status import STARTED
 from reqmgr.schemas.imported import ImportedFacts, Transition
 
 
@@ -25,6 +26,11 @@ class History:
     def was_assigned(self) -> bool:
         """Return whether the request was ever assigned."""
         return any(transition["Status"] == "assigned" for transition in self.facts["RequestTransition"])
+
+    @property
+    def has_started(self) -> bool:
+        """Return whether jobs of the request are running or have run."""
+        return any(transition["Status"] in STARTED for transition in self.facts["RequestTransition"])
 
     def by_requestor(self, kind: LayerKind, **content: Any) -> Layer:
         """Return a layer that is signed by the requestor, and dated when the request was made."""

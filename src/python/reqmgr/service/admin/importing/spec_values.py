@@ -73,6 +73,16 @@ def uncertain_values(spec: Spec) -> Iterator[Problem]:
             yield Problem(wire_path(link.key, field), "uncertain", f"{own.value} is taken, but {why}")
 
 
+def uncertain_job_size(spec: Spec) -> Iterator[Problem]:
+    """Yield a warning if the request generates events, for use when ReqMgr2's splitting was not read."""
+    if spec.top.generation:
+        message = (
+            f"{spec.top.splitting['events_per_job']} is taken, but a document shows no edit of the splitting, "
+            "and a resubmission's job size has to divide the one that really ran"
+        )
+        yield Problem("EventsPerJob", "uncertain", message)
+
+
 def _compare_splitting(spec: Spec, rows: list[SplittingEdit] | None) -> Iterator[_Comparison]:
     for row in rows or ():
         task = spec.find_task(row["taskName"])
