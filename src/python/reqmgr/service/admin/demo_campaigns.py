@@ -10,7 +10,6 @@ from reqmgr.model.attempt import Work
 from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.caller import Caller, Role
 from reqmgr.model.record import Layer, LayerKind
-from reqmgr.model.totals import InputTotals
 from reqmgr.schemas.leases import ClaimBody, RenewalBody
 from reqmgr.service.admin.demo_attempts import AGENT, BAD_SITE, LUMIS_PER_JOB, Simulation, Troubles, split_input
 from reqmgr.service.agents import attempts, claims, holding
@@ -59,13 +58,13 @@ def run(
     """Claim an assigned request, and report some jobs of it. Without `took_h`, it is left running."""
     spec = service.load(name).spec
     lease = _claim(service, name, hours_ago)
-    totals = None
+    totals: dict[str, float] = {}
     if spec.recovery:
         works = [msgspec.convert(work, Work) for work in work_to_run(service, name)]
     else:
         works = split_input(spec, jobs)
     if spec.top.dataset and not spec.recovery:
-        totals = InputTotals(input_lumis=JOBS * LUMIS_PER_JOB)
+        totals = {"input_lumis": JOBS * LUMIS_PER_JOB}
     claims.renew(service, PastWrite(hours_ago=hours_ago), name, RenewalBody(lease, "running-open", totals=totals))
 
     ended_hours_ago = 0 if took_h is None else hours_ago - took_h
