@@ -16,7 +16,7 @@ from reqmgr.model.status import route
 from reqmgr.recovery.ledger.progress import progress_of
 from reqmgr.service.agents.attempts import report as report_attempts
 from reqmgr.service.documents.config_cache import save_configs
-from reqmgr.service.ledger.loading import load_family
+from reqmgr.service.ledger.loading import read_family
 from reqmgr.service.recovery.recovering import recover
 from reqmgr.service.requests import use_cases
 from support import examples, families
@@ -245,7 +245,8 @@ def _cost(service, lock, name):
 
     def read_ledger():
         start = time.thread_time()
-        progress_of(load_family(service, name).ledger)
+        with read_family(service, name) as family:
+            progress_of(family.ledger)
         return 1000 * (time.thread_time() - start)
 
     lock.held_s = 0

@@ -5,7 +5,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import workload
+from benchmarks import large_families, workload
 from benchmarks.everything.routes import ACDC, CONFIGS, REQUESTS
 from benchmarks.everything.scene import TOP, Scene, Size
 from benchmarks.timing import DATA, Caller, cpu_s, peak_mb, print_table, reset_peak
@@ -226,6 +226,7 @@ GROUPS = {
     "repeated_values": _repeated_values,
     "many_requests": _many_requests,
     "many_tasks": _many_tasks,
+    **large_families.GROUPS,
 }
 
 

@@ -47,7 +47,7 @@ def test_an_overlay_tells_which_lumis_several_jobs_hold(jobs):
         for run, lumi, change in lumi_steps(job):
             steps[run, lumi] += change
     overlay = Overlay.of(map(LumiSet.of, jobs))
-    assert overlay == Overlay.from_steps(sorted((*place, change) for place, change in steps.items()))
+    assert overlay == Overlay.from_steps(sorted((*place, change) for place, change in steps.items()), {})
     assert overlay == Overlay.of_masks(LumiSet.of(job).mask() for job in jobs)
     assert overlay.lumis == LumiSet.union(map(LumiSet.of, jobs))
     assert plain(overlay.lumis) == set(holders)

@@ -68,7 +68,7 @@ class Calls:
         attempts.report(self._service, name, orjson.dumps(records), lease)
 
     def work(self, name):
-        return _as_json(failures.work_to_run(self._service, name))
+        return _as_json(list(failures.work_to_run(self._service, name)))
 
     def failures(self, name):
         return failures.summary(self._service, name)

@@ -2,11 +2,14 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, starmap
 from typing import Any, NamedTuple
 
+from reqmgr.model.portions import sort_in_portions
+
+_RANKS_SHARED = 5000  # A rank takes more memory than the rest of a row, and many rows have the same key.
 UNBOUNDED: Any = object()  # A key may be null, so None cannot stand for "no key".
 
 
@@ -46,16 +49,28 @@ class Selected(NamedTuple):
 _Rank = tuple[Any, ...]
 
 
-def selected(rows: Iterable[Row], selection: Selection) -> Selected:
-    """Return the rows that a query asks for. They go by key, or in the order of the keys asked for, and then by id."""
+def selected(rows: Iterable[Row], selection: Selection, on_keeping: Callable[[Row], None] | None = None) -> Selected:
+    """Return the rows that a query asks for. They go by key, or in the order of the keys asked for, and then by id.
+
+    `on_keeping` is called each time that one more row is held in memory.
+    """
     ranked = _in_range(rows, selection) if selection.keys is None else _with_keys(rows, selection.keys)
     # The counter keeps rows of one key and id from being compared, and ends at the number of rows.
     counter = count()
-    sortable = ((rank, row.id, next(counter), row) for rank, row in ranked)
 
+    def to_sort(rank: _Rank, row: Row) -> tuple[_Rank, str, int, Row]:
+        number = next(counter)
+        if on_keeping and not (selection.limit and number >= selection.skip + selection.limit):
+            on_keeping(row)
+        return rank, row.id, number, row
+
+    sortable = starmap(to_sort, ranked)
     # With a limit, only the page is held, however many rows there are.
     if not selection.limit:
-        ordered = sorted(sortable, reverse=selection.descending)
+        ordered = list(sortable)
+        sort_in_portions(ordered)
+        if selection.descending:
+            ordered.reverse()
     elif selection.descending:
         ordered = heapq.nlargest(selection.skip + selection.limit, sortable)
     else:
@@ -64,13 +79,13 @@ def selected(rows: Iterable[Row], selection: Selection) -> Selected:
 
 
 def _with_keys(rows: Iterable[Row], keys: Sequence[Any]) -> Iterator[tuple[_Rank, Row]]:
-    positions: dict[_Rank, int] = {}
+    positions: dict[_Rank, _Rank] = {}
     for key in keys:
-        positions.setdefault(collation(key), len(positions))
+        positions.setdefault(collation(key), (len(positions),))
     for row in rows:
         position = positions.get(collation(row.key))
         if position is not None:
-            yield (position,), row
+            yield position, row
 
 
 def _in_range(rows: Iterable[Row], selection: Selection) -> Iterator[tuple[_Rank, Row]]:
@@ -78,6 +93,7 @@ def _in_range(rows: Iterable[Row], selection: Selection) -> Iterator[tuple[_Rank
     end = None if selection.end is UNBOUNDED else collation(selection.end)
     lowest = end if selection.descending else start
     highest = start if selection.descending else end
+    ranks: dict[_Rank, _Rank] = {}
     for row in rows:
         rank = collation(row.key)
         if lowest is not None and rank < lowest:
@@ -85,7 +101,7 @@ def _in_range(rows: Iterable[Row], selection: Selection) -> Iterator[tuple[_Rank
         if highest is not None and rank > highest:
             continue
         if selection.inclusive_end or rank != end:
-            yield rank, row
+            yield ranks.setdefault(rank, rank) if len(ranks) < _RANKS_SHARED else ranks.get(rank, rank), row
 
 
 def collation(key: Any) -> _Rank:

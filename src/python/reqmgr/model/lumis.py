@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, Self
 
+from reqmgr.model.portions import sort_in_portions
+
 Mask = Mapping[str, Sequence[Sequence[int]]]
 
 # A run and a lumi are packed into one number. Lumi numbers stop at 2**53, so ranges of different runs never touch.
@@ -22,8 +24,10 @@ def _edges_of_union(starts: list[int], stops: list[int]) -> list[int]:
 
     It does not matter which stop belongs to which start, so no pair is made. A million pairs would take 60 MB.
     """
-    starts.sort()
-    stops.sort()
+    if len(starts) == 1:
+        return [starts[0], stops[0]]
+    sort_in_portions(starts)
+    sort_in_portions(stops)
     edges: list[int] = []
     for start, stop in zip(starts, stops, strict=True):
         if edges and start <= edges[-1]:
@@ -72,6 +76,9 @@ class RangeSet:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RangeSet) and self._edges == other._edges
 
+    def __hash__(self) -> int:
+        return hash(tuple(self._edges))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({list(self.ranges())})"
 
@@ -88,13 +95,18 @@ class RangeSet:
         if self == other:
             return type(self)()
         if len(other._edges) > 4 * len(self._edges):
+            if not self.overlaps(other):
+                return self
             other = self & other  # This spares a copy of all the edges of a much larger set.
         return self & other._complement()
 
     def __and__(self, other: Self) -> Self:
-        if self == other:
+        if self._edges == other._edges:
             return self
-        few, many = sorted((self._edges, other._edges), key=len)
+        few = self._edges
+        many = other._edges
+        if len(many) < len(few):
+            few, many = many, few
         edges: list[int] = []
         high = 0
         for start, stop in zip(few[::2], few[1::2], strict=True):
@@ -108,6 +120,17 @@ class RangeSet:
                 edges.append(stop)
         return self._with_edges(edges)
 
+    def overlaps(self, other: Self) -> bool:
+        """Return whether the sets have a number in common. It is quickest where this set is the smaller."""
+        many = other._edges
+        edges = iter(self._edges)
+        for start in edges:
+            low = bisect_right(many, start)
+            stop = next(edges)
+            if low & 1 or (low < len(many) and many[low] < stop):
+                return True
+        return False
+
     def _complement(self) -> Self:
         edges = [0, *self._edges, _PAST_EVERY_RUN]
         if edges[-2] == _PAST_EVERY_RUN:
@@ -115,6 +138,10 @@ class RangeSet:
         if edges[1] == 0:
             del edges[:2]
         return self._with_edges(edges)
+
+    def copy(self) -> Self:
+        """Return a set of the same numbers, which can be added to."""
+        return self._with_edges(self._edges.copy())
 
     def add(self, other: Self) -> None:
         """Add the other numbers in place. An operator may return its operand, so use this only on your own set."""
@@ -137,9 +164,17 @@ class RangeSet:
         for start, stop in zip(self._edges[::2], self._edges[1::2], strict=True):
             yield start, stop - 1
 
+    def lowest(self) -> int:
+        """Return the lowest number of the set, or -1 if it is empty."""
+        return self._edges[0] if self._edges else -1
+
     def count(self) -> int:
         """Return how many numbers the set holds."""
         return sum(self._edges[1::2]) - sum(self._edges[::2])
+
+    def count_ranges(self) -> int:
+        """Return how many unbroken ranges the set has."""
+        return len(self._edges) // 2
 
 
 class LumiSet(RangeSet):
@@ -161,6 +196,11 @@ class LumiSet(RangeSet):
     def is_endless(self) -> bool:
         """Return whether this is `everything()` less some lumis, so that it can be neither counted nor listed."""
         return bool(self._edges) and self._edges[-1] == _PAST_EVERY_RUN
+
+    def edges_in_run(self, run: str) -> list[int]:
+        """Return the first lumi of each range of one run, each followed by the first lumi after that range."""
+        base = int(run) << _LUMI_BITS
+        return [edge - base for edge in (self & self._with_edges([base, base + _LUMIS_IN_A_RUN]))._edges]
 
     def mask(self) -> dict[str, list[tuple[int, int]]]:
         """Return the set as a mask, with its runs and ranges in rising order."""
@@ -185,9 +225,15 @@ class Overlay(NamedTuple):
         if len(filled) <= 1:
             return cls(LumiSet.union(filled))
         middle = len(filled) // 2
-        left = cls.of(filled[:middle])
-        right = cls.of(filled[middle:])
-        return cls(left.lumis | right.lumis, left.repeated | right.repeated | (left.lumis & right.lumis))
+        return cls.of(filled[:middle]).under(cls.of(filled[middle:]))
+
+    def under(self, other: "Overlay") -> "Overlay":
+        """Return the overlay of the jobs of both."""
+        return Overlay(self.lumis | other.lumis, self.repeated | other.repeated | (self.lumis & other.lumis))
+
+    def count_ranges(self) -> int:
+        """Return how many unbroken ranges its two sets have."""
+        return self.lumis.count_ranges() + self.repeated.count_ranges()
 
     @classmethod
     def of_masks(cls, masks: Iterable[Mask]) -> "Overlay":
@@ -199,18 +245,23 @@ class Overlay(NamedTuple):
         return cls(lumis, LumiSet((start, stop - 1) for start, stop in pairs if start < stop))
 
     @classmethod
-    def from_steps(cls, steps: Iterable[tuple[int, int, int]]) -> "Overlay":
-        """Read the sum of many jobs' `lumi_steps`, given as (run, lumi, change) in rising order of run and lumi."""
+    def from_steps(cls, steps: Iterable[tuple[int, int, int]], known_edges: dict[int, int]) -> "Overlay":
+        """Read the sum of many jobs' `lumi_steps`, given as (run, lumi, change) in rising order of run and lumi.
+
+        The tasks of a request have their gaps in the same places, so each edge is kept once, in `known_edges`.
+        """
         once: list[int] = []
         twice: list[int] = []
         jobs = 0
         for run, lumi, change in steps:
             before = jobs
             jobs += change
+            edge = run << _LUMI_BITS | lumi
+            edge = known_edges.setdefault(edge, edge)
             if (before > 0) != (jobs > 0):
-                once.append(run << _LUMI_BITS | lumi)
+                once.append(edge)
             if (before > 1) != (jobs > 1):
-                twice.append(run << _LUMI_BITS | lumi)
+                twice.append(edge)
         return cls(LumiSet._with_edges(once), LumiSet._with_edges(twice))
 
 

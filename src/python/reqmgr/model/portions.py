@@ -1,9 +1,11 @@
 """This module cuts a long run of things into portions, so that only one is in memory or under a lock at once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_SORTED_AT_ONCE = 100_000
 
 
 def portions(items: Iterable[T], size_of: Callable[[T], int], *, most_items: int, most_bytes: int) -> Iterator[list[T]]:
@@ -20,3 +22,11 @@ def portions(items: Iterable[T], size_of: Callable[[T], int], *, most_items: int
         portion_bytes += item_bytes
     if portion:
         yield portion
+
+
+def sort_in_portions(items: list[Any]) -> None:
+    """Sort a list in place. No other thread runs during a sort, so the last one is left only a few runs to merge."""
+    if len(items) > _SORTED_AT_ONCE:
+        for start in range(0, len(items), _SORTED_AT_ONCE):
+            items[start : start + _SORTED_AT_ONCE] = sorted(items[start : start + _SORTED_AT_ONCE])
+    items.sort()

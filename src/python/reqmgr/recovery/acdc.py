@@ -1,6 +1,5 @@
 """In an ACDC document, WMCore's agents list the work of a failed job. This module reads and writes them."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -21,7 +20,7 @@ class Run(Struct, gc=False):
     """These are the lumis of one run in a file."""
 
     run_number: Count
-    lumis: Sequence[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
+    lumis: list[Count] | dict[Count, Any] = []  # The second form gives each lumi's events.
 
 
 class File(Struct, omit_defaults=True, gc=False):
@@ -46,13 +45,6 @@ class Document(Struct, omit_defaults=True):
     def task(self) -> str:
         """Return the name of the task whose job failed."""
         return task_name(self.fileset_name)
-
-
-def pack_lumis(document: Document) -> None:
-    """Keep the document's lumis in arrays, which take a fifth of the memory of lists. A family may list millions."""
-    for file in document.files.values():
-        for run in file.runs:
-            run.lumis = array("q", run.lumis)
 
 
 def count_ranges(document: Document) -> int:

@@ -11,6 +11,7 @@ from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Finding, is_suspect
 
 SEVERAL_JOBS = 3
+BLAME_FACTS = (AttemptResult, SucceededJob, SuspectJob)
 
 
 class Place(NamedTuple):

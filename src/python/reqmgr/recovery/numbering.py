@@ -42,8 +42,13 @@ class Numbering:
 
     def count_events(self, lumis: LumiSet) -> int:
         """Return how many of the generator's events lie in these lumis."""
-        ranges = (lumis & self.lumis).mask().get(GENERATED_RUN, ())
-        return sum(self._events_before(last + 1) - self._events_before(first) for first, last in ranges)
+        edges = (lumis & self.lumis).edges_in_run(GENERATED_RUN)
+        if not edges:
+            return 0
+        # Only the end of the last range can lie in a job that is cut short by the total.
+        last_stop = edges.pop()
+        before_stops = self._sum_of_events_before(edges[1::2]) + self._events_before(last_stop)
+        return before_stops - self._sum_of_events_before(edges[::2])
 
     def with_lumis(self, work: Work) -> Work:
         """Return the work with its lumis, where it gave only the numbers of its events."""
@@ -57,6 +62,12 @@ class Numbering:
     def includes(self, work: Work) -> bool:
         """Return whether the work lists lumis, all of which are this generator's."""
         return bool(work.lumis) and not LumiSet.of(work.lumis) - self.lumis
+
+    def count_parts(self, lumis: LumiSet) -> int:
+        """Return at least how many parts `number_events` makes of these lumis."""
+        if self.events_per_job % self.events_per_lumi == 0:
+            return lumis.count_ranges()
+        return max(lumis.count_ranges(), lumis.count() // self._lumis_per_job)
 
     def number_events(self, work: Work) -> Iterator[Work]:
         """Yield the work as unbroken ranges of lumis, each with the events that belong in it."""
@@ -83,6 +94,15 @@ class Numbering:
     def _events_before(self, lumi: int) -> int:
         job, lumi_in_job = divmod(lumi - self.first_lumi, self._lumis_per_job)
         return min(self.total_events, job * self.events_per_job + lumi_in_job * self.events_per_lumi)
+
+    def _sum_of_events_before(self, lumis: list[int]) -> int:
+        """Return the sum of `_events_before` for lumis of the generator, without a call for each."""
+        first_lumi = self.first_lumi
+        lumis_per_job = self._lumis_per_job
+        events = (sum(lumis) - first_lumi * len(lumis)) * self.events_per_lumi
+        if lacking_in_each_job := lumis_per_job * self.events_per_lumi - self.events_per_job:
+            events -= lacking_in_each_job * sum([(lumi - first_lumi) // lumis_per_job for lumi in lumis])
+        return events
 
     def _last_lumi_in_step_with(self, lumi: int) -> int:
         """Where each job ends in a short lumi, a range cannot go on into the next job without shifting its events."""

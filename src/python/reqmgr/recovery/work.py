@@ -9,15 +9,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from sys import getsizeof
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from reqmgr.model.attempt import Work
-from reqmgr.model.lumis import LumiSet, RangeSet, joined
+from reqmgr.model.lumis import LumiSet, RangeSet
+from reqmgr.model.portions import sort_in_portions
 from reqmgr.model.replies.jobs import MissingWork
 from reqmgr.model.spec import Task, TaskType
 from reqmgr.model.splitting import cut_by
+from reqmgr.recovery import allowance
+
+_REFERENCE_BYTES = 24  # This is what a name takes beside its own size: its place in a tuple, and its alignment.
+# These two are for the totals, as objects and then as JSON.
+_LISTED_RANGE_BYTES = 170
+_LISTED_BYTES_PER_CHARACTER = 2
+_COVERED_BYTES = 130  # This is what a coverage takes for a piece, and again for each file of a piece that has several.
 
 
 class Unit(Enum):
@@ -28,29 +37,43 @@ class Unit(Enum):
     EVENTS = auto()
 
 
-class Piece(NamedTuple):
-    """A piece is a job's work, or a part of it, in a form that can be compared."""
+class Piece(Struct, frozen=True, gc=False):
+    """A piece is a job's work, or a part of it, in a form that can be compared. It is half the size of a `Work`."""
 
-    work: Work
     unit: Unit
     lumis: LumiSet
     files: tuple[str, ...]  # A generator has none, whatever names its agent made up.
-    sites: tuple[str, ...] = ()  # Where its job ran, which hints at where its input is.
+    listed_files: tuple[str, ...]  # These include the names that were made up.
+    first_event: int | None
+    events: int | None
+    locations: tuple[str, ...]
+    sites: tuple[str, ...]  # Where its job ran, which hints at where its input is.
 
     @classmethod
     def of(cls, work: Work, task: Task, sites: tuple[str, ...] = ()) -> "Piece":
         """Describe the work of one of this task's jobs."""
         files = () if task.type is TaskType.PRODUCTION else work.files
-        return cls(work, _unit_of(work, task), LumiSet.of(work.lumis), files, sites)
+        lumis = LumiSet.of(work.lumis)
+        return cls(_unit_of(work, task), lumis, files, work.files, work.first_event, work.events, work.locations, sites)
+
+    @property
+    def work(self) -> Work:
+        """Return the work as an agent takes it. It is made anew each time."""
+        return Work(self.listed_files, self.lumis.mask(), self.first_event, self.events, self.locations)
+
+    @property
+    def size_bytes(self) -> int:
+        """Return about how much memory the piece takes, without its locations and sites."""
+        ranges = allowance.RANGE_OF_A_PIECE_BYTES * self.lumis.count_ranges()
+        return allowance.PIECE_BYTES + ranges + size_of_names(self.listed_files)
 
     def cut_to(self, lumis: LumiSet) -> "Piece":
         """Return the piece with only these of its lumis. Nobody has counted the events of a part."""
         if lumis == self.lumis:
             return self
-        work = replace(self.work, lumis=lumis.mask())
-        if self.unit is not Unit.EVENTS:
-            work = replace(work, first_event=None, events=None)
-        return self._replace(work=work, lumis=lumis)
+        if self.unit is Unit.EVENTS:
+            return _counted(replace(self, lumis=lumis))
+        return _counted(replace(self, lumis=lumis, first_event=None, events=None))
 
     def without_files(self, dropped: set[str]) -> "Piece | None":
         """Return the piece without these files, or None if it has no others."""
@@ -59,7 +82,30 @@ class Piece(NamedTuple):
         files = tuple(file for file in self.files if file not in dropped)
         if not files:
             return None
-        return self._replace(work=replace(self.work, files=files, events=None), files=files)
+        return _counted(replace(self, files=files, listed_files=files, events=None))
+
+
+def _counted(piece: Piece) -> Piece:
+    allowance.spend(piece.size_bytes)
+    return piece
+
+
+def size_of_names(names: Sequence[str]) -> int:
+    """Return about how many bytes of memory these names take."""
+    return sum(map(getsizeof, names)) + _REFERENCE_BYTES * len(names)
+
+
+def kept(pieces: Iterable[Piece]) -> list[Piece]:
+    """Return new pieces as a list, which counts against the allowance. Equal locations and sites are kept once."""
+    known: dict[tuple[str, ...], tuple[str, ...]] = {}
+    listed = []
+    for piece in pieces:
+        for places in (piece.locations, piece.sites):
+            if places not in known:
+                allowance.spend(_COVERED_BYTES + size_of_names(places))
+                known[places] = places
+        listed.append(_counted(replace(piece, locations=known[piece.locations], sites=known[piece.sites])))
+    return listed
 
 
 def is_named(work: Work) -> bool:
@@ -67,7 +113,7 @@ def is_named(work: Work) -> bool:
     return bool(work.files or work.lumis or event_range(work))
 
 
-def event_range(work: Work) -> RangeSet:
+def event_range(work: Work | Piece) -> RangeSet:
     """Return the numbers of the work's events. The set is empty unless the work gives its first event."""
     if work.first_event is None or not work.events:
         return RangeSet()
@@ -100,19 +146,31 @@ class _LumisByFile:
 
     def __init__(self) -> None:
         self._by_files: dict[tuple[str, ...], LumiSet] = {}
-        self._by_file: defaultdict[str, list[LumiSet]] = defaultdict(list)
+        self._copied: set[tuple[str, ...]] = set()  # The other sets belong to pieces, and must not be added to.
+        self._groups_with: defaultdict[str, list[tuple[str, ...]]] = defaultdict(list)  # A group has several files.
 
     def add(self, files: tuple[str, ...], lumis: LumiSet) -> None:
         if files not in self._by_files:
-            self._by_files[files] = LumiSet()
-            for file in files:
-                self._by_file[file].append(self._by_files[files])
+            self._by_files[files] = lumis
+            if len(files) > 1:
+                for file in files:
+                    self._groups_with[file].append(files)
+            return
+        if files not in self._copied:
+            self._copied.add(files)
+            self._by_files[files] = self._by_files[files].copy()
         self._by_files[files].add(lumis)
 
     def subtract_from(self, lumis: LumiSet, files: tuple[str, ...]) -> LumiSet:
-        taken = {id(each): each for file in files for each in self._by_file.get(file, ())}
-        for each in taken.values():
-            lumis -= each
+        if not self._by_files:
+            return lumis
+        for file in files:
+            if (file,) in self._by_files:
+                lumis -= self._by_files[file,]
+        if self._groups_with:
+            groups = {id(group): group for file in files for group in self._groups_with.get(file, ())}
+            for group in groups.values():
+                lumis -= self._by_files[group]
         return lumis
 
 
@@ -121,9 +179,10 @@ class Coverage:
 
     def __init__(self, whole_lumis: LumiSet | None = None) -> None:
         """Start with lumis that are covered in every file."""
-        self._whole_lumis = LumiSet()
-        self._whole_lumis.add(whole_lumis or LumiSet())
+        self._whole_lumis = (whole_lumis or LumiSet()).copy()
         self._lumis_of_any_file = LumiSet()
+        self._not_yet_in_any_file: list[LumiSet] = []  # Few pieces ask for those, so they are added only then.
+        self._size_bytes = 0
         self._files: set[str] = set()
         self._lumis = _LumisByFile()
         self._events: defaultdict[tuple[str, ...], RangeSet] = defaultdict(RangeSet)
@@ -131,11 +190,14 @@ class Coverage:
 
     def add(self, piece: Piece) -> None:
         """Count the piece as covered."""
-        self._lumis_of_any_file.add(piece.lumis)
+        self._size_bytes += _COVERED_BYTES * max(1, len(piece.files))
+        allowance.borrow(self._size_bytes)
+        if piece.files or piece.unit is not Unit.LUMIS:
+            self._not_yet_in_any_file.append(piece.lumis)
         if piece.unit is Unit.FILES:
             self._files.update(piece.files)
         elif piece.unit is Unit.EVENTS:
-            self._events[piece.files].add(event_range(piece.work))
+            self._events[piece.files].add(event_range(piece))
             self._lumis_cut_by_events.add(piece.files, piece.lumis)
         elif piece.files:
             self._lumis.add(piece.files, piece.lumis)
@@ -155,8 +217,9 @@ class Coverage:
         if left.unit is not Unit.EVENTS or left.files not in self._events:
             return [left]
         parts = []
-        for first, last in (event_range(left.work) - self._events[left.files]).ranges():
-            parts.append(left._replace(work=replace(left.work, first_event=first, events=last - first + 1)))
+        for first, last in (event_range(left) - self._events[left.files]).ranges():
+            part = replace(left, first_event=first, events=last - first + 1)
+            parts.append(left if part == left else _counted(part))
         return parts
 
     def take(self, piece: Piece) -> list[Piece]:
@@ -171,6 +234,8 @@ class Coverage:
         if piece.unit is Unit.EVENTS:
             return lumis
         if not piece.files:
+            self._lumis_of_any_file.add(LumiSet.union(self._not_yet_in_any_file))
+            self._not_yet_in_any_file = []
             return lumis - self._lumis_of_any_file
         # Once a lumi has been cut by events, those parts stand for it.
         return self._lumis_cut_by_events.subtract_from(lumis, piece.files)
@@ -186,9 +251,11 @@ class WorkSet:
     @classmethod
     def union(cls, sets: Iterable["WorkSet"]) -> "WorkSet":
         """Return the work of all the sets. Their pieces stay in order, and may overlap."""
-        sets = list(sets)
-        pieces = tuple(piece for each in sets for piece in each.pieces)
-        return cls(LumiSet.union(each.whole_lumis for each in sets), pieces)
+        filled = [each for each in sets if each]
+        if len(filled) == 1:
+            return filled[0]  # Its lumis may have been worked out already.
+        pieces = tuple(piece for each in filled for piece in each.pieces)
+        return cls(LumiSet.union(each.whole_lumis for each in filled), pieces)
 
     @cached_property
     def lumis(self) -> LumiSet:
@@ -209,7 +276,8 @@ class WorkSet:
             covered = other.coverage()
             for piece in self.pieces:
                 left += covered.remainder(piece)
-        return WorkSet(self.whole_lumis - other.lumis, tuple(left))
+        whole_lumis = self.whole_lumis - other.lumis if self.whole_lumis else self.whole_lumis
+        return WorkSet(whole_lumis, tuple(left))
 
     def within(self, lumis: LumiSet) -> "WorkSet":
         """Return the part of the set that lies in these lumis."""
@@ -259,19 +327,19 @@ def overlap_of(sets: Iterable[WorkSet]) -> LumiSet:
 
 def totals(pieces: Sequence[Piece], task: Task) -> MissingWork:
     """Add up pieces that do not overlap."""
-    works = [piece.work for piece in pieces]
     lumis = lumis_of(pieces)
-    event_ranges: list[tuple[int, int]] = []
-    if task.type is TaskType.PRODUCTION:
-        for work in works:
-            event_ranges += event_range(work).ranges()
+    events = RangeSet.union(map(event_range, pieces)) if task.type is TaskType.PRODUCTION else RangeSet()
+    files = list({file for piece in pieces for file in piece.listed_files})
+    sort_in_portions(files)
+    ranges = lumis.count_ranges() + events.count_ranges()
+    allowance.spend(_LISTED_RANGE_BYTES * ranges + _LISTED_BYTES_PER_CHARACTER * sum(map(len, files)))
     return {
-        "jobs": len(works),
-        "files": sorted({file for work in works for file in work.files}),
+        "jobs": len(pieces),
+        "files": files,
         "lumis": lumis.mask(),
         "lumi_count": lumis.count(),
-        "events": sum(work.events or 0 for work in works),
-        "events_exact": all(work.events is not None for work in works),
-        "event_ranges": joined(event_ranges),
-        "locations": sorted({location for work in works for location in work.locations}),
+        "events": sum(piece.events or 0 for piece in pieces),
+        "events_exact": all(piece.events is not None for piece in pieces),
+        "event_ranges": [[first, last] for first, last in events.ranges()],
+        "locations": sorted({location for piece in pieces for location in piece.locations}),
     }

@@ -253,6 +253,11 @@ class Settings:
         default=16000,
     )
     memory_cap_per_core_mb: int = _jobs(kinds.whole_number(1, 10**7), "Times the task's cores.", default=4000)
+    family_memory_mb: int = _jobs(
+        kinds.whole_number(1, 10**7),
+        "The most memory that one call may take for the records of a family. See [Limits](api.md#limits).",
+        default=370,
+    )
     staging_service: str | None = _jobs(
         kinds.LINE,
         "The name of a service that moves requests to `staged`. Agents then claim only those. See [Claims](claims.md).",

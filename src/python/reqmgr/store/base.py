@@ -53,7 +53,8 @@ BATCH = 100
 _BYTES_AT_ONCE = 2**21
 _SWEEP_EVERY_S = 600
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
-_KEYS_STARTING = "SELECT key FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL ORDER BY key"
+_STARTING = "FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL"
+_KEYS_STARTING = f"SELECT key {_STARTING} ORDER BY key"
 _OUTDATED = f"""
 SELECT key FROM entries WHERE {IS_REQUEST} AND sequence > ?1 AND version IS NOT NULL
 AND substr(outline, 1, length(?2)) != ?2 ORDER BY sequence
@@ -180,6 +181,10 @@ class TableStore(ABC):
             found = as_document(*row)
             if found.key.startswith(prefix):
                 yield found
+
+    def count_documents(self, kind: str, prefix: str = "") -> int:
+        self._catch_up()
+        return int(self._tables.value(f"SELECT count(*) {_STARTING}", document_key(kind, prefix)))
 
     def put_document(self, document: Document, replaces: int | None) -> None:
         edit = DocumentEdit(document.kind, document.key, document.body, replaces, document.version)

@@ -166,6 +166,9 @@ class Store(Protocol):
     def documents(self, kind: str | None = None, prefix: str = "") -> Iterator[Document]:
         """Yield documents by kind and then by key. Those of `ANY_PROCESS_KINDS` come only if their kind is asked."""
 
+    def count_documents(self, kind: str, prefix: str = "") -> int:
+        """Count the documents of a kind whose keys start so, without reading them."""
+
     def put_document(self, document: Document, replaces: int | None) -> None:
         """Store one document by itself. Raise `Conflict` unless `replaces` is the stored version, or None for none."""
 

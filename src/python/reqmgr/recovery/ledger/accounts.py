@@ -13,9 +13,19 @@ from reqmgr.model.attempt import Work
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.spec import TaskType
 from reqmgr.model.splitting import cut_by
+from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.ledger.reports import TaskReports
-from reqmgr.recovery.work import Piece, WorkSet, cut_pieces, keeps_lumis_whole, lumis_of, splits_lumis
+from reqmgr.recovery.work import (
+    Piece,
+    WorkSet,
+    cut_pieces,
+    keeps_lumis_whole,
+    kept,
+    lumis_of,
+    size_of_names,
+    splits_lumis,
+)
 
 
 class Fate(Enum):
@@ -73,6 +83,14 @@ class Account:
         """Return the lumis of which the task has delivered some part, or may have, or may still."""
         return LumiSet.union(each.lumis for each in (self.delivered, self.running, self.unknown, self.untraceable))
 
+    @property
+    def lumi_sets(self) -> Iterator[LumiSet]:
+        """Yield the sets of lumis that the account keeps in memory."""
+        yield from (self.filtered, self.stopped, self.partly_unknown, self.partly_running, *self.reports.overlay)
+        yield from (
+            each.whole_lumis for each in (self.delivered, self.running, self.lost, self.unknown, self.untraceable)
+        )
+
     def pieces_for_lumis(self, lumis: LumiSet) -> Iterator[Piece]:
         """Yield whole lumis of this task's input as pieces that an agent can run, with their files where known."""
         groups = self.reports.given_up
@@ -87,7 +105,8 @@ class Account:
             yield from pieces
             lumis -= lumis_of(pieces)
         if lumis:
-            yield Piece.of(Work(lumis=lumis.mask()), self.reports.task)
+            allowance.borrow(allowance.RANGE_OF_A_PIECE_BYTES * lumis.count_ranges())
+            yield from kept([Piece.of(Work(lumis=lumis.mask()), self.reports.task)])
 
 
 def fill_account(account: Account, given: WorkSet, shared: LumiSet, circumstances: Circumstances) -> None:
@@ -237,5 +256,11 @@ def _may_have_unseen_files(top: TaskReports) -> bool:
         return False
     if top.member.input_files is None:
         return True
-    named = {file for group in top.groups for piece in group.pieces for file in piece.files}
+    named: set[str] = set()
+    size_bytes = 0
+    for group in top.groups:
+        for piece in group.each_piece():
+            size_bytes += 2 * size_of_names([file for file in piece.files if file not in named])
+            allowance.borrow(size_bytes)
+            named.update(piece.files)
     return len(named) < top.member.input_files

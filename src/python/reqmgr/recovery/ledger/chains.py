@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from reqmgr.model.lumis import LumiSet, Overlay
 from reqmgr.model.spec import Task, TaskType
+from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.accounts import (
     Account,
     Circumstances,
@@ -26,7 +27,7 @@ from reqmgr.recovery.ledger.accounts import (
 )
 from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
-from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, lumis_of, overlap_of, splits_lumis
+from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, kept, lumis_of, overlap_of, splits_lumis
 
 CircumstancesOf = Callable[[TaskReports], Circumstances]
 
@@ -103,6 +104,15 @@ class AcdcChain:
         """Return the requests after the first."""
         return [account.member for account in self.accounts[1:]]
 
+    @property
+    def lumi_sets(self) -> Iterator[LumiSet]:
+        """Yield the sets of lumis that the chain and its accounts keep in memory."""
+        yield self.unnamed
+        for work in (self.missing, self.running, self.delivered, self.unknown, self.untraceable):
+            yield work.lumis
+        for account in self.accounts:
+            yield from account.lumi_sets
+
     @cached_property
     def run_twice_by_one_request(self) -> LumiSet:
         """Return the lumis of which one request delivered the same part twice."""
@@ -152,7 +162,8 @@ class AcdcChain:
             own = lumis & (account.lost.whole_lumis | account.unknown.whole_lumis)
             for piece in account.pieces_for_lumis(own):
                 pieces.append(piece.without_files(answered_for) or piece)
-                answered_for |= _whole_files([piece])
+                if piece.unit is Unit.FILES:
+                    answered_for.update(piece.files)
             lumis -= own
             if lumis and (given := self.given.get(account.member.name)):
                 answered_for |= _whole_files(given.pieces)
@@ -191,9 +202,10 @@ class AcdcChain:
         """Yield the pieces, with event numbers added to those of a generator that have only lumis."""
         numbering = self.accounts[0].reports.numbering
         for piece in pieces:
-            lacks_events = self.task.type is TaskType.PRODUCTION and piece.work.first_event is None
+            lacks_events = self.task.type is TaskType.PRODUCTION and piece.first_event is None
             if lacks_events and numbering and numbering.includes(piece.work):
-                yield from (Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
+                allowance.borrow(allowance.PIECE_BYTES * numbering.count_parts(piece.lumis))
+                yield from kept(Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
             else:
                 yield piece
 

@@ -1,12 +1,13 @@
 """This module makes the ledger of one family, by following its ACDC chains down the tree of tasks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from reqmgr.model.lumis import LumiSet, Overlay
 from reqmgr.model.spec import HOUSEKEEPING, WORKERS, Spec, Task, TaskType
+from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.accounts import Account, Circumstances
 from reqmgr.recovery.ledger.chains import AcdcChain, Resubmission
 from reqmgr.recovery.ledger.members import Member, Phase, ReportedJobs
@@ -14,6 +15,8 @@ from reqmgr.recovery.ledger.reports import TaskReports
 from reqmgr.recovery.ledger.unrecorded import work_out_given
 from reqmgr.recovery.numbering import Numbering
 from reqmgr.recovery.work import WorkSet
+
+_FEWEST_RANGES_COUNTED = 20  # Smaller sets are part of what each task takes.
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class LumisAfterTask:
     run_twice: LumiSet = field(default_factory=LumiSet)
     run_twice_by_one_request: LumiSet = field(default_factory=LumiSet)
     is_measured: bool = True
+
+    @property
+    def lumi_sets(self) -> list[LumiSet]:
+        """Return the sets of lumis that this keeps in memory."""
+        return [value for value in vars(self).values() if isinstance(value, LumiSet)]
 
     def through(self, chains: Sequence[AcdcChain]) -> "LumisAfterTask":
         """Return where the lumis stand after one more task, given all its chains."""
@@ -76,6 +84,7 @@ class Ledger:
         self._later_lumis: dict[tuple[str, str], LumiSet] = {}
         self._reporters: defaultdict[str, set[str | None]] = defaultdict(set)  # The agents with attempts of each task.
         self._lumis_after: dict[str | None, LumisAfterTask] = {None: LumisAfterTask()}
+        self._counted_sets: dict[int, LumiSet] = {}  # By id. These have been counted against the allowance.
         by_task: defaultdict[str, list[TaskReports]] = defaultdict(list)
         for member in members:
             for name in member.attempts:
@@ -92,6 +101,7 @@ class Ledger:
             above = self._lumis_after[chains[0].task.parent]
             _drop_spare_copies(chains, above.run_twice)
             self._lumis_after[name] = above.through(chains)
+            self._count(self._lumis_after[name].lumi_sets)
 
     def all_chains(self) -> list[AcdcChain]:
         """Return every chain, in the order of the tasks."""
@@ -128,6 +138,14 @@ class Ledger:
             if task.type is TaskType.MERGE and _may_have_written(self._accounts[member.name, task.name]):
                 written.append(task.outputs[0].dataset)
         return written
+
+    def _count(self, sets: Iterable[LumiSet]) -> None:
+        """Count sets against the allowance. Each task may have its own copy of all the gaps that are above it."""
+        for lumis in sets:
+            ranges = lumis.count_ranges()
+            if ranges >= _FEWEST_RANGES_COUNTED and id(lumis) not in self._counted_sets:
+                self._counted_sets[id(lumis)] = lumis
+                allowance.spend(2 * allowance.EDGE_IN_A_SET_BYTES * ranges)
 
     def _find_readers_of_removed(self, chain: AcdcChain) -> Iterator[Account]:
         """Yield what still stands of the resubmissions that descend from a removed request's later tasks."""
@@ -172,6 +190,7 @@ class Ledger:
                 earlier = AcdcChain.of(first, parent, resubmissions, self._circumstances_of)
                 resubmissions.append(work_out_given(reports, self.source_of(member.spec), earlier))
         chain = AcdcChain.of(first, parent, resubmissions, self._circumstances_of)
+        self._count(chain.lumi_sets)
         for account in chain.accounts:
             self._accounts[account.member.name, first.task.name] = account
             self._chain_of[account.member.name, first.task.name] = chain
@@ -199,6 +218,7 @@ class Ledger:
                 if later := self._reports.get((reports.member.name, name)):
                     found += (later.overlay.lumis, self._lumis_in_later_tasks(later))
             self._later_lumis[key] = LumiSet.union(found)
+            self._count([self._later_lumis[key]])
         return self._later_lumis[key]
 
     def _dataset_of(self, merge: Task) -> DatasetLumis:

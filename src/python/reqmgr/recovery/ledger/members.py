@@ -9,6 +9,7 @@ from reqmgr.model.attempt import Work
 from reqmgr.model.lumis import LumiSet, Overlay
 from reqmgr.model.spec import Spec
 from reqmgr.recovery.acdc import Document
+from reqmgr.recovery.packed import Packed
 from reqmgr.recovery.verdicts import Verdict
 from reqmgr.recovery.work import splits_lumis
 
@@ -57,16 +58,15 @@ class ReportedJobs(NamedTuple):
     There can be millions, so they are read only where needed.
     """
 
-    overlay: Overlay = Overlay()
-    jobs_without_lumis: int = 0
+    overlay: Overlay | None = Overlay()  # It is None where only reading every job gives it.
     read: Callable[[], Iterable[ReportedJob]] = tuple
     read_near: Callable[[LumiSet], Iterable[ReportedJob]] | None = None  # It leaves out most jobs without these lumis.
+    least_bytes: Callable[[], int] = int  # The work of all the jobs takes at least this much memory.
 
     @classmethod
-    def of(cls, jobs: Sequence[ReportedJob]) -> "ReportedJobs":
-        """Sum up jobs that are at hand."""
-        masks = [job.work.lumis for job in jobs if job.work and job.work.lumis]
-        return cls(Overlay.of_masks(masks), len(jobs) - len(masks), lambda: jobs)
+    def of(cls, jobs: Iterable[ReportedJob]) -> "ReportedJobs":
+        """Take jobs that are at hand, and can be read again and again."""
+        return cls(None, lambda: jobs)
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Member:
     spec: Spec
     phase: Phase
     attempts: Mapping[str, Mapping[Verdict, ReportedJobs]] = field(default_factory=dict)  # By task, if it has any.
-    documents: Mapping[str, Sequence[Document]] = field(default_factory=dict)  # Its ACDC documents, by task.
+    documents: Mapping[str, Packed[Document]] = field(default_factory=dict)  # Its ACDC documents, by task.
     documents_are_unseen: bool = False  # Some may have gone to another server, or been left out of its import.
-    given: Sequence[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
+    given: Iterable[ReportedJob] | None = None  # The work that a resubmission was handed, if that was recorded.
     input_lumis: int | None = None  # The total that was reported by whoever cut its work.
     input_files: int | None = None  # This was reported in the same way.
     agent: str | None = None  # The agent that held its lease last.

@@ -59,10 +59,13 @@ class Progress:
     wasted_core_hours: float
     eta: float | None  # In seconds since the epoch.
     datasets: tuple[DatasetProgress, ...]
+    too_large: str | None = None  # This says why nothing could be counted, if the family is past the limit.
 
     @property
     def fraction(self) -> float | None:
         """Return the share that is done of the least complete dataset, or None if that is not known."""
+        if self.too_large:
+            return None
         if self.state is State.COMPLETE:
             return 1.0
         if self.state in (State.WAITING, State.RUNNING) and not any(each.done for each in self.datasets):
@@ -140,7 +143,7 @@ def _count_events(ledger: Ledger, numbering: Numbering, lumis: DatasetLumis) -> 
         return numbering.count_events(of) * expected // numbering.total_events
 
     done = size(lumis.done)
-    running = size(lumis.done | lumis.running) - done
+    running = size(lumis.done | lumis.running) - done if lumis.running else 0
     missing = expected - done - running
     duplicated = size(lumis.duplicated)
     return DatasetProgress(lumis.dataset, "events", expected, done, running, missing, duplicated, lumis.is_measured)

@@ -10,7 +10,7 @@ from reqmgr.recovery.ledger.accounts import Account
 from reqmgr.recovery.ledger.chains import AcdcChain, Resubmission
 from reqmgr.recovery.ledger.members import Member, ReportedJob, ReportedJobs
 from reqmgr.recovery.ledger.reports import TaskReports
-from reqmgr.recovery.work import Piece, WorkSet, lumis_of
+from reqmgr.recovery.work import Piece, WorkSet, kept, lumis_of
 
 
 def work_out_given(reports: TaskReports, source: str, earlier: AcdcChain) -> Resubmission:
@@ -37,20 +37,20 @@ def _late_failures(source: Account, member: Member, cut_at: float) -> tuple[list
     # WMCore's agents read the collection again while they run, and an agent with a lease reads its work once.
     last_read_at = cut_at if member.agent or member.attempts else member.ended_at
     for group in source.reports.given_up:
-        for job in group.jobs:
+        for job in group.jobs():
             piece = group.piece_of(job)
             if piece is None:
                 continue
             if job.recorded_at is None:
                 if not source_had_ended:
-                    doubtful.append(piece)
+                    doubtful += kept([piece])
             elif last_read_at is not None and job.recorded_at > last_read_at:
-                late.append(piece)
+                late += kept([piece])
             elif job.recorded_at > cut_at:
-                doubtful.append(piece)
+                doubtful += kept([piece])
     return late, doubtful
 
 
 def _resubmission(reports: TaskReports, pieces: list[Piece], perhaps_not_given: LumiSet) -> Resubmission:
-    given = ReportedJobs.of([ReportedJob(piece.work, sites=piece.sites) for piece in pieces])
+    given = ReportedJobs(None, lambda: (ReportedJob(piece.work, sites=piece.sites) for piece in pieces))
     return Resubmission(reports, reports.group(given), perhaps_not_given)

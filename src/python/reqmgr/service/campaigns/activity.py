@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from reqmgr.model.replies.campaigns import ActivityRow, CauseRow, HourRow, SiteRow
+from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.recovery.exit_codes import Cause
 from reqmgr.recovery.facts import AttemptResult
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.usage import COST_FACTS, PACE_FACTS, Usage, work_by_hour
 from reqmgr.service.campaigns.families import FamilySummary
 from reqmgr.service.campaigns.report import families_to_report
+from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Service
 from reqmgr.store.interface import Query
 
@@ -49,7 +51,11 @@ def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> Non
         return
     first_task = service.load(family.name).spec.top.name
     for name in reported:
-        tallies = service.attempts.tallies(name, _FACTS)
+        try:
+            with limited_memory(service, family.name):
+                tallies = service.attempts.tallies(name, _FACTS)
+        except FamilyTooLarge:
+            continue  # It names more nodes or sites than fit in memory, and the others must still be shown.
         totals.usage.add(service.load(name).spec, tallies)
         for task, tally in tallies.items():
             totals.add_task(tally, is_first_task=task == first_task)

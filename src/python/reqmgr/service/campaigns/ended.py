@@ -19,7 +19,11 @@ def examine_ended(family: FamilySummary, outlook: Outlook) -> Finding:
     close_out = command("status", name, "closed-out", "--cascade")
     due = outlook.due
 
-    if outlook.is_recoverable:
+    if progress.too_large:
+        code = Code.DECLINED
+        message = f"it has ended, and nothing shows whether it is complete: {progress.too_large}"
+        mend = command("recover", name, "--assign")
+    elif outlook.is_recoverable:
         code = Code.MISSING_WORK
         message = _describe_shortfall(progress)
         if due and due.act is Act.RECOVER:

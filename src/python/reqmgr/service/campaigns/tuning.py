@@ -9,8 +9,10 @@ from reqmgr.model.policy import Act
 from reqmgr.model.record import Layer, LayerKind, Record
 from reqmgr.model.spec import Task
 from reqmgr.model.status import LIVE, WITH_AGENT
+from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.recovery.suggestions import suggestions
 from reqmgr.service.campaigns.acting import describe_change
+from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.outlooks import DueAct
@@ -31,9 +33,14 @@ def due_tuning(service: Service, request: Request, campaign: str) -> DueAct | No
         return None
     if _has_an_undone_tuning(record):
         return None
+    try:
+        with limited_memory(service, record.name):
+            tallies = service.attempts.tallies(record.name)
+    except FamilyTooLarge:
+        return None
     body: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     reasons = [f"the policy of {campaign} tunes"]
-    for name, tally in service.attempts.tallies(record.name).items():
+    for name, tally in tallies.items():
         task = request.spec.tasks[name]
         left_alone = _fields_set_by_hand(record, task)
         for each in suggestions(task, tally, memory_cap_mb(service, task), under_lease=holder is Holder.AGENT):

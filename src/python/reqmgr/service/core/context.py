@@ -1,7 +1,7 @@
 """This module has what every use case works with: the store, the settings, and requests compiled lately."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _COMPILED_BYTES = 24 * 2**20
 _RENDERED_BYTES = 16 * 2**20
+_SUMMARIES_BYTES = 12 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,12 +71,14 @@ class Service:
         self.written = threading.Condition()
         self.stopping = threading.Event()
         self.change_feed = ChangeFeed(store, self.written, self.stopping)
+        self.large_call_lock = threading.Lock()  # A call holds this while it has much of a family in memory.
         self.digests = Digests()
         self.outlooks: dict[str, KeptOutlook] = {}  # These are kept by original request.
         self.slow_answers = SlowAnswers()
         self.dbs = Dbs(settings)
         # These are specs and pickles as they are sent, by format, request name and ETag.
         self.rendered: SizedCache[tuple[str, str, str], bytes] = SizedCache(_RENDERED_BYTES)
+        self.failure_summaries: SizedCache[Hashable, bytes] = SizedCache(_SUMMARIES_BYTES)
         self._compiled: SizedCache[str, Request] = SizedCache(_COMPILED_BYTES)
 
     @cached_property

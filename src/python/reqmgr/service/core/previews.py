@@ -25,13 +25,14 @@ OUT_OF_DATE = Problem("plan", "stale", "the write would no longer do what its pr
 
 def plan_of(call: str, effects: Iterable[Any], new_names: Collection[str] = ()) -> str:
     """Return the plan of a call's effects. The names of new requests are left out, since each run draws others."""
-    hashes = []
-    for effect in effects:
+
+    def hash_of(effect: Any) -> str:
         encoded = msgspec.json.encode(effect, order="deterministic", enc_hook=repr)
         for name in new_names:
             encoded = encoded.replace(name.encode(), b"")
-        hashes.append(hashlib.blake2b(call.encode() + encoded, digest_size=_HASH_BYTES).hexdigest())
-    return sum_of_plans(hashes)
+        return hashlib.blake2b(call.encode() + encoded, digest_size=_HASH_BYTES).hexdigest()
+
+    return sum_of_plans(map(hash_of, effects))
 
 
 def sum_of_plans(plans: Iterable[str]) -> str:

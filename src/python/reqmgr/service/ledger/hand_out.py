@@ -3,41 +3,46 @@
 It is recorded in the same commit as the assignment, and never changes afterwards.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 from reqmgr.model.acdc_collections import parent_of_collection
-from reqmgr.model.attempt import Work
 from reqmgr.model.cut import since_assignment, work_was_cut
 from reqmgr.model.problems import Clash, Invalid, Problem
 from reqmgr.model.spec import Spec
 from reqmgr.model.status import CANCELLED, NOT_YET_STAGED
 from reqmgr.recovery.acdc import work_in
 from reqmgr.recovery.ledger.chains import AcdcChain
-from reqmgr.recovery.work import Piece, WorkSet, is_named
+from reqmgr.recovery.work import Piece, WorkSet, is_named, kept
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import Plan
 from reqmgr.service.ledger import acdc_documents, given
-from reqmgr.service.ledger.loading import Family, family_of, load_family, still_holds, time_of_assignment, time_of_end
+from reqmgr.service.ledger.loading import Family, read_family, still_holds, time_of_assignment, time_of_end
 from reqmgr.store.interface import Query
 
 
 def hand_out_work(draft: Draft, plans: Sequence[Plan]) -> None:
     """Record the work of each resubmission that the plans assign. This is a commit hook."""
-    families: dict[str, Family] = {}
+    by_root: defaultdict[str, list[Plan]] = defaultdict(list)
+    for plan in plans:
+        if _needs_its_work(draft, plan):
+            by_root[plan.after.record.root].append(plan)
+    for root, of_one_family in by_root.items():
+        with read_family(draft.service, root) as family:
+            _hand_out_in(family, draft, of_one_family)
+        del family  # The next one may be as large.
+
+
+def _hand_out_in(family: Family, draft: Draft, plans: Sequence[Plan]) -> None:
+    depend_on_family(draft, family)
     emptied: set[int] = set()  # These chains have had their missing work taken by an earlier plan.
     for plan in plans:
-        if not _needs_its_work(draft, plan):
-            continue
-        root = plan.after.record.root
-        if root not in families:
-            families[root] = load_family(draft.service, root)
-            depend_on_family(draft, families[root])
         spec = plan.after.spec
-        chain = chain_for(families[root], spec)
+        chain = chain_for(family, spec)
         force = draft.document(given.FORCED_KIND, spec.name) is not None
-        pieces = _work_for(draft.service, families[root], spec, force)
+        pieces = _work_for(draft.service, family, spec, force)
         if not (plan.stored and plan.stored.record.was_assigned):
             if chain.already_merged_by and not force:
                 raise Clash(already_merged(chain))
@@ -138,9 +143,9 @@ def _work_in_foreign_collection(service: Service, collection: str, spec: Spec) -
     task = spec.top
     other = service.find(collection)
     if other and task.name in other.spec.tasks:
-        chain = family_of(service, collection).ledger.chain_of(collection, task.name)
-        return chain.list_pieces(chain.missing)
-    works: list[Work] = []
-    for document in acdc_documents.by_task(service, collection).get(task.name, ()):
-        works += filter(is_named, work_in(document, task, None))
-    return list(WorkSet(pieces=tuple(Piece.of(work, task) for work in works)).distinct().pieces)
+        with read_family(service, other.record.root) as family:
+            chain = family.ledger.chain_of(collection, task.name)
+            return chain.list_pieces(chain.missing)
+    documents = acdc_documents.by_task(service, collection).get(task.name, ())
+    works = (work for document in documents for work in work_in(document, task, None) if is_named(work))
+    return list(WorkSet(pieces=tuple(kept(Piece.of(work, task) for work in works))).distinct().pieces)

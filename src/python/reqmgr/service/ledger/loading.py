@@ -1,6 +1,7 @@
 """This module reads all that is recorded of a family, to make its ledger. Nothing here takes the write lock."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,16 +14,21 @@ from reqmgr.model.lumis import LumiSet
 from reqmgr.model.record import Layer, LayerKind, Record, moved_to
 from reqmgr.model.status import ABORTED, ARCHIVED, CANCELLED, COMPLETED, ENDING, FORCED
 from reqmgr.model.totals import input_totals
+from reqmgr.recovery import allowance
+from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
 from reqmgr.recovery.usage import COST_FACTS, usage_of
 from reqmgr.recovery.verdicts import Job, Verdict
+from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.digests import Stamp
 from reqmgr.service.core.holders import LEASE_KIND, Holder, holder_of, queue_outcome
 from reqmgr.service.ledger import acdc_documents
 from reqmgr.service.ledger.given import read_given
 from reqmgr.store.interface import Query
+
+_VALUE_BYTES = 60
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,35 @@ class Family:
         return frozenset(name for name, member in self.ledger.members.items() if member.phase.is_active)
 
 
+@contextmanager
+def read_family(service: Service, root: str) -> Iterator[Family]:
+    """Read the family of this original request. Its ledger reads more when asked, so use it only inside the block."""
+    with limited_memory(service, root):
+        yield load_family(service, root)
+
+
 def load_family(service: Service, root: str) -> Family:
-    """Read the family of this original request."""
-    requests = _parents_first([request for name in _names(service, root) if (request := service.find(name))])
+    """Read the family of this original request, inside a block of `limited_memory` that lasts while it is used."""
+    kept = service.digests.by_root.get(root)
+    if kept and kept.progress.too_large and kept.stamps == current_stamps(service, root):
+        raise FamilyTooLarge(root, kept.progress.too_large)
+    names = _names(service, root)
+    allowance.spend(sum(size_of_record(service, name) for name in names))
+    found = []
+    for request in filter(None, map(service.find, names)):
+        allowance.spend(allowance.TASK_BYTES * len(request.spec.tasks))
+        found.append(request)
+    requests = _parents_first(found)
     # The stamps are taken before the evidence is read, so evidence that arrives meanwhile makes them out of date.
     stamps = sorted(_stamp(service, each.record.name, each.record.revision) for each in requests)
     ledger = Ledger([_read_member(service, request) for request in requests])
     return Family({request.record.name: request for request in requests}, ledger, tuple(stamps))
 
 
-def family_of(service: Service, name: str) -> Family:
-    """Read the family that this request belongs to."""
-    return load_family(service, service.load(name).record.root)
+def size_of_record(service: Service, name: str) -> int:
+    """Return about how many bytes of memory a request's record takes once it is decoded."""
+    stored = service.store.record(name) or b""
+    return len(stored) + _VALUE_BYTES * stored.count(b",")
 
 
 def current_stamps(service: Service, root: str) -> tuple[Stamp, ...]:
@@ -194,11 +217,18 @@ def _read_attempts(service: Service, name: str) -> dict[str, dict[Verdict, Repor
     by_task: dict[str, dict[Verdict, ReportedJobs]] = {}
     for task, by_verdict in service.attempts.lumis(name).items():
         for verdict, jobs in by_verdict.items():
-            read = partial(_read_jobs, service, name, task, verdict)
-            read_near = partial(_read_successes_near, service, name, task) if verdict is Verdict.SUCCEEDED else None
-            reported = ReportedJobs(jobs.overlay, jobs.jobs_without_lumis, read, read_near)
-            by_task.setdefault(task, {})[verdict] = reported
+            reported = ReportedJobs(jobs.overlay, partial(_read_jobs, service, name, task, verdict))
+            if jobs.jobs_without_lumis:
+                reported = reported._replace(overlay=None)
+            elif verdict is Verdict.SUCCEEDED:
+                reported = reported._replace(read_near=partial(_read_successes_near, service, name, task))
+            least_bytes = partial(_least_bytes, service, name, task, verdict, jobs.jobs - jobs.jobs_without_lumis)
+            by_task.setdefault(task, {})[verdict] = reported._replace(least_bytes=least_bytes)
     return by_task
+
+
+def _least_bytes(service: Service, name: str, task: str, verdict: Verdict, jobs: int) -> int:
+    return allowance.PIECE_BYTES * jobs + service.attempts.unfinished_bytes(name, task, verdict)
 
 
 def _read_jobs(service: Service, name: str, task: str, verdict: Verdict) -> Iterator[ReportedJob]:
@@ -210,6 +240,7 @@ def _read_jobs(service: Service, name: str, task: str, verdict: Verdict) -> Iter
 
 
 def _read_successes_near(service: Service, name: str, task: str, lumis: LumiSet) -> Iterator[ReportedJob]:
+    allowance.borrow(allowance.RANGE_OF_A_PIECE_BYTES * 2 * lumis.count_ranges())
     return map(_as_reported, service.attempts.successes_near(name, task, lumis.mask()))
 
 

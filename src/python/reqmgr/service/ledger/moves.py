@@ -9,13 +9,14 @@ import orjson
 from reqmgr.model.auxiliary import CAMPAIGNS
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.status import ACCEPTS_OUTPUT, CANCELLED
+from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.recovery.ledger.members import Phase
 from reqmgr.recovery.ledger.progress import DatasetProgress, State
 from reqmgr.schemas.campaign import read_fraction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.ownership import held_by_family, next_free_version, shares_datasets
-from reqmgr.service.ledger.loading import Family, has_ended, load_family, still_holds
+from reqmgr.service.ledger.loading import Family, has_ended, outputs_were_removed, read_family, still_holds
 from reqmgr.service.ledger.standing import digest_of
 from reqmgr.store.interface import Query
 
@@ -78,6 +79,11 @@ def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool)
         else:
             message = f"{_describe_shortfall(dataset, needed)}, as far as can be inferred"
             warnings.append(Problem("RequestStatus", "incomplete", message))
+    if why := digest.progress.too_large:
+        uncounted = Problem("RequestStatus", "unknown", f"nothing shows whether the output is complete: {why}")
+        if not accepts_incomplete:
+            raise Clash(*refusals, uncounted)
+        warnings.append(uncounted)
     if refusals and not accepts_incomplete:
         way_out = "recover the family and let it end, or give a reason to accept it as it is (AcceptIncomplete)"
         *others, last = refusals
@@ -119,19 +125,38 @@ def _clear_assignment(service: Service, assigned: Request) -> Clearance:
     query = Query({"outputdataset": datasets, "status": sorted(CANCELLED)})
     cancelled = service.store.find(query)
     clearance = Clearance(conditions=[lambda: service.store.find(query) == cancelled])
-    for root in {summary.root for summary in service.store.summaries(cancelled)} - {assigned.record.root}:
-        family = load_family(service, root)
-        if problems := list(_kept_datasets(service, family, assigned)):
-            raise Clash(*problems)
-        clearance.conditions.append(partial(still_holds, service, root, family.stamps, frozenset()))
+    summaries = service.store.summaries(cancelled)
+    for root in {summary.root for summary in summaries} - {assigned.record.root}:
+        try:
+            clearance.conditions.append(_clear_of_family(service, root, assigned))
+        except FamilyTooLarge:
+            # Nothing shows which datasets its requests have written to, so each keeps all that it names.
+            for name in (summary.name for summary in summaries if summary.root == root):
+                other = service.load(name)
+                wanted = _datasets_wanted(service, assigned).intersection(other.spec.output_datasets)
+                if wanted and not outputs_were_removed(other.record):
+                    raise Clash(*(_dataset_taken(service, each, other, assigned) for each in sorted(wanted))) from None
     return clearance
 
 
-def _kept_datasets(service: Service, family: Family, assigned: Request) -> Iterator[Problem]:
+def _clear_of_family(service: Service, root: str, assigned: Request) -> Callable[[], bool]:
+    """Refuse an assignment if a family keeps one of its datasets. Return the condition on which it does not."""
+    with read_family(service, root) as family:
+        if problems := list(_kept_datasets(service, family, assigned)):
+            raise Clash(*problems)
+        return partial(still_holds, service, root, family.stamps, frozenset())
+
+
+def _datasets_wanted(service: Service, assigned: Request) -> set[str]:
     wanted = set(assigned.spec.output_datasets)
     if assigned.spec.recovery:
         # An extension shares its datasets with another family, whose resubmissions must still be able to run.
         wanted -= held_by_family(service.store, assigned.record.root, sorted(wanted))
+    return wanted
+
+
+def _kept_datasets(service: Service, family: Family, assigned: Request) -> Iterator[Problem]:
+    wanted = _datasets_wanted(service, assigned)
     for name, member in family.ledger.members.items():
         if member.spec.status not in CANCELLED:
             continue
@@ -140,10 +165,13 @@ def _kept_datasets(service: Service, family: Family, assigned: Request) -> Itera
             continue
         for dataset in sorted(wanted.intersection(family.ledger.datasets_written_by(member))):
             wanted.remove(dataset)
-            way_out = f"invalidate its files and record that with OutputsRemoved on {name}"
-            if not assigned.spec.recovery:
-                way_out += (
-                    f", or take the next free ProcessingVersion, {next_free_version(service.store, assigned.spec)}"
-                )
-            message = f"{dataset} belongs to {name}, which is {member.spec.status} but may have files in it; {way_out}"
-            yield Problem("ProcessingVersion", "dataset-taken", message)
+            yield _dataset_taken(service, dataset, family.requests[name], assigned)
+
+
+def _dataset_taken(service: Service, dataset: str, owner: Request, assigned: Request) -> Problem:
+    name = owner.record.name
+    way_out = f"invalidate its files and record that with OutputsRemoved on {name}"
+    if not assigned.spec.recovery:
+        way_out += f", or take the next free ProcessingVersion, {next_free_version(service.store, assigned.spec)}"
+    message = f"{dataset} belongs to {name}, which is {owner.spec.status} but may have files in it; {way_out}"
+    return Problem("ProcessingVersion", "dataset-taken", message)

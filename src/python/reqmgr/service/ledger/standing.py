@@ -7,18 +7,23 @@ which requests were written, whose attempts have grown, and whose ACDC documents
 import logging
 import time
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import msgspec
 
 from reqmgr.model.replies.progress import DatasetRow, ProgressRow
 from reqmgr.model.request_types import RESUBMISSION
-from reqmgr.model.status import ACTIVE, AWAITING_ASSIGNMENT, LIVE
-from reqmgr.recovery.ledger.progress import RULES, Progress, progress_before_any_report, progress_of
+from reqmgr.model.status import ACTIVE, AWAITING_ASSIGNMENT, LIVE, UNDER_WAY
+from reqmgr.recovery.allowance import FamilyTooLarge
+from reqmgr.recovery.ledger.progress import RULES, Progress, State, progress_before_any_report, progress_of
+from reqmgr.recovery.usage import COST_FACTS, CoreHours, usage_of
+from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.digests import Digest, Stamp
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND
-from reqmgr.service.ledger.loading import current_stamps, differ_only_in_active_reports, load_family
+from reqmgr.service.ledger.loading import current_stamps, differ_only_in_active_reports, read_family
 from reqmgr.store.interface import Query
 
 SAVED_FILE = "progress-cache.json"
@@ -31,6 +36,7 @@ _log = logging.getLogger(__name__)
 class _Saved(msgspec.Struct):
     rules: int
     acdc_server: str | None
+    family_memory_mb: int
     digests: list[Digest]
 
 
@@ -46,11 +52,11 @@ def digest_of(service: Service, root: str) -> Digest:
 def _make_digest(service: Service, root: str) -> Digest:
     digests = service.digests
     started = time.thread_time()
-    family = load_family(service, root)
-    progress = progress_of(family.ledger)
-    report_times = [member.last_report_at for member in family.ledger.members.values() if member.last_report_at]
-    took_s = max(time.thread_time() - started, 1e-6)
-    digest = Digest(family.stamps, family.active, progress, took_s, last_report_at=max(report_times, default=None))
+    try:
+        digest = _read_digest(service, root)
+    except FamilyTooLarge as refusal:
+        digest = _digest_without_ledger(service, root, str(refusal))
+    digest = replace(digest, took_s=max(time.thread_time() - started, 1e-6))
     with digests.lock:
         now = current_stamps(service, root)
         if differ_only_in_active_reports(digest.stamps, now, digest.active):
@@ -61,9 +67,35 @@ def _make_digest(service: Service, root: str) -> Digest:
     return digest
 
 
+def _read_digest(service: Service, root: str) -> Digest:
+    with read_family(service, root) as family:
+        report_times = [member.last_report_at for member in family.ledger.members.values() if member.last_report_at]
+        progress = progress_of(family.ledger)
+        return Digest(family.stamps, family.active, progress, last_report_at=max(report_times, default=None))
+
+
+def _digest_without_ledger(service: Service, root: str, why: str) -> Digest:
+    """Return what can be said of a family that is too large to count. It is running or unknown, and never complete."""
+    stamps = current_stamps(service, root)
+    summaries = service.store.summaries([stamp.request for stamp in stamps])
+    active = frozenset(summary.name for summary in summaries if summary.status in UNDER_WAY)
+    reporting = [stamp.request for stamp in stamps if stamp.attempts]
+    cost = CoreHours()
+    for name in reporting:
+        with suppress(FamilyTooLarge), limited_memory(service, root):
+            own = usage_of(service.load(name).spec, service.attempts.tallies(name, COST_FACTS)).total
+            cost = CoreHours(cost.used + own.used, cost.wasted + own.wasted)
+    state = State.RUNNING if active else State.UNKNOWN
+    progress = Progress(root, state, False, round(cost.used, 3), round(cost.wasted, 3), None, (), too_large=why)
+    last_report_at = max(filter(None, map(service.attempts.last_received, reporting)), default=None)
+    return Digest(stamps, active, progress, last_report_at=last_report_at)
+
+
 def show_progress(service: Service, name: str) -> ProgressRow:
     """Return the progress of the family that this request belongs to."""
     progress = digest_of(service, service.load(name).record.root).progress
+    if progress.too_large:
+        raise FamilyTooLarge(progress.request, progress.too_large)
     datasets = [
         DatasetRow(
             dataset=each.dataset,
@@ -136,7 +168,7 @@ def save_digests(service: Service) -> None:
     path = service.settings.data_dir / SAVED_FILE
     partial = path.with_suffix(".partial")
     try:
-        partial.write_bytes(msgspec.json.encode(_Saved(RULES, service.settings.acdc_server, worth_saving)))
+        partial.write_bytes(msgspec.json.encode(_Saved(*_basis_of_digests(service), worth_saving)))
         partial.replace(path)
     except OSError as error:
         _log.warning("%s cannot be written: %s", path, error.strerror)
@@ -230,5 +262,9 @@ def _read_saved(service: Service) -> list[Digest]:
         saved = msgspec.json.decode((service.settings.data_dir / SAVED_FILE).read_bytes(), type=_Saved)
     except (OSError, msgspec.DecodeError):
         return []  # It is only a cache.
-    is_for_these_rules = (saved.rules, saved.acdc_server) == (RULES, service.settings.acdc_server)
-    return saved.digests if is_for_these_rules else []
+    has_same_basis = (saved.rules, saved.acdc_server, saved.family_memory_mb) == _basis_of_digests(service)
+    return saved.digests if has_same_basis else []
+
+
+def _basis_of_digests(service: Service) -> tuple[int, str | None, int]:
+    return RULES, service.settings.acdc_server, service.settings.family_memory_mb

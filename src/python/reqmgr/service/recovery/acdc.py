@@ -17,7 +17,6 @@ from reqmgr.service.core.uploads import store_each
 from reqmgr.service.core.writes import Write
 from reqmgr.service.ledger.acdc_documents import CHANGES_KIND, CLEANED_UP_KIND, KIND
 
-# The ledger takes about 1.3 kB for each file, and as much for each range of a generator.
 MOST_FILES_OR_RANGES = 150_000
 
 
@@ -38,12 +37,6 @@ def save(service: Service, write: Write, documents: Any) -> list[UploadRow]:
 def remove(service: Service, write: Write, key: str, revision: Any) -> UploadRow:
     """Delete one uploaded document, and return the row that says how it went."""
     return save(service, write, [{"_id": key, "_rev": revision, "_deleted": True}])[0]
-
-
-def document(service: Service, key: str) -> dict[str, Any] | None:
-    """Return the uploaded document with this id, if there is one."""
-    stored = service.store.document(KIND, key)
-    return orjson.loads(stored.body) if stored else None
 
 
 def _is_deletion(sent: Any) -> bool:

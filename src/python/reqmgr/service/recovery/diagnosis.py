@@ -111,7 +111,7 @@ def _request_to_resubmit(ledger: Ledger, chain: AcdcChain, member: Member) -> Me
 
 
 def _sites_holding_input(pieces: list[Piece]) -> set[frozenset[str]]:
-    all_locations = {piece.work.locations for piece in pieces}
+    all_locations = {piece.locations for piece in pieces}
     return {frozenset(filter(None, map(site_of, locations))) for locations in all_locations} - {frozenset()}
 
 

@@ -7,27 +7,34 @@ from typing import cast
 import msgspec
 from marshmallow import ValidationError
 
-from reqmgr.model.attempt import Ranges, Work
+from reqmgr.model.attempt import Work
+from reqmgr.model.portions import sort_in_portions
 from reqmgr.model.problems import Invalid, NotFound, Problem, quoted, suggestion
+from reqmgr.model.record import Record
 from reqmgr.model.replies.generated import WorkJson
 from reqmgr.model.replies.jobs import JobReport, JobRow, RecoveryStatus, SampleJob, TaskFailures
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import LIVE
-from reqmgr.recovery.blame import Blame
+from reqmgr.recovery import allowance
+from reqmgr.recovery.blame import BLAME_FACTS, Blame
 from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.suggestions import suggestions
 from reqmgr.recovery.summary import job_report, job_verdict, task_summary
 from reqmgr.recovery.tally import Tally
 from reqmgr.recovery.verdicts import Job, Verdict
-from reqmgr.recovery.work import totals
+from reqmgr.recovery.work import Piece, kept, totals
 from reqmgr.schemas.values import choice
+from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.holders import Holder, holder_of
+from reqmgr.service.ledger.given import read_given
 from reqmgr.service.ledger.hand_out import missing_pieces, work_of
-from reqmgr.service.ledger.loading import family_of
+from reqmgr.service.ledger.loading import current_stamps, read_family
 from reqmgr.service.recovery.exit_codes import ExitCodes, count_jobs_without_cause
 
 SAMPLES = 5
+_STAMP_BYTES = 500
+_PLACE_BYTES = 180  # A piece takes this much more memory while the work is sorted.
 
 # These are the tallies of one task, by the name of each request that has attempts or exit codes of it.
 TalliesByRequest = dict[str, Tally]
@@ -55,7 +62,29 @@ def summary(service: Service, name: str) -> list[TaskFailures]:
 
     The limits and the suggestions are those of the request that is named, since `tune` applies them to it.
     """
-    ledger = family_of(service, name).ledger
+    with read_family(service, service.load(name).record.root) as family:
+        return _summarise(service, family.ledger, name)
+
+
+def summary_as_json(service: Service, name: str) -> bytes:
+    """Return the summary in ReqMgr2's envelope. It is kept for as long as the family stays as it is."""
+    record = service.load(name).record
+    stamps = current_stamps(service, record.root)
+    key = (name, stamps, _is_under_lease(service, record))
+    encoded = service.failure_summaries.get(key)
+    if encoded is None:
+        encoded = msgspec.json.encode({"result": summary(service, name)})
+        # WMStats may learn the exit codes of ACDC documents at any time.
+        if not (service.settings.wmstats_url and any(stamp.document_changes for stamp in stamps)):
+            service.failure_summaries.put(key, encoded, len(encoded) + _STAMP_BYTES * len(stamps))
+    return encoded
+
+
+def _is_under_lease(service: Service, record: Record) -> bool:
+    return record.status in LIVE and holder_of(service, record) is Holder.AGENT
+
+
+def _summarise(service: Service, ledger: Ledger, name: str) -> list[TaskFailures]:
     tallies = read_tallies(service, ledger, ExitCodes(service.settings))
     documented = {task for member in ledger.members.values() for task in member.documents}
     summaries = []
@@ -83,8 +112,7 @@ def _summarise_task(
     ]
     missing = [piece for chain in chains for piece in missing_pieces(chain, force=True)]
     resubmissions = [member for chain in chains for member in chain.resubmissions]
-    record = service.load(name).record
-    under_lease = record.status in LIVE and holder_of(service, record) is Holder.AGENT
+    under_lease = _is_under_lease(service, service.load(name).record)
     cap_mb = memory_cap_mb(service, task)
     without_cause = sum(
         count_jobs_without_cause(reports, task_name, tallies.get(reports.member.name)) for reports in all_reports
@@ -121,8 +149,13 @@ def job(service: Service, name: str, task: str, job_name: str) -> list[JobReport
     found = service.attempts.job(name, task, job_name)
     if not found:
         raise NotFound(Problem("job", "not-found", f"{task} has no attempt of a job {quoted(job_name)}"))
-    blame = Blame.of(service.attempts.tallies(name)[task])
+    blame = _blame_by_task(service, name)[task]
     return [job_report(each, blame) for each in found]
+
+
+def _blame_by_task(service: Service, name: str) -> dict[str, Blame]:
+    with limited_memory(service, name):
+        return {task: Blame.of(tally) for task, tally in service.attempts.tallies(name, BLAME_FACTS).items()}
 
 
 def jobs(service: Service, name: str, task: str | None, verdict: str | None) -> Iterator[JobRow]:
@@ -140,14 +173,13 @@ def jobs(service: Service, name: str, task: str | None, verdict: str | None) -> 
 
 
 def _job_rows(service: Service, name: str, tasks: Iterable[str], verdicts: Sequence[str]) -> Iterator[JobRow]:
-    tallies = service.attempts.tallies(name)
+    blames = _blame_by_task(service, name)
     for task in tasks:
-        if task not in tallies:
+        if task not in blames:
             continue
-        blame = Blame.of(tallies[task])
         for each in service.attempts.jobs(name, task):
             if each.verdict in verdicts:
-                yield _job_row(each, blame)
+                yield _job_row(each, blames[task])
 
 
 def _job_row(found: Job, blame: Blame) -> JobRow:
@@ -161,12 +193,22 @@ def _check_task(spec: Spec, task: str) -> None:
         raise NotFound(Problem("task", "not-found", message))
 
 
-def work_to_run(service: Service, name: str) -> list[WorkJson]:
+def work_to_run(service: Service, name: str) -> Iterator[WorkJson]:
     """Return the files, lumis and events that the first task of a resubmission has to run, in the input's order."""
-    family = family_of(service, name)
-    works = [piece.work for piece in work_of(service, family, family.requests[name].spec)]
-    return [cast(WorkJson, msgspec.structs.asdict(work)) for work in sorted(works, key=_place_in_input)]
+    request = service.load(name)
+    with limited_memory(service, request.record.root):
+        # Work that is recorded needs no ledger, so it can be run however large the family has grown since.
+        if (given := read_given(service, name)) is not None:
+            pieces = kept(Piece.of(job.work or Work(), request.spec.top) for job in given)
+        else:
+            with read_family(service, request.record.root) as family:
+                pieces = work_of(service, family, family.requests[name].spec)
+        allowance.borrow(_PLACE_BYTES * len(pieces))
+        places = [(*_place_in_input(piece), position) for position, piece in enumerate(pieces)]
+        sort_in_portions(places)
+        ordered = [pieces[place[-1]] for place in places]
+    return (cast(WorkJson, msgspec.structs.asdict(piece.work)) for piece in ordered)
 
 
-def _place_in_input(work: Work) -> tuple[tuple[str, ...], list[tuple[int, Ranges]], int]:
-    return work.files, sorted((int(run), ranges) for run, ranges in work.lumis.items()), work.first_event or 0
+def _place_in_input(piece: Piece) -> tuple[tuple[str, ...], int, int]:
+    return piece.listed_files, piece.lumis.lowest(), piece.first_event or 0

@@ -16,16 +16,18 @@ from reqmgr.model.problems import Problem
 from reqmgr.model.replies.jobs import DeclinedRow, ProposalReason, ProposalRow, RecoverReply, RecoveryRow
 from reqmgr.model.spec import Spec, Task
 from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
+from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.members import Member, Phase
 from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
+from reqmgr.service.core import previews
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
-from reqmgr.service.ledger.loading import load_family
+from reqmgr.service.ledger.loading import Family, read_family, size_of_record
 from reqmgr.service.recovery.collection_choice import can_use_collection_of, unassigned_resubmission
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
 from reqmgr.service.recovery.exit_codes import ExitCodes
@@ -54,9 +56,9 @@ def recover(service: Service, write: Write, name: str, body: Any) -> RecoverRepl
     exit_codes = ExitCodes(service.settings)
 
     def decide() -> Outcome:
-        recovery = _Recovery(service, replace(write, if_match=None), root, options, exit_codes)
-        write.check_revision(recovery.family.requests[name])
-        return recovery.decide()
+        with read_family(service, root) as family:
+            write.check_revision(family.requests[name])
+            return _Recovery(service, replace(write, if_match=None), family, options, exit_codes).decide()
 
     return cast(RecoverReply, transact(service, write, decide))
 
@@ -65,22 +67,23 @@ def decide_recovery(
     service: Service, write: Write, root: str, options: RecoverOptions, exit_codes: ExitCodes
 ) -> Outcome:
     """Return the outcome of recovering the family of this original request."""
-    return _Recovery(service, write, root, options, exit_codes).decide()
+    with read_family(service, root) as family:
+        return _Recovery(service, write, family, options, exit_codes).decide()
 
 
 class _Recovery:
     """This class decides one family's recovery. It runs outside the write lock, and again if the family changes."""
 
     def __init__(
-        self, service: Service, write: Write, root: str, options: RecoverOptions, exit_codes: ExitCodes
+        self, service: Service, write: Write, family: Family, options: RecoverOptions, exit_codes: ExitCodes
     ) -> None:
         self._service = service
         self._exit_codes = exit_codes
         self._write = replace(write, exact=True)  # Every value counts, even one that equals the parent's.
         self._is_or_would_be = "would be" if write.dry_run else "is"
         self._options = options
-        self.family = load_family(service, root)
-        self._ledger = self.family.ledger
+        self._family = family
+        self._ledger = self._family.ledger
         self._draft = Draft(service)
         self._learnt = LearntSizes()
         self._collections = {spec.recovery.collection for spec in self._specs() if spec.recovery}
@@ -92,7 +95,7 @@ class _Recovery:
         self._warnings: list[Problem] = []
 
     def decide(self) -> Outcome:
-        depend_on_family(self._draft, self.family)
+        depend_on_family(self._draft, self._family)
         diagnoses = self._diagnose()
         self._learn_sizes(diagnoses)
         # Later tasks go first, since a resubmission of an earlier one runs them too and needs their new sizes.
@@ -106,9 +109,9 @@ class _Recovery:
         extra_keys = ExtraKeys(declined=self._declined[::-1])
         rows = self._rows[::-1]
         rows.sort(key=lambda row: not row["created"])
-        work = [[each.task.name, piece.work] for each in chosen for piece in each.pieces]
+        work = previews.plan_of("", ([each.task.name, piece.work] for each in chosen for piece in each.pieces))
         plans = without_warnings_meant_for_others(self._plans[::-1], self._options)
-        return Outcome(rows, plans, extra_keys, draft=self._draft, warnings=warnings, binds=work)
+        return Outcome(rows, plans, extra_keys, draft=self._draft, warnings=warnings, binds=[work])
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())
@@ -187,12 +190,15 @@ class _Recovery:
                     )
                 )
         plan = self._plan_with_learnt_sizes(diagnosis, row)
+        # The family must still fit once it has this member too.
+        record_bytes = size_of_record(self._service, diagnosis.parent.name)
+        allowance.spend(record_bytes + allowance.TASK_BYTES * len(plan.after.spec.tasks))
         self._learnt.learn_from_resubmission(plan.after.spec.top, task)
         self._add(self._hand_out(self._advance_status(plan), diagnosis), row, created=True)
 
     def _plan_with_learnt_sizes(self, diagnosis: Diagnosis, row: ProposalRow) -> Plan:
         """Plan the resubmission, and plan it again wherever it turns out to lack a size that the family has learnt."""
-        parent = self.family.requests[diagnosis.parent.name]
+        parent = self._family.requests[diagnosis.parent.name]
         fixed = self._fixed_fields(diagnosis)
 
         def plan_it() -> Plan:
@@ -257,7 +263,7 @@ class _Recovery:
 
     def _plan_for_existing(self, member: Member) -> Plan:
         """Return a plan for a resubmission that exists, with the values that the caller has not given it before."""
-        request = self.family.requests[member.name]
+        request = self._family.requests[member.name]
         plan = Plan.unchanged(request)
         own = self._callers_fields_for(request.spec, request.spec.top)
         new_values = {name: value for name, value in own.items() if not was_sent(request, name, value)}

@@ -139,6 +139,10 @@ class CouchAttempts:
         """Yield the jobs that have failed, or those that are retrying."""
         return self._copy_with(request).unfinished_jobs(request, task, verdict)
 
+    def unfinished_bytes(self, request: str, task: str, verdict: str) -> int:
+        """Return the stored size of what `unfinished_jobs` yields."""
+        return self._copy_with(request).unfinished_bytes(request, task, verdict)
+
     def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
         """Yield up to `each` unfinished jobs for every verdict and cause."""
         return self._copy_with(request).samples(request, task, each)

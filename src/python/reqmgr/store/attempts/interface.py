@@ -59,13 +59,19 @@ class Attempts(Protocol):
         """Yield the successful jobs that hold any of these lumis, and perhaps a few that hold lumis on both sides."""
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
-        """Return the tally of each task that has facts of these kinds."""
+        """Return the tally of each task that has facts of these kinds. It counts against the call's allowance."""
 
     def lumis(self, request: str) -> dict[str, dict[Verdict, JobLumis]]:
-        """Return the lumis that the jobs of each task hold, for each verdict that some job has."""
+        """Return the lumis that the jobs of each task hold, for each verdict that some job has.
+
+        They count against the call's allowance.
+        """
 
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
         """Yield the jobs that have failed, or those that are retrying, in an order that the attempts alone decide."""
+
+    def unfinished_bytes(self, request: str, task: str, verdict: str) -> int:
+        """Return the stored size of what `unfinished_jobs` yields."""
 
     def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
         """Yield up to `each` unfinished jobs for every verdict and cause."""

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -18,6 +19,7 @@ from reqmgr.model.attempt import Entry
 from reqmgr.model.lumis import Mask, Overlay
 from reqmgr.model.portions import portions
 from reqmgr.model.problems import Problem, Unavailable
+from reqmgr.recovery import allowance
 from reqmgr.recovery.facts import KINDS, Fact, JobWithVerdict
 from reqmgr.recovery.tally import RULES, JobLumis, Tally, UnfinishedJob
 from reqmgr.recovery.verdicts import Job, Verdict, jobs_in
@@ -33,7 +35,10 @@ CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (task, job);
 """
 _COUNTS = "SELECT request, attempts FROM totals"
 _TASK_ID = "(SELECT id FROM tasks WHERE request = ? AND name = ?)"
+_FACTS = """FROM tasks JOIN tallies ON task = id
+    WHERE request = ? AND kind IN (SELECT value FROM json_each(?)) AND amount != 0"""
 _PAGE = 2000
+_STEPS_AT_ONCE = 20_000
 _PAGE_BYTES = 2**21  # A record may take megabytes, and ten times as many once it is decoded.
 
 _encode = msgspec.json.Encoder().encode
@@ -57,6 +62,7 @@ class SqliteAttempts:
         """Open the store. With no path it lives in a temporary file, which goes when it is closed."""
         self._lock = threading.RLock()
         self._counter_lock = threading.RLock() if path else self._lock
+        self._request_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         # Every list of requests asks for all the counts, so they are kept, and only those that change are read again.
         self._counts: dict[str, int] | None = None
         self._changed_requests: set[str] = set()
@@ -75,7 +81,7 @@ class SqliteAttempts:
         if dry_run:
             return len(self.new_entries(request, entries, any_size=any_size))
         added = 0
-        with self._transaction():
+        with self._lock_of(request), self._transaction():
             self._changed_requests.add(request)
             for task, sent, stored in self._portions(request, entries):
                 new = _not_yet_stored(sent, stored, any_size)
@@ -96,7 +102,7 @@ class SqliteAttempts:
 
     def absorb(self, request: str, entries: Sequence[Entry]) -> None:
         """Store entries that another store has accepted. Of two under one key, the one received first stays."""
-        with self._transaction():
+        with self._lock_of(request), self._transaction():
             self._changed_requests.add(request)
             for task, sent, stored in self._portions(request, entries):
                 after = {}
@@ -166,26 +172,36 @@ class SqliteAttempts:
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
         """Return the tally of each task that has facts of these kinds."""
-        sql = """SELECT name, kind, fact, amount FROM tasks JOIN tallies ON task = id
-            WHERE request = ? AND kind IN (SELECT value FROM json_each(?)) AND amount != 0"""
-        amounts: defaultdict[str, list[tuple[Fact, int]]] = defaultdict(list)
-        for task, kind, fact, amount in self._rows(sql, request, _json_list(kind.__name__ for kind in kinds)):
-            amounts[task].append((_FACT_DECODERS[kind].decode(fact), amount))
-        return {task: Tally(amounts[task]) for task in sorted(amounts)}
+        count = self._value(f"SELECT count(*) {_FACTS}", request, _json_list(kind.__name__ for kind in kinds))
+        allowance.spend(allowance.FACT_BYTES * count)
+        return self._read_tallies(request, kinds)
 
     def lumis(self, request: str) -> dict[str, dict[Verdict, JobLumis]]:
         """Return the lumis that the jobs of each task hold, for each verdict that some job has."""
-        sql = f"SELECT run, lumi, change FROM lumi_steps WHERE task = {_TASK_ID} AND verdict = ? ORDER BY run, lumi"
+        sql = "SELECT count(*) FROM tasks JOIN lumi_steps ON task = id WHERE request = ? GROUP BY task, verdict"
+        steps = [count for (count,) in self._rows(sql, request)]
+        # The sets may have all their edges in common, or none.
+        in_sets_bytes = allowance.EDGE_IN_A_SET_BYTES * sum(steps)
+        allowance.check(in_sets_bytes + allowance.EDGE_BYTES * max(steps, default=0))
+        allowance.prepare_for(in_sets_bytes + allowance.EDGE_BYTES * sum(steps))
+        edges: dict[int, int] = {}
+
+        def steps_of(task: str, verdict: Verdict) -> Iterator[tuple[int, int, int]]:
+            for page in self._lumi_steps(request, task, verdict):
+                allowance.check(in_sets_bytes + allowance.EDGE_BYTES * len(edges))
+                yield from page
+
         by_task: dict[str, dict[Verdict, JobLumis]] = {}
-        with self._lock:  # No batch may get between the counts and the lumis.
-            for task, tally in self.tallies(request, [JobWithVerdict]).items():
+        with self._lock_of(request):  # No batch may get between the counts and the lumis.
+            for task, tally in self._read_tallies(request, [JobWithVerdict]).items():
                 by_task[task] = {}
                 for verdict in Verdict:
                     with_lumis = tally[JobWithVerdict].get(JobWithVerdict(verdict, lists_lumis=True), 0)
                     without_lumis = tally[JobWithVerdict].get(JobWithVerdict(verdict, lists_lumis=False), 0)
                     if with_lumis or without_lumis:
-                        overlay = Overlay.from_steps(self._db.execute(sql, (request, task, verdict)))
+                        overlay = Overlay.from_steps(steps_of(task, verdict), edges)
                         by_task[task][verdict] = JobLumis(overlay, with_lumis + without_lumis, without_lumis)
+        allowance.spend(in_sets_bytes + allowance.EDGE_BYTES * len(edges))
         return by_task
 
     def unfinished_jobs(self, request: str, task: str, verdict: str) -> Iterator[UnfinishedJob]:
@@ -197,6 +213,11 @@ class SqliteAttempts:
             for *_, body in rows:
                 yield _decode_unfinished_job(body)
             last_key = rows[-1][:-1]
+
+    def unfinished_bytes(self, request: str, task: str, verdict: str) -> int:
+        """Return the stored size of what `unfinished_jobs` yields."""
+        sql = f"SELECT total(length(body)) FROM unfinished_jobs WHERE task = {_TASK_ID} AND verdict = ?"
+        return int(self._value(sql, request, task, verdict))
 
     def samples(self, request: str, task: str, each: int) -> Iterator[Job]:
         """Yield up to `each` unfinished jobs for every verdict and cause."""
@@ -225,6 +246,32 @@ class SqliteAttempts:
         with self._lock, self._counter_lock:
             self._counter.close()
             self._db.close()
+
+    def _lock_of(self, request: str) -> threading.Lock:
+        """Return the lock that keeps a request's attempts as they are, while those of others are read and written."""
+        with self._lock:
+            return self._request_locks.setdefault(request, threading.Lock())
+
+    def _read_tallies(self, request: str, kinds: Collection[type[Fact]]) -> dict[str, Tally]:
+        names = _json_list(kind.__name__ for kind in kinds)
+        amounts: defaultdict[str, list[tuple[Fact, int]]] = defaultdict(list)
+        with _reading(), self._lock:
+            for task, kind, fact, amount in self._db.execute(
+                f"SELECT name, kind, fact, amount {_FACTS}", (request, names)
+            ):
+                amounts[task].append((_FACT_DECODERS[kind].decode(fact), amount))
+        return {task: Tally(amounts[task]) for task in sorted(amounts)}
+
+    def _lumi_steps(self, request: str, task: str, verdict: Verdict) -> Iterator[list[tuple[int, int, int]]]:
+        """Yield the steps of a task's jobs with one verdict in rising order, a page at a time."""
+        sql = f"""SELECT run, lumi, change FROM lumi_steps WHERE task = {_TASK_ID} AND verdict = ?
+            AND (run, lumi) > (?, ?) ORDER BY run, lumi LIMIT {_STEPS_AT_ONCE}"""
+        last_place = (-1, -1)
+        while page := self._rows(sql, request, task, verdict, *last_place):
+            yield page
+            if len(page) < _STEPS_AT_ONCE:
+                return
+            last_place = page[-1][:2]
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         with _reading(), self._lock:

@@ -31,7 +31,7 @@ def jobs(call: Call) -> Reply:
 @routes.add("GET", f"{DATA}/failures/{{name}}")
 def summary(call: Call) -> Reply:
     """Sum up each task of the family: jobs by verdict and cause, sites, sizes, what is missing, and truer settings."""
-    return result(*failures.summary(call.service, call.path["name"]))
+    return failures.summary_as_json(call.service, call.path["name"])
 
 
 @routes.add("GET", f"{DATA}/progress/{{name}}")

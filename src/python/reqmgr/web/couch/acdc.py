@@ -62,7 +62,7 @@ def view(call: Call) -> Reply:
     if should_reduce is None:
         should_reduce = not call.query["include_docs"]
     if chosen.reduce is None or not should_reduce:
-        return view_reply(call, listing.rows(chosen, selection), selection, listing.documents)
+        return view_reply(call, listing.rows(chosen, selection), selection, listing.documents, chosen.value)
     level = call.query.get("group_level", None if call.query["group"] else 0)
     rows = listing.rows(chosen, replace(selection, skip=0, limit=None)).page
     return {"rows": selection.page(acdc_views.reduced(rows, chosen.reduce, level))}

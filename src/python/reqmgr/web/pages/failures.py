@@ -8,11 +8,13 @@ from reqmgr.service.reading import families
 from reqmgr.service.recovery import failures
 from reqmgr.web.core.routes import Call, Reply
 from reqmgr.web.pages import charts
-from reqmgr.web.pages.proposal import proposal
+from reqmgr.web.pages.proposal import name_merged_files, proposal
 from reqmgr.web.pages.rendering import Pages, render
 from reqmgr.web.pages.request import REQUEST, heading_of
 
 routes = Pages()
+
+_MOST_ON_THE_PAGE = 100_000  # This counts files and ranges together.
 
 
 @routes.page(f"{REQUEST}/failures")
@@ -23,17 +25,23 @@ def failures_page(call: Call) -> Reply:
     spec = request.spec
     original = service.load(request.record.root)
     can_write = call.caller.role >= Role.PPD
+    # A summary may list a million files, so it comes after all else that reads the family.
+    heading = heading_of(call, request)
+    proposed = proposal(service, call.caller, original.spec) if can_write else None
     summaries = failures.summary(service, spec.name)
+    if proposed:
+        name_merged_files(service, original.spec, proposed.offers, summaries)
     return render(
         call,
         "failures.html",
         spec=spec,
-        heading=heading_of(call, request),
+        heading=heading,
         summaries=sorted(summaries, key=_troubled_first),
         missing=[summary for summary in summaries if summary["missing"]["jobs"]],
+        too_long=_too_long_to_list(summaries),
         resubmissions=families.descendants(service, original),
         histogram=charts.histogram,
-        proposal=proposal(service, call.caller, original.spec, summaries) if can_write else None,
+        proposal=proposed,
         can_retune=can_write and spec.status in LIVE,
     )
 
@@ -46,6 +54,20 @@ def job_page(call: Call) -> Reply:
     job = call.query["id"]
     reports = failures.job(call.service, name, task, job)
     return render(call, "job.html", name=name, task=task, job=job, reports=reports, timeline=charts.timeline)
+
+
+def _too_long_to_list(summaries: list[TaskFailures]) -> set[str]:
+    """Return the tasks whose missing work the page has no room for."""
+    too_long = set()
+    listed = 0
+    for summary in summaries:
+        work = summary["missing"]
+        size = len(work["files"]) + len(work["event_ranges"]) + sum(map(len, work["lumis"].values()))
+        if listed + size > _MOST_ON_THE_PAGE:
+            too_long.add(summary["task"])
+        else:
+            listed += size
+    return too_long
 
 
 def _troubled_first(summary: TaskFailures) -> list[bool]:

@@ -48,6 +48,8 @@ def family_progress(digest: Digest, original_status: str) -> FamilyProgress:
     """Describe a family by its least complete dataset."""
     progress = digest.progress
     worst = max(progress.datasets, key=lambda dataset: (dataset.missing, dataset.running), default=None)
+    if progress.too_large:
+        return FamilyProgress(progress, f"Not known: {progress.too_large}", "warning")
     if progress.state is State.WAITING:
         return FamilyProgress(progress, "Not started yet", "ended")
     if progress.state is State.COMPLETE:

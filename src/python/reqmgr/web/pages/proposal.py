@@ -5,8 +5,9 @@ the jobs will get, or what was typed for them.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
 from reqmgr.model.caller import Caller
@@ -22,6 +23,7 @@ from reqmgr.service.recovery.outputs import merged_files
 from reqmgr.service.recovery.recovering import recover
 from reqmgr.web.pages.fields import Field, for_task
 
+_MOST_FILES = 5000
 _FOR_ALL = ("SiteWhitelist", "SiteBlacklist", "Team", "RequestPriority")
 # With these declines, some of the work may be in a dataset already. Finding its files reads every merge job.
 _MAY_BE_MERGED = ("already-merged", "cancelled", "unknown")
@@ -46,7 +48,9 @@ class Offer:
     waiting: list[str] = field(default_factory=list)  # These resubmissions exist already, and would be carried on.
     declines: list[str] = field(default_factory=list)
     can_be_forced: bool = False
+    may_be_merged: bool = False
     merged_files: list[str] = field(default_factory=list)  # These hold some of the work that would be run again.
+    more_merged_files: int = 0  # So many others do too, and are not listed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +67,8 @@ class Proposal:
         return [Field(PARAMETERS[name], name, in_force="as proposed") for name in _FOR_ALL]
 
 
-def proposal(service: Service, caller: Caller, original: Spec, summaries: Sequence[TaskFailures]) -> Proposal:
-    """Return what is proposed for the family of an original request, given the summaries of its tasks."""
+def proposal(service: Service, caller: Caller, original: Spec) -> Proposal:
+    """Return what is proposed for the family of an original request."""
     status = "assigned" if caller.role >= role_for_status("assigned") else "assignment-approved"
     dry_run = Write(caller, dry_run=True)
     try:
@@ -81,17 +85,24 @@ def proposal(service: Service, caller: Caller, original: Spec, summaries: Sequen
     for declined in reply["declined"]:
         declines[declined["task"]].append(declined)
     forcible = {row["task"] for row in forced["result"] if row["status"] in AWAITING_ASSIGNMENT}
-    missing_lumis = {summary["task"]: LumiSet.of(summary["missing"]["lumis"]) for summary in summaries}
 
     offers = []
     for name, task in original.tasks.items():
         if not (recoveries[name] or declines[name]):
             continue
-        offer = _offer(original, task, recoveries[name], declines[name], can_be_forced=name in forcible)
-        if any(declined["code"] in _MAY_BE_MERGED for declined in declines[name]):
-            offer.merged_files = _files_holding(service, original, task, missing_lumis.get(name, LumiSet()))
-        offers.append(offer)
+        offers.append(_offer(original, task, recoveries[name], declines[name], can_be_forced=name in forcible))
     return Proposal(status, offers)
+
+
+def name_merged_files(service: Service, original: Spec, offers: list[Offer], summaries: list[TaskFailures]) -> None:
+    """Give each offer the merged files that hold some of the work which its task is missing."""
+    missing = {summary["task"]: summary["missing"]["lumis"] for summary in summaries}
+    for offer in offers:
+        if offer.may_be_merged:
+            lumis = LumiSet.of(missing.get(offer.task, {}))
+            files = _files_holding(service, original, original.tasks[offer.task], lumis)
+            offer.merged_files = list(islice(files, _MOST_FILES))
+            offer.more_merged_files = sum(1 for _ in files)
 
 
 def _offer(
@@ -100,6 +111,7 @@ def _offer(
     offer = Offer(task.name, can_be_forced=bool(declines) and can_be_forced)
     offer.waiting = [row["request"] for row in recoveries if not row["created"]]
     offer.declines = [row["message"] for row in declines]
+    offer.may_be_merged = any(row["code"] in _MAY_BE_MERGED for row in declines)
     if offer.can_be_forced or any(row["created"] for row in recoveries):
         offer.boxes = _boxes_for(spec, task)
     return offer
@@ -117,11 +129,9 @@ def _boxes_for(spec: Spec, task: Task) -> list[Box]:
     return [box("Memory"), *cores, box("TimePerEvent"), box("SplitFactor")]
 
 
-def _files_holding(service: Service, original: Spec, task: Task, lumis: LumiSet) -> list[str]:
-    """Return the merged files that came through this task and hold any of these lumis."""
-    files = []
+def _files_holding(service: Service, original: Spec, task: Task, lumis: LumiSet) -> Iterator[str]:
+    """Yield the merged files that came through this task and hold any of these lumis."""
     for row in merged_files(service, original.name):
         came_through = f"{original.tasks[row['task']].path}/".startswith(f"{task.path}/")
-        if came_through and not row["removed"] and lumis & LumiSet.of(row["lumis"]):
-            files.append(row["lfn"] or f"the output of job {row['job']} of {row['task']} in {row['request']}")
-    return files
+        if came_through and not row["removed"] and LumiSet.of(row["lumis"]).overlaps(lumis):
+            yield row["lfn"] or f"the output of job {row['job']} of {row['task']} in {row['request']}"
