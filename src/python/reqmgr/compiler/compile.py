@@ -11,7 +11,7 @@ from reqmgr.compiler.tasks import TaskMaker
 from reqmgr.model.published import Recovery
 from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.setting import Setting, value_of
-from reqmgr.model.spec import Link, Spec
+from reqmgr.model.spec import Link, Spec, TaskType
 
 # A layer of one of these kinds raises the spec's generation if it sets a value.
 _CHANGES = (LayerKind.CAMPAIGN, LayerKind.ASSIGNMENT, LayerKind.EDIT, LayerKind.SPLITTING, LayerKind.UNDO)
@@ -80,6 +80,7 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
     soft_timeout = request["SoftTimeout"]
     if soft_timeout.is_default and not resolver.assigned:
         soft_timeout = request["UnassignedSoftTimeout"]
+    tasks = TaskMaker(resolver, links).tree(record.name)
     return Spec(
         name=record.name,
         request_type=record.request_type,
@@ -90,7 +91,9 @@ def spec_of(record: Record, resolver: Resolver) -> Spec:
         soft_timeout_s=soft_timeout.value,
         hard_timeout_s=soft_timeout.value + request["GracePeriod"].value,
         recovery=_recovery(resolver),
-        tasks=TaskMaker(resolver, links).tree(record.name),
+        tasks=tasks,
+        top=tasks[resolver.top],
+        output_datasets=[task.outputs[0].dataset for task in tasks.values() if task.type is TaskType.MERGE],
         links=links,
         settings=request,
     )

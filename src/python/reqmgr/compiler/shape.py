@@ -3,9 +3,11 @@
 Its creation decides that once, and later layers only change the tasks' values.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from reqmgr.model.links import link_number
 from reqmgr.model.record import CREATION_KINDS, Layer, OutputModule
@@ -38,8 +40,7 @@ class CreationArguments:
         return cls(values, {key: links[key] for key in sorted(links, key=link_number)})
 
 
-@dataclass(slots=True)
-class LinkShape:
+class LinkShape(Struct):
     """This says what one link reads and writes."""
 
     key: str
@@ -52,8 +53,7 @@ class LinkShape:
     input_module: str | None = None
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     """This is one task's place in the tree."""
 
     name: str
@@ -63,7 +63,7 @@ class Node:
     input_step: str | None = None
     input_module: str | None = None
     periodic: bool = False  # It is a harvest that runs at intervals.
-    children: list[str] = field(default_factory=list)
+    children: list[str] = []  # A Struct gives each instance a list of its own.
 
 
 @dataclass(slots=True)
@@ -90,15 +90,16 @@ class Shape:
         """Return the first link, which has the name of the first task."""
         return next(iter(self.links.values()))
 
-    def subtree(self, top: str, ignored_modules: frozenset[str]) -> list[Node]:
-        """Return a task and those below it, parents first, without the branches that read an ignored module."""
-        found = []
-        waiting = [self.nodes[top]]
+    def subtree(self, top: str, ignored_modules: frozenset[str]) -> Iterator[tuple[Node, tuple[str, ...]]]:
+        """Yield a task and those below it, parents first, each with the names of its children.
+
+        The branches that read an ignored module are left out.
+        """
+        waiting = [top]
         while waiting:
-            node = waiting.pop()
-            found.append(node)
-            for name in reversed(node.children):
-                child = self.nodes[name]
-                if child.input_module not in ignored_modules:
-                    waiting.append(child)
-        return found
+            node = self.nodes[waiting.pop()]
+            children = node.children
+            if ignored_modules:
+                children = [name for name in children if self.nodes[name].input_module not in ignored_modules]
+            yield node, tuple(children)
+            waiting += reversed(children)

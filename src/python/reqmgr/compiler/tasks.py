@@ -24,8 +24,11 @@ _SPLITTING_DEFAULTS = {
     "FilesPerJob": PARAMETERS["FilesPerJob"].default,
     "JobTimeLimit": 48 * 3600,
 }
-_FILES_PER_CLEANUP_JOB = 50
-_FILES_PER_LOG_COLLECT_JOB = 500
+# These are the algorithm and the default number of files in a job.
+_HOUSEKEEPING_SPLITTING = {
+    TaskType.CLEANUP: ("SiblingProcessingBased", 50),
+    TaskType.LOG_COLLECT: ("MinFileBased", 500),
+}
 
 
 class _Splitting(Struct, frozen=True):
@@ -49,13 +52,10 @@ class TaskMaker:
 
     def tree(self, request_name: str) -> dict[str, Task]:
         """Return the request's tasks by name, each parent before its children."""
-        nodes = self._shape.subtree(self._resolver.top, self._resolver.ignored_modules)
-        in_tree = {node.name for node in nodes}
         tasks: dict[str, Task] = {}
-        for node in nodes:
+        for node, children in self._shape.subtree(self._resolver.top, self._resolver.ignored_modules):
             parent = tasks.get(node.parent or "")
             parent_path = parent.path if parent else f"/{request_name}"
-            children = tuple(name for name in node.children if name in in_tree)
             tasks[node.name] = self._task(node, f"{parent_path}/{node.name}", parent, children)
         return tasks
 
@@ -64,7 +64,6 @@ class TaskMaker:
         values = plain_values(settings)
         link_values = self._link_values[node.link]
         splitting = self._splitting(node, settings, values)
-        is_first = node.name == self._first
         return Task(
             name=node.name,
             path=path,
@@ -72,7 +71,7 @@ class TaskMaker:
             parent=parent.name if parent else None,
             children=children,
             link=node.link,
-            dataset=_dataset(values) if is_first else None,
+            dataset=_dataset(values) if node.name == self._first else None,
             generation=self._generation(node, settings) if "RequestNumEvents" in values else None,
             input_step=node.input_step if parent else None,
             input_module=node.input_module,
@@ -133,17 +132,14 @@ class TaskMaker:
         return mask
 
     def _splitting(self, node: Node, settings: Settings, values: Values) -> _Splitting:
+        if node.type in _HOUSEKEEPING_SPLITTING:
+            algorithm, files = _HOUSEKEEPING_SPLITTING[node.type]
+            return _Splitting(algorithm, {"files_per_job": values.get("FilesPerJob", files)})
         if node.type in WORKERS:
             return self._worker_splitting(node, algorithm_of(node.type, settings), values)
         if node.type is TaskType.MERGE:
-            return self._merge_splitting(node, values)
-        if node.type is TaskType.HARVESTING:
-            return self._harvest_splitting(node, values)
-        if node.type is TaskType.CLEANUP:
-            files = values.get("FilesPerJob", _FILES_PER_CLEANUP_JOB)
-            return _Splitting("SiblingProcessingBased", {"files_per_job": files})
-        files = values.get("FilesPerJob", _FILES_PER_LOG_COLLECT_JOB)
-        return _Splitting("MinFileBased", {"files_per_job": files})
+            return self._merge_splitting(node, settings, values)
+        return self._harvest_splitting(node, values)
 
     def _worker_splitting(self, node: Node, algorithm: str, values: Values) -> _Splitting:
         parameters = _editable_parameters(algorithm, values)
@@ -154,10 +150,10 @@ class TaskMaker:
                 parameters["lheInputFiles"] = values.get("LheInputFiles", False)
         return _Splitting(algorithm, parameters)
 
-    def _merge_splitting(self, node: Node, values: Values) -> _Splitting:
+    def _merge_splitting(self, node: Node, settings: Settings, values: Values) -> _Splitting:
         parameters = _editable_parameters("ParentlessMergeBySize", values)
         if node.parent is None:
-            if self._settings(node)["MaxWaitTime"].is_default:
+            if settings["MaxWaitTime"].is_default:
                 del parameters["max_wait_time"]
             return _Splitting("ParentlessMergeBySize", parameters)
 

@@ -71,6 +71,8 @@ class Spec(SpecFields, frozen=True, kw_only=True):
 
     assigned: bool  # It or an ancestor was assigned, so the assignment's defaults are in force.
     tasks: Mapping[str, Task]  # By name, each parent before its children.
+    top: Task  # The first task, which in a resubmission is the one that failed.
+    output_datasets: list[str]  # The merge tasks write these.
     links: Mapping[str, Link]  # By name, in the order given.
     settings: Settings  # The request-wide values in force.
 
@@ -83,16 +85,6 @@ class Spec(SpecFields, frozen=True, kw_only=True):
     def own_type(self) -> str:
         """Return the RequestType that the request was created with, which may be Resubmission."""
         return RESUBMISSION if self.recovery else self.request_type
-
-    @property
-    def top(self) -> Task:
-        """Return the first task, which in a resubmission is the one that failed."""
-        return next(iter(self.tasks.values()))
-
-    @property
-    def output_datasets(self) -> list[str]:
-        """Return the datasets that the merge tasks write."""
-        return [task.outputs[0].dataset for task in self.tasks.values() if task.type is TaskType.MERGE]
 
     def value(self, parameter: str, default: Any = None) -> Any:
         """Return the request-wide value of a parameter, or `default` if it has none."""

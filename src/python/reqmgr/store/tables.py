@@ -46,7 +46,7 @@ DO UPDATE SET version = ?2, sequence = ?3, written = ?4, leaves = ?5, unsettled 
 """
 # These take all of a request's search keys at once, since each statement hands the interpreter to another thread.
 _LISTED_KEYS = "SELECT listed.key, each.value, ?1 FROM json_each(?2) AS listed, json_each(listed.value) AS each"
-_INSERT_KEYS = f"INSERT INTO keys {_LISTED_KEYS}"
+_INSERT_KEYS = f"INSERT OR IGNORE INTO keys {_LISTED_KEYS}"
 _DELETE_KEYS = f"DELETE FROM keys WHERE (key, value, id) IN ({_LISTED_KEYS})"
 _SAVE_REQUEST = "REPLACE INTO requests VALUES (:id, :name, :status, :priority, :created, :updated, :text)"
 

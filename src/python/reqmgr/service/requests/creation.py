@@ -3,9 +3,9 @@
 import re
 import secrets
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from marshmallow import ValidationError
@@ -31,7 +31,9 @@ from reqmgr.service.requests.layering import Checked, check_new_layer
 
 LONGEST_NAME = 100  # This is what agents' databases hold.
 _NAME_OVERHEAD = len("__261231_235959_9999")
-_recent_suffixes: deque[int] = deque(maxlen=1000)
+# Names end in numbers that follow each other, so that none is used again in the second of its deletion.
+_SUFFIXES = 10_000
+_serial_numbers = count(secrets.randbelow(_SUFFIXES))
 
 # It returns the output modules of those configurations that exist.
 ConfigSource = Callable[[Service, Iterable[str]], Configs]
@@ -99,7 +101,7 @@ def new_name(write: Write, request_string: str | None, arguments: Arguments) -> 
         message = f"it has {len(request_string)} characters, and {room} fit in a request's name of {LONGEST_NAME}"
         arguments.problems.append(Problem("RequestString", "too-long", message))
     now = time.strftime("%y%m%d_%H%M%S", time.gmtime())
-    return f"{_login(write)}_{request_string}_{now}_{_new_suffix()}"
+    return f"{_login(write)}_{request_string}_{now}_{next(_serial_numbers) % _SUFFIXES}"
 
 
 def defaults_layer(service: Service, write: Write, name: str, request_type: str) -> Layer:
@@ -135,15 +137,6 @@ def check_new_request(
     if problems := list(shape_problems(resolver.shape)):
         refuse([*arguments.problems, *problems])
     return check_new_layer(service, record, arguments, source, resolver)
-
-
-def _new_suffix() -> int:
-    """Return a number that was not drawn lately, so that no name is used again in the second of its deletion."""
-    while True:
-        suffix = secrets.randbelow(10_000)
-        if suffix not in _recent_suffixes:
-            _recent_suffixes.append(suffix)
-            return suffix
 
 
 def _login(write: Write) -> str:
