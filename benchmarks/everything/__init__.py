@@ -28,6 +28,7 @@ class Cost(NamedTuple):
     cpu_ms: float
     peak_mb: float
     output_bytes: int
+    repeated_cpu_ms: float | None = None  # A route is called twice, which shows what only the first call paid for.
 
 
 def without_a_case():
@@ -48,7 +49,17 @@ def _cpu_s_once_idle(server):
 
 
 def _call_route(route, server, scene):
+    first, second = (_call_route_once(route, server, scene) for _ in range(2))
+    return first._replace(repeated_cpu_ms=second.cpu_ms)
+
+
+def _call_route_once(route, server, scene):
     address, body = routes.prepare_call(route, scene)
+    if routes.label_of(route) in routes.COMPILES_ALL:
+        # The usual number of requests fits the server's cache of compiled ones, and ten times as many do not.
+        server.stop()
+        server.start()
+        scene.caller.connection.close()
     before = _cpu_s_once_idle(server)
     reset_peak(server)
     reply = scene.caller.call(route.method, address, body, statuses=(200, 201, 303))
@@ -100,13 +111,18 @@ def _heading(size):
 
 
 def _growth_rows(by_call):
-    """Yield a row for each call and dimension in which the time grows more than tenfold."""
+    """Yield a row for each call and dimension in which the time grows more than tenfold.
+
+    A call that grows less when it is repeated has filled a cache, or has met a pause of the garbage collector.
+    """
     for label, by_size in by_call.items():
         usual = by_size.get(USUAL)
         for size, cost in by_size.items():
             if usual and cost.cpu_ms > 10 * usual.cpu_ms:
                 output_growth = cost.output_bytes / usual.output_bytes if usual.output_bytes else "-"
-                yield [label, _heading(size), cost.cpu_ms, cost.cpu_ms / usual.cpu_ms, output_growth, cost.peak_mb]
+                repeated_growth = cost.repeated_cpu_ms / usual.repeated_cpu_ms if usual.repeated_cpu_ms else "-"
+                growths = [cost.cpu_ms / usual.cpu_ms, repeated_growth, output_growth]
+                yield [label, _heading(size), cost.cpu_ms, *growths, cost.peak_mb]
 
 
 def report(costs):
@@ -124,7 +140,7 @@ def report(costs):
         cpu_ms = [by_size[size].cpu_ms if size in by_size else "failed" for size in costs]
         rows.append([label, *cpu_ms, max(cost.peak_mb for cost in by_size.values())])
     print_table("Every route, page and command, on SQLite", ("CPU ms", *map(_heading, costs), "Peak MB"), rows)
-    headings = ("Call", "At", "CPU ms", "Times the usual CPU", "Times the usual output", "Peak MB")
+    headings = ("Call", "At", "CPU ms", "Times the usual CPU", "When repeated", "Times the usual output", "Peak MB")
     print_table("Those that grow more than tenfold", headings, _growth_rows(by_call))
     if problems:
         raise SystemExit("\n".join(problems))

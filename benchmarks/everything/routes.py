@@ -14,6 +14,9 @@ from reqmgr.service.campaigns.findings import Code
 ACDC = "/couchdb/acdcserver"
 CONFIGS = "/couchdb/reqmgr_config_cache"
 REQUESTS = "/couchdb/reqmgr_workload_cache"
+COMPILES_ALL = {
+    f"POST D/{path}" for path in ("bulk", "bulk/cancel", "bulk/clone", "bulk/recover", "request/multi_update")
+}
 _WITH_DOCUMENTS = "include_docs=true"
 _DRY_RUN = "dry_run=true"
 _TIER_LISTS = ("tiers_to_DDM", "tiers_no_DDM", "tiers_with_no_custodial")

@@ -77,9 +77,15 @@ def place(node: Section, parent_name: str | None, children: dict[str, Section]) 
 
 def dotted_lines(path: str, section: Section) -> Iterator[str]:
     """Yield a line of `path = value` for each value in the tree, as ReqMgr2 prints a spec."""
-    for name, member in section.items():
-        if isinstance(member, Section):
-            yield f"{path}.section_({name!r})"
-            yield from dotted_lines(f"{path}.{name}", member)
-        else:
+    # A long chain is hundreds of sections deep, and nested generators would hand each line up through all of them.
+    open_sections = [(path, iter(section.items()))]
+    while open_sections:
+        path, members = open_sections[-1]
+        for name, member in members:
+            if isinstance(member, Section):
+                yield f"{path}.section_({name!r})"
+                open_sections.append((f"{path}.{name}", iter(member.items())))
+                break
             yield f"{path}.{name} = {member!r}"
+        else:
+            open_sections.pop()

@@ -4,7 +4,7 @@ Requests are decided outside the write lock, and stored in batches that are smal
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from reqmgr.formats.record_json import dump_record
@@ -18,7 +18,9 @@ from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, plan_of
 from reqmgr.service.requests.digest import BulkReply
 
 _MOST_IN_A_BATCH = 50
-_LARGEST_BATCH_BYTES = 2**20  # A batch ends with the request that takes its records past this.
+# A batch ends with the request that takes it past one of these.
+_LARGEST_BATCH_BYTES = 2**20
+_MOST_TASKS_IN_A_BATCH = 2000
 _REFUSALS = (Invalid, NotFound, Clash, Forbidden)
 _NO_EFFECT = previews.sum_of_plans([])
 
@@ -31,6 +33,20 @@ class _Chosen(TypedDict):
 
     name: str
     plan: str | None
+
+
+@dataclass
+class SizeOfPlans:
+    """This is how large some plans are together. Records take time to store, and compiled tasks take memory."""
+
+    record_bytes: int = 0
+    tasks: int = 0
+
+    def add(self, plans: Sequence[Plan]) -> None:
+        """Count these plans in."""
+        for plan in plans:
+            self.record_bytes += len(dump_record(plan.after.record))
+            self.tasks += len(plan.after.spec.tasks)
 
 
 def accepted_row(name: str) -> BulkRow:
@@ -138,15 +154,15 @@ class _Batches:
     def _write_at(self, position: int) -> Write:
         return _part_of(self._write, f"from {position}")
 
-    def _decide_batch(self, start: int, size: int) -> Outcome:
+    def _decide_batch(self, start: int, most: int) -> Outcome:
         ownership = Ownership(self._service.store)
         outcomes = []
-        size_bytes = 0
-        for chosen in self._chosen[start : start + size]:
+        size = SizeOfPlans()
+        for chosen in self._chosen[start : start + most]:
             outcome = self._decide_chosen(chosen, ownership, nothing_is_stored=start == 0)
             outcomes.append(outcome)
-            size_bytes += sum(len(dump_record(plan.after.record)) for plan in outcome.plans)
-            if size_bytes > _LARGEST_BATCH_BYTES:
+            size.add(outcome.plans)
+            if size.record_bytes > _LARGEST_BATCH_BYTES or size.tasks > _MOST_TASKS_IN_A_BATCH:
                 break
         return _combined(outcomes)
 

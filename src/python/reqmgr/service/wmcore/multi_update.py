@@ -6,13 +6,14 @@ The form ignores the reply, so all change or none does.
 from dataclasses import replace
 from typing import Any
 
-from reqmgr.formats.record_json import dump_record
 from reqmgr.model.problems import Invalid, NotFound, Problem, TooLarge, refuse
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.writes import ExtraKeys, Outcome, Write, WriteReply, transact
+from reqmgr.service.requests.batches import SizeOfPlans
 from reqmgr.service.requests.use_cases import decide_update
 
 MOST_MB_AT_ONCE = 16  # All other writes wait while this much is stored.
+MOST_TASKS_AT_ONCE = 50_000  # Each takes about 4 kB of memory until the commit.
 
 
 def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteReply:
@@ -31,7 +32,7 @@ def multi_update(service: Service, write: Write, body: dict[str, Any]) -> WriteR
 def _decide(service: Service, write: Write, names: list[str], fields: dict[str, Any]) -> Outcome:
     outcomes = []
     problems = []
-    size_bytes = 0
+    size = SizeOfPlans()
     for name in names:
         try:
             outcome = decide_update(service, write, name, fields)
@@ -39,9 +40,10 @@ def _decide(service: Service, write: Write, names: list[str], fields: dict[str, 
             problems += [replace(each, message=f"for {name}: {each.message}") for each in refusal.problems]
             continue
         outcomes.append(outcome)
-        size_bytes += sum(len(dump_record(plan.after.record)) for plan in outcome.plans)
-        if size_bytes > MOST_MB_AT_ONCE * 2**20:
-            message = f"these requests take more than the limit of {MOST_MB_AT_ONCE} MB; choose fewer, or use `bulk`"
+        size.add(outcome.plans)
+        if size.record_bytes > MOST_MB_AT_ONCE * 2**20 or size.tasks > MOST_TASKS_AT_ONCE:
+            limits = f"{MOST_MB_AT_ONCE} MB or {MOST_TASKS_AT_ONCE} tasks"
+            message = f"together, these requests are past the limit of {limits}; choose fewer, or use `bulk`"
             raise TooLarge(Problem("ids", "too-large", message))
     refuse(problems)
 

@@ -21,6 +21,7 @@ from reqmgr.schemas.calls import Choice, Flag, ListOf, Number, Text, Value, Whol
 from reqmgr.service.agents.access import changes_for, require_lease_in_family
 from reqmgr.service.campaigns.warnings import all_warnings
 from reqmgr.service.core import holds
+from reqmgr.service.core.giving_way import giving_way_if_many
 from reqmgr.service.reading import comparing, families, listing, queries
 from reqmgr.web.core.filters import FILTER_QUERY, filters_of
 from reqmgr.web.core.renderings import Rendering
@@ -184,7 +185,8 @@ def _members(call: Call, names: Sequence[str]) -> Iterator[bytes]:
     """Yield each document as an item of a list, or as a member of an object under its name."""
     mask = call.query.get("mask")
     as_list = call.query["common_dict"]
-    for name, document in queries.documents(call.service, names):
-        if mask:
-            document = orjson.dumps(masked(orjson.loads(document), mask))
-        yield document if as_list else b'"%s":%s' % (name.encode(), document)
+    with giving_way_if_many(names):
+        for name, document in queries.documents(call.service, names):
+            if mask:
+                document = orjson.dumps(masked(orjson.loads(document), mask))
+            yield document if as_list else b'"%s":%s' % (name.encode(), document)

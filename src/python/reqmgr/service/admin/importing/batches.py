@@ -11,7 +11,7 @@ from reqmgr.formats.document import Document
 from reqmgr.model.caller import Role
 from reqmgr.model.imports import FAILED_WORK_MARK, IMPORT_MARK, lacks_failed_work
 from reqmgr.model.problems import Clash, Invalid, Problem, quoted, refuse
-from reqmgr.model.record import LayerKind
+from reqmgr.model.record import LayerKind, Record
 from reqmgr.model.replies.writes import ImportRow, ProblemRow
 from reqmgr.model.request_types import RESUBMISSION
 from reqmgr.model.status import LIVE, WITH_AGENT
@@ -52,7 +52,7 @@ class _Batch:
         self._service = service
         self._write = write
         self._configs = configs
-        self._rehearsed: dict[str, Request] = {}  # A dry run would have stored these.
+        self._rehearsed: dict[str, Record] = {}  # A dry run would have stored these. Their specs are far larger.
         self._ownership = Ownership(service.store)
 
     def import_entry(self, entry: dict[str, Any]) -> ImportRow:
@@ -81,7 +81,7 @@ class _Batch:
         request = self._with_word_on_failed_work(self._build_request(history, document, notes), history)
         clashes = self._shared_datasets(request)
         if self._write.dry_run:
-            self._rehearsed[name] = request
+            self._rehearsed[name] = request.record
         draft = Draft(self._service)
         if request.spec.status in LIVE - WITH_AGENT:
             put_hold(draft, self._write, "request", name, _WHY_HELD, by_import=True)
@@ -98,7 +98,9 @@ class _Batch:
         return Request.of(request.record.with_layers(mark), request.resolver)
 
     def _find(self, name: str) -> Request | None:
-        return self._rehearsed.get(name) or self._service.find(name)
+        if name in self._rehearsed:
+            return Request.of(self._rehearsed[name])
+        return self._service.find(name)
 
     def _build_request(self, history: History, document: Document, notes: list[Problem]) -> Request:
         facts = history.facts
