@@ -96,25 +96,13 @@ def show_progress(service: Service, name: str) -> ProgressRow:
     progress = digest_of(service, service.load(name).record.root).progress
     if progress.too_large:
         raise FamilyTooLarge(progress.request, progress.too_large)
-    datasets = [
-        DatasetRow(
-            dataset=each.dataset,
-            unit=each.unit,
-            expected=each.expected,
-            done=each.done,
-            running=each.running,
-            missing=each.missing,
-            duplicated=each.duplicated,
-        )
-        for each in progress.datasets
-    ]
     return ProgressRow(
         request=progress.request,
         state=progress.state,
         measured=progress.measured,
         core_hours=progress.core_hours,
         eta=progress.eta,
-        datasets=datasets,
+        datasets=msgspec.convert(msgspec.to_builtins(progress.datasets), list[DatasetRow]),
     )
 
 

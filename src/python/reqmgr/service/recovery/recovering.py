@@ -19,7 +19,7 @@ from reqmgr.model.status import ABORTED, AWAITING_ASSIGNMENT, CANCELLED, route
 from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.chains import AcdcChain
 from reqmgr.recovery.ledger.members import Member, Phase
-from reqmgr.recovery.proposals.evidence import REPLACED_BY, Reason
+from reqmgr.recovery.proposals.evidence import REPLACED_BY, Obstacle, Reason
 from reqmgr.schemas.recovery import RecoverOptions, read_recover_options
 from reqmgr.service.core import previews
 from reqmgr.service.core.context import Service
@@ -43,6 +43,7 @@ from reqmgr.service.recovery.overrides import (
 )
 from reqmgr.service.recovery.unrecoverable import unrecoverable_work
 from reqmgr.service.requests.creation import room_for_request_string
+from reqmgr.service.requests.kept_warnings import KeptWarning, Lasts, keep_warnings
 from reqmgr.service.requests.resubmission import plan_resubmission
 from reqmgr.service.requests.updates import plan_update
 
@@ -182,14 +183,10 @@ class _Recovery:
             self._declined.append({**row, "code": obstacles[0].code, "message": message})
             self._warnings.append(Problem(task.name, "declined", f"no resubmission, because {message}"))
             return
+        plan = self._plan_with_learnt_sizes(diagnosis, row)
         for obstacle in (*proposal.obstacles, *proposal.doubts):
             if overridden.isdisjoint(obstacle.lifted_by):
-                self._warnings.append(
-                    Problem(
-                        task.name, obstacle.code, f"it {self._is_or_would_be} resubmitted, although {obstacle.message}"
-                    )
-                )
-        plan = self._plan_with_learnt_sizes(diagnosis, row)
+                self._overrule(plan, obstacle, Lasts.WHILE_JOBS_MAY_START)
         # The family must still fit once it has this member too.
         record_bytes = size_of_record(self._service, diagnosis.parent.name)
         allowance.spend(record_bytes + allowance.TASK_BYTES * len(plan.after.spec.tasks))
@@ -289,11 +286,16 @@ class _Recovery:
         for code, is_at_risk in risks.items():
             if self._options.forces(diagnosis.task.name) and is_at_risk:
                 self._draft.put(given.FORCED_KIND, plan.name, b"{}")
-                message = (
-                    f"it {self._is_or_would_be} resubmitted, although some of this work may be in a dataset already"
-                )
-                self._warnings.append(Problem(diagnosis.task.name, code, message))
+                risk = Obstacle(code, "some of this work may be in a dataset already", jobs=0)
+                self._overrule(plan, risk, Lasts.WHILE_IT_MAY_HAVE_OUTPUTS)
         return plan
+
+    def _overrule(self, plan: Plan, obstacle: Obstacle, lasts: Lasts) -> None:
+        """Warn of what speaks against a resubmission, in the reply and afterwards."""
+        message = f"it {self._is_or_would_be} resubmitted, although {obstacle.message}"
+        warning = Problem(plan.after.spec.top.name, obstacle.code, message)
+        self._warnings.append(warning)
+        keep_warnings(self._draft, plan.after.record, [KeptWarning.of(warning, lasts, obstacle.lifted_by)])
 
     def _add(self, plan: Plan, row: ProposalRow, created: bool) -> None:
         self._plans.append(plan)
