@@ -12,7 +12,7 @@ from reqmgr.service.core.writes import row_of
 from reqmgr.service.requests.use_cases import update
 from reqmgr.service.startup import open_for_backup, open_service
 from reqmgr.settings import Settings
-from reqmgr.store import base, entries
+from reqmgr.store import entries, sqlite
 from reqmgr.store.couch import copy
 from reqmgr.store.interface import Query
 from support.couch import STORES
@@ -68,7 +68,7 @@ def upgrade(monkeypatch):
     monkeypatch.setattr(writes, "flat_document", lambda *request: flat_document(*request) | {"Upgraded": True})
     monkeypatch.setattr(writes, "search_keys", lambda *request: search_keys(*request) | {"upgraded": ["yes"]})
     monkeypatch.setattr(copy, "RENDERING_VERSION", "next")
-    for module in (entries, base):
+    for module in (entries, sqlite):
         monkeypatch.setattr(module, "RENDERING_VERSION", "next")
         monkeypatch.setattr(module, "CURRENT_OUTLINE", b'{"rendered":"next"')
 

@@ -70,6 +70,11 @@ def replicate(couch, source, target):
     requests.post(f"{couch.url}/_replicate", json=body, timeout=120).raise_for_status()
 
 
+def with_conflicts(url):
+    view = Database(url).read("_design", "store", "_view", "conflicts", reduce=False, patient=True)
+    return [row["id"] for row in view.body["rows"]]
+
+
 def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, tmp_path):
     here, there = couch.new_url(), couch.new_url()
     with running_service(tmp_path / "here", couch_url=here) as near:
@@ -81,6 +86,7 @@ def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, t
             made_there = create(far, WRITE, rereco())["result"][0]["request"]
         update(near, WRITE, name, ASSIGN)
         replicate(couch, there, here)
+        assert "head" in with_conflicts(here)
         eventually(lambda: near.store.find(Query({"status": ["rejected"]})) == [name])
         assert not near.is_writer  # The other side has written more, so its head has won.
     with running_service(tmp_path / "here", couch_url=here) as near:
@@ -88,6 +94,7 @@ def test_writers_on_the_two_sides_of_a_split_lose_nothing_when_it_heals(couch, t
         assert near.load(name).spec.top.memory_mb == 5000
         update(near, WRITE, made_there, {"RequestPriority": 9})
         assert near.load(made_there).spec.value("RequestPriority") == 9
+        assert with_conflicts(here) == []
         for key in ("head", f"request:{name}"):
             assert "_conflicts" not in Database(here).read(key, conflicts=True).body
 

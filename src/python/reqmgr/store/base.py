@@ -3,7 +3,6 @@
 Both read from SQLite tables, and differ in where a write goes first.
 """
 
-import logging
 import re
 import time
 from abc import ABC, abstractmethod
@@ -14,11 +13,9 @@ from typing import Any
 import orjson
 
 from reqmgr.formats.search import Summary
-from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Invalid, Problem, Unavailable, quoted
 from reqmgr.store import search
 from reqmgr.store.entries import (
-    CURRENT_OUTLINE,
     DOCUMENT,
     RECEIPT,
     REQUEST,
@@ -29,7 +26,6 @@ from reqmgr.store.entries import (
     document_entry,
     document_key,
     receipt_entry,
-    render_again,
     request_entry,
 )
 from reqmgr.store.interface import (
@@ -41,7 +37,6 @@ from reqmgr.store.interface import (
     DocumentEdit,
     Query,
     Receipt,
-    Render,
     Row,
     Stored,
 )
@@ -55,11 +50,6 @@ _SWEEP_EVERY_S = 600
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
 _STARTING = "FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL"
 _KEYS_STARTING = f"SELECT key {_STARTING} ORDER BY key"
-_OUTDATED = f"""
-SELECT key FROM entries WHERE {IS_REQUEST} AND sequence > ?1 AND version IS NOT NULL
-AND substr(outline, 1, length(?2)) != ?2 ORDER BY sequence
-"""
-_log = logging.getLogger("reqmgr")
 
 
 def batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -71,9 +61,8 @@ def batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
 class TableStore(ABC):
     """This class implements `Store`, whose methods say what each of these does."""
 
-    def __init__(self, tables: Tables, render: Render) -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        self._render = render
         self._last_sweep = 0.0
         self._clock_at_start = time.time() - time.monotonic()  # The wall clock was this far ahead of the steady one.
 
@@ -84,10 +73,6 @@ class TableStore(ABC):
     @abstractmethod
     def _catch_up(self) -> None:
         """Bring every acknowledged write into the tables."""
-
-    @abstractmethod
-    def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        """Bring in the bodies of entries that have only their outlines."""
 
     def revision(self, name: str) -> int | None:
         self._catch_up()
@@ -215,45 +200,20 @@ class TableStore(ABC):
 
         A body may be tens of megabytes, so they are read by the megabyte and not by their number.
         """
+        sql = f"SELECT listed.key, entries.key, {columns} {_LISTED} CROSS JOIN bodies ON bodies.id = entries.id"
         start = 0
         while batch := keys[start : start + BATCH]:
-            rows = self._first_with_bodies(columns, batch)
+            # Each row starts with the position of its key in the batch.
+            rows = self._tables.first_rows(_BYTES_AT_ONCE, sql, json_list(batch))
             for row in rows:
                 yield row[1:]
             start += rows[-1][0] + 1 if rows else len(batch)
 
-    def _first_with_bodies(self, columns: str, keys: Sequence[str]) -> list[Any]:
-        """Return the rows of `_with_bodies` for the first of the keys. Each starts with its position among them."""
-        joined = "LEFT JOIN bodies ON bodies.id = entries.id WHERE version IS NOT NULL"
-        sql = f"SELECT listed.key, entries.key, {columns} {_LISTED} {joined}"
-        for _ in range(3):
-            rows = self._tables.first_rows(_BYTES_AT_ONCE, sql, json_list(keys))
-            lacking = [row[1] for row in rows if row[-1] is None]
-            if not lacking:
-                return rows
-            self._fetch_bodies(lacking)
-        raise Unavailable(Problem("", "store-failed", f"the store has lost the body of {quoted(lacking[0])}"))
-
     def _check_versions(self, edits: Sequence[Edit]) -> None:
-        if any(self._tables.version(edit.entry.key) != edit.replaces for edit in edits):
+        keys = json_list(edit.entry.key for edit in edits)
+        stored = dict(self._tables.rows(f"SELECT entries.key, version {_LISTED}", keys))
+        if any(stored.get(edit.entry.key) != edit.replaces for edit in edits):
             raise Conflict
-
-    def _render_outdated_requests(self) -> None:
-        """Render again the requests that another release rendered. Their records and revisions stay as they are."""
-        # An older release may have written here since the last start, so what is newer than that is always looked at.
-        is_same_version = self._tables.note("rendered") == RENDERING_VERSION
-        checked_up_to = self._tables.note("rendered_up_to") if is_same_version else 0
-        latest = self._tables.note("sequence")
-        outdated = [key for (key,) in self._tables.rows(_OUTDATED, checked_up_to, CURRENT_OUTLINE)]
-        if outdated:
-            _log.info("rendering %d requests again, since another release stored them", len(outdated))
-        for batch in batches(outdated):
-            entries = map(_entry_of, self._with_bodies(_ENTRY_COLUMNS, batch))
-            fresh = [render_again(entry, [entry.body], self._render) for entry in entries if entry.body]
-            self._tables.save(entry for entry in fresh if entry)
-        # The note only saves time at the next start. Without it, a server can still start on a full disk.
-        with suppress(Unavailable):
-            self._tables.save((), rendered=RENDERING_VERSION, rendered_up_to=latest)
 
     def _sweep(self) -> None:
         """Drop old receipts, a batch at a time, and the marks that deleted receipts and documents leave."""
@@ -267,17 +227,6 @@ class TableStore(ABC):
             with self._tables.transaction() as db:
                 db.execute(f"DELETE FROM entries WHERE version IS NULL AND written < ? AND NOT {IS_REQUEST}", (cutoff,))
             self._last_sweep = now
-
-
-_ENTRY_COLUMNS = "version, written, sequence, leaves, unsettled, body"
-
-
-def _entry_of(row: Sequence[Any]) -> Entry:
-    """Return the entry for a row of a key and `_ENTRY_COLUMNS`. It lacks its renderings."""
-    key, version, written, sequence, leaves, unsettled, body = row
-    return Entry(
-        key, version, body=body, written=written, sequence=sequence, leaves=tuple(leaves.split()), unsettled=unsettled
-    )
 
 
 def _position_of(cursor: str, store_id: str) -> int:

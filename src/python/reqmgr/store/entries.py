@@ -31,7 +31,7 @@ class Entry:
     key: str
     version: int | None  # This is None once it is deleted.
     outline: bytes = b""  # This holds a request's summary and search keys, or a receipt's fingerprint.
-    body: bytes | None = None  # This is None while a copy of CouchDB has only the outline.
+    body: bytes | None = None  # This is None once it is deleted.
     document: bytes = b""  # This is a request's flat document.
     written: float = field(default_factory=time.time)
     sequence: int = 0  # This is its place among all the writes to the store.

@@ -1,28 +1,38 @@
 """The embedded store is one SQLite file, in which every write is one durable transaction."""
 
+import logging
 import secrets
 import shutil
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable
-from reqmgr.store.base import TableStore
-from reqmgr.store.entries import Edit
+from reqmgr.store.base import TableStore, batches
+from reqmgr.store.entries import CURRENT_OUTLINE, Edit, Entry, render_again
 from reqmgr.store.interface import NOT_THE_WRITER, Render
 from reqmgr.store.locks import try_lock
-from reqmgr.store.tables import Tables
+from reqmgr.store.tables import IS_REQUEST, Tables
 
 _LEAST_FREE_BYTES = 2**20
+_ENTRY_COLUMNS = "version, written, sequence, body"
+_OUTDATED = f"""
+SELECT key FROM entries WHERE {IS_REQUEST} AND sequence > ?1 AND version IS NOT NULL
+AND substr(outline, 1, length(?2)) != ?2 ORDER BY sequence
+"""
+_log = logging.getLogger("reqmgr")
 
 
 class SqliteStore(TableStore):
     """This is a store in one file. One process writes it, and others, such as a backup, may read beside that one."""
 
     def __init__(self, path: Path, render: Render) -> None:
-        super().__init__(Tables(path, durable=True), render)
+        super().__init__(Tables(path, durable=True))
+        self._render = render
         self._lock = threading.Lock()
         self._file_lock: IO[str] | None = None
 
@@ -54,8 +64,22 @@ class SqliteStore(TableStore):
     def _catch_up(self) -> None:
         """Do nothing, since the tables are the store."""
 
-    def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        """Do nothing, since every body is written with its entry."""
+    def _render_outdated_requests(self) -> None:
+        """Render again the requests that another release rendered. Their records and revisions stay as they are."""
+        # An older release may have written here since the last start, so what is newer than that is always looked at.
+        is_same_version = self._tables.note("rendered") == RENDERING_VERSION
+        checked_up_to = self._tables.note("rendered_up_to") if is_same_version else 0
+        latest = self._tables.note("sequence")
+        outdated = [key for (key,) in self._tables.rows(_OUTDATED, checked_up_to, CURRENT_OUTLINE)]
+        if outdated:
+            _log.info("rendering %d requests again, since another release stored them", len(outdated))
+        for batch in batches(outdated):
+            entries = map(_entry_of, self._with_bodies(_ENTRY_COLUMNS, batch))
+            fresh = [render_again(entry, [entry.body], self._render) for entry in entries if entry.body]
+            self._tables.save(entry for entry in fresh if entry)
+        # The note only saves time at the next start. Without it, a server can still start on a full disk.
+        with suppress(Unavailable):
+            self._tables.save((), rendered=RENDERING_VERSION, rendered_up_to=latest)
 
     def check(self) -> None:
         with self._tables.transaction():
@@ -66,3 +90,9 @@ class SqliteStore(TableStore):
         self._tables.close()
         if self._file_lock:
             self._file_lock.close()
+
+
+def _entry_of(row: Sequence[Any]) -> Entry:
+    """Return the entry for a row of a key and `_ENTRY_COLUMNS`. It lacks its renderings."""
+    key, version, written, sequence, body = row
+    return Entry(key, version, body=body, written=written, sequence=sequence)

@@ -51,5 +51,5 @@ class Outbox(threading.Thread):
         while self.is_open:
             with suppress(Unavailable):
                 self.flush()
-            self._is_full.wait(_GATHER_S)
             self._is_full.clear()
+            self._is_full.wait(_GATHER_S)

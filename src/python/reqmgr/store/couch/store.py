@@ -32,7 +32,7 @@ class CouchStore(TableStore):
         database = Database(url)
         _prepare(database, create)
         with ExitStack() as resources:
-            super().__init__(resources.enter_context(open_copy(folder, database.name)), render)
+            super().__init__(resources.enter_context(open_copy(folder, database.name)))
             self._lock = threading.RLock()
             self._caught_up = 0.0
             self._direct = DirectDocuments(database)
@@ -69,9 +69,6 @@ class CouchStore(TableStore):
                 started = time.monotonic()
                 self._writer.refresh()
                 self._caught_up = started
-
-    def _fetch_bodies(self, keys: Sequence[str]) -> None:
-        """Do nothing, since every body is fetched with its entry."""
 
     def _write(self, edits: Sequence[Edit]) -> None:
         with self._exclusive():
@@ -124,11 +121,14 @@ class CouchStore(TableStore):
 
 
 def _prepare(database: Database, create: bool) -> None:
-    """Make the database and its head if they are new."""
+    """Make the database and its head if they are new, and bring its design document up to date."""
     is_new = database.read(HEAD).status == 404
     if is_new and not create:
         raise Unavailable(Problem("", "store-missing", f"CouchDB has no store named {database.name}"))
-    database.prepare()
+    if not is_new:
+        Head.read(database)  # This refuses a newer format before anything is changed.
+    # Its one index is for operators, but also saves a millisecond a write: with none, CouchDB looks for one each time.
+    database.prepare("store")
     if is_new:
         first = Head(FORMAT, store=secrets.token_hex(4), writer=None, sequence=0, recent=[], checksum=0)
         database.write("PUT", HEAD, body=first)
