@@ -16,11 +16,12 @@ from reqmgr.service.documents.config_cache import CONFIGS
 
 def output_modules(service: Service, config_ids: Iterable[str]) -> Configs:
     """Return the modules of each of these configurations that exists, here or in a cache that the settings list."""
+    wanted = list(dict.fromkeys(config_ids))
     found = {}
-    for config_id in config_ids:
-        stored = service.store.document(CONFIGS, config_id)
-        document = orjson.loads(stored.body) if stored else _from_listed_caches(service, config_id)
-        if document is not None:
+    for stored in service.store.documents_with_keys(CONFIGS, wanted):
+        found[stored.key] = modules_of(orjson.loads(stored.body))
+    for config_id in wanted:
+        if config_id not in found and (document := _from_listed_caches(service, config_id)) is not None:
             found[config_id] = modules_of(document)
     return found
 

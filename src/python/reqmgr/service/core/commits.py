@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
+from reqmgr.service.core.turns import Turns
 from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Deletion, DocumentEdit, Receipt, Row, Store
 
 _LARGEST_GROUP_BYTES = 2**20
@@ -43,6 +44,7 @@ class Committer:
     """
 
     def __init__(self, store: Store, write_lock: threading.RLock) -> None:
+        self.turns = Turns()
         self._store = store
         self._write_lock = write_lock
         self._queue_changed = threading.Condition()
@@ -51,6 +53,7 @@ class Committer:
 
     def commit(self, transaction: Transaction) -> None:
         """Store the transaction, or raise whatever its check or the store has raised."""
+        self.turns.end_early()
         # This succeeds if nobody is writing, and also if this very thread has been deciding under the lock.
         if self._write_lock.acquire(blocking=False):
             try:
@@ -66,28 +69,26 @@ class Committer:
     def _wait_or_lead(self, own: Transaction) -> None:
         with self._queue_changed:
             self._queue.append(own)
-            self._queue_changed.wait_for(lambda: own.is_done or not self._has_leader)
-            if own.is_done:
-                return
-            self._has_leader = True
+        while True:
+            with self._queue_changed:
+                self._queue_changed.wait_for(lambda: own.is_done or not self._has_leader)
+                if own.is_done:
+                    return
+                self._has_leader = True
+            self._commit_queue()
+
+    def _commit_queue(self) -> None:
+        """Commit one group of the queued transactions, and then let any thread that still waits lead the next."""
         had_written = MAY_HAVE_WRITTEN.get()
         try:
-            while not own.is_done:
-                self._commit_queue()
+            with self._write_lock:
+                self._commit_group(self._queue.copy())
         finally:
             MAY_HAVE_WRITTEN.set(had_written)  # What this thread has stored for others is no part of its own call.
             with self._queue_changed:
+                self._queue = [transaction for transaction in self._queue if not transaction.is_done]
                 self._has_leader = False
                 self._queue_changed.notify_all()
-
-    def _commit_queue(self) -> None:
-        with self._write_lock:
-            with self._queue_changed:
-                waiting = list(self._queue)
-            self._commit_group(waiting)
-        with self._queue_changed:
-            self._queue = [transaction for transaction in self._queue if not transaction.is_done]
-            self._queue_changed.notify_all()
 
     def _commit_group(self, waiting: Sequence[Transaction]) -> None:
         """Store as many of the transactions as can go together, which always includes the first that passes."""

@@ -142,7 +142,7 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
     `decide` must store nothing itself. It runs again if what it read has changed before the commit.
     """
     started = time.thread_time()
-    with suppress(Conflict):
+    with suppress(Conflict), service.committer.turns.take():
         return _attempt(service, write, decide)
     # Having lost one race, a quick write queues so that it cannot lose again. A slow one would hold up all the others.
     is_quick = time.thread_time() - started < _QUICK_DECISION_S

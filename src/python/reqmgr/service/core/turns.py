@@ -1,0 +1,40 @@
+"""This module has writes decide one after another.
+
+Python runs one thread at a time, so writes gain nothing by deciding side by side. They only lose time in handing the
+interpreter round, and every read and commit has to wait among them. Nothing relies on turns to be correct.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_LONGEST_TURN_S = 0.01  # A write that is slower, perhaps because it waits for a catalogue, goes on beside the next one.
+_OWN_TURN_IS_OVER: ContextVar[threading.Event | None] = ContextVar("own_turn_is_over", default=None)
+
+
+class Turns:
+    """This is the queue of the writes that have yet to decide."""
+
+    def __init__(self) -> None:
+        self._next_in_line = threading.Lock()
+        self._is_over = threading.Event()
+        self._is_over.set()
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        """Wait for a turn. It lasts until the block ends or calls `end_early`."""
+        is_over = threading.Event()
+        with self._next_in_line:
+            self._is_over.wait(_LONGEST_TURN_S)
+            self._is_over = is_over
+        _OWN_TURN_IS_OVER.set(is_over)
+        try:
+            yield
+        finally:
+            is_over.set()
+
+    def end_early(self) -> None:
+        """End this thread's turn, if it has one, because all that it has left to do is wait."""
+        if is_over := _OWN_TURN_IS_OVER.get():
+            is_over.set()
