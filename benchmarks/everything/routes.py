@@ -97,7 +97,7 @@ def _sign_in(scene):
 
 _CASES = {
     "POST D/import": lambda scene: Call({"requests": [{"document": imported_document(scene)}]}),
-    "POST D/claim": lambda scene: Call({"team": scene.team_of(scene.assigned()), "agent": "a1"}),
+    "POST D/claim": lambda scene: Call({"team": scene.team_of(scene.ready_for_busy_team()), "agent": "a1"}),
     "PUT D/lease/{name}": lambda scene: _on(scene.running, {"lease": scene.lease}),
     "POST D/attempts/{name}": lambda scene: _on(scene.running, scene.attempts()),
     "POST D/token": lambda _: Call({"name": unique_name(), "role": "reader"}),
@@ -119,7 +119,9 @@ _CASES = {
     "POST D/bulk": lambda scene: Call({"names": scene.others, "set": _priority()}),
     "POST D/bulk/cancel": lambda scene: Call({"names": scene.others}, _DRY_RUN),
     "POST D/bulk/clone": lambda scene: Call({"names": scene.others}, _DRY_RUN),
-    "POST D/bulk/recover": lambda scene: Call({"query": {"campaign": scene.campaign}}, _DRY_RUN),
+    "POST D/bulk/recover": lambda scene: Call(
+        {"query": {"campaign": scene.campaign, "status": ["new", "completed"]}}, _DRY_RUN
+    ),
     "POST D/undo/{write_id}": lambda scene: Call(placeholders={"write_id": write_to_undo(scene)}),
     "DELETE D/request": lambda scene: Call(query=f"request_name={scene.new()}"),
     "DELETE D/request/{name}": lambda scene: _on(scene.new()),

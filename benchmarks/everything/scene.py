@@ -35,7 +35,10 @@ def unique_name():
 
 
 class Scene:
-    """A family that has lost work in every generation, a request that is running, and others in a campaign."""
+    """A family that has lost work in every generation, a request that is running, and small ones in a campaign.
+
+    The small ones are `others`, which are new, and as many again that one team is running.
+    """
 
     def __init__(self, caller, size, folder):
         self.caller = caller
@@ -45,6 +48,9 @@ class Scene:
         self._job_numbers = itertools.count(size.jobs + 1)
         self.others = [caller.create(workload.chain(size.links, Campaign=self.campaign)) for _ in range(size.requests)]
         self.call("PUT", f"campaignconfig/{self.campaign}", {"go": True})
+        self.busy_team = unique_name()
+        for _ in range(size.requests):
+            self._start(self.ready_for_busy_team())
 
         self.original = self.assigned()
         self.run(self.original, range(1, size.jobs + 1))
@@ -89,6 +95,16 @@ class Scene:
     def assigned(self):
         """Create and assign a request, and return its name."""
         return self.submit(self.body())
+
+    def ready_for_busy_team(self):
+        """Create a small request, assign it to the team that runs many, and return its name."""
+        assignment = self.assignment() | {"Team": self.busy_team}
+        body = {"createRequest": workload.chain(1, Campaign=self.campaign), "assignRequest": assignment}
+        return self.call("POST", "submit", body)["result"][0]["request"]
+
+    def _start(self, name):
+        self.claim(name)
+        self.call("POST", f"attempts/{name}", [succeeded(1, task=TOP)])
 
     def team_of(self, name):
         """Return the team that a request is assigned to."""

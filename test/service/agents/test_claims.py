@@ -94,6 +94,19 @@ def test_renewing_does_not_rewrite_the_request(either_server, team):
     assert grant["lease"] not in str(client.leases())
 
 
+def test_the_list_of_leases_says_of_each_what_its_own_call_does(client, team):
+    held, unrunnable, acquired_by_hand = names = [assigned(client, rereco(), Team=team) for _ in range(3)]
+    grants = [client.claim(team, "a") for _ in names]
+    client.hold("request", held, "a pause")
+    client.renew(unrunnable, grants[1]["lease"], unrunnable="no input")
+    client.renew(acquired_by_hand, grants[2]["lease"], status="failed")
+    advance(client, acquired_by_hand, "acquired")
+    listed = {row["request"]: row for row in client.leases() if row["request"] in names}
+    assert listed == {name: client.lease(name) for name in (held, unrunnable)}
+    assert (listed[held]["hold"], len(listed[unrunnable]["unrunnable"])) == ("a pause", 1)
+    client.release("request", held)
+
+
 def test_once_another_agent_has_claimed_the_old_lease_is_good_for_nothing(either_server, team):
     client = either_server.client
     name, old = assigned(client, rereco(), Team=team), client.claim(team, "old")["lease"]

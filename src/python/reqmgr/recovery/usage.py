@@ -1,7 +1,7 @@
 """This module reads from tallies what a request has cost, and how much work it did in each hour."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,11 +32,14 @@ class Usage:
     by_site: defaultdict[str | None, CoreHours] = field(default_factory=lambda: defaultdict(CoreHours))
     wasted_by_cause: defaultdict[Cause, float] = field(default_factory=lambda: defaultdict(float))
 
-    def add(self, spec: Spec, tallies: Mapping[str, Tally]) -> None:
-        """Add the cost of one request, from tallies that hold the `COST_FACTS`."""
+    def add(self, tallies: Mapping[str, Tally], load_spec: Callable[[], Spec]) -> None:
+        """Add the cost of one request, from tallies that hold the `COST_FACTS`.
+
+        The spec is needed only for attempts that were stored without their cores.
+        """
         for task, tally in tallies.items():
             for run, seconds in tally[SecondsRun].items():
-                hours = seconds * (run.cores or spec.tasks[task].cores) / HOUR_S
+                hours = seconds * (run.cores or load_spec().tasks[task].cores) / HOUR_S
                 for core_hours in (self.total, self.by_task[task], self.by_site[run.site]):
                     core_hours.used += hours
                     if run.cause:
@@ -48,7 +51,7 @@ class Usage:
 def usage_of(spec: Spec, tallies: Mapping[str, Tally]) -> Usage:
     """Return the cost of one request, from tallies that hold the `COST_FACTS`."""
     usage = Usage()
-    usage.add(spec, tallies)
+    usage.add(tallies, lambda: spec)
     return usage
 
 

@@ -10,8 +10,12 @@ from collections.abc import Collection
 import msgspec
 from msgspec import Struct
 
+from reqmgr.formats.record_json import load_record
+from reqmgr.formats.search import Summary
 from reqmgr.model.problems import Clash, Problem
 from reqmgr.model.replies.agents import LeaseRow, UnrunnableRow
+from reqmgr.model.replies.holds import HoldRow
+from reqmgr.model.spec import Spec
 from reqmgr.model.status import WITH_AGENT
 from reqmgr.service.core import holds
 from reqmgr.service.core.context import Request, Service
@@ -123,16 +127,37 @@ def shown_lease(service: Service, request: Request) -> LeaseRow | None:
     lease = lease_of(service, request)
     if lease is None:
         return None
-    spec = request.spec
-    has_ended = spec.status not in WITH_AGENT
-    left_s = seconds_left(service, spec.name, lease)
+    return _row(service, request.spec, lease, holds.hold_on(service, request.spec), holds.held_sites(service))
+
+
+def running_leases(service: Service) -> list[LeaseRow]:
+    """Return the lease of every request that an agent has claimed and not finished. No request is compiled."""
+    store = service.store
+    statuses = sorted(WITH_AGENT)
+    running = store.find(Query({"status": statuses}))
+    leases = {document.key: parse_lease(document) for document in store.documents_with_keys(LEASE_KIND, running)}
+    held = {name: hold for name, hold in holds.held_requests(service, statuses).items() if hold["kind"] != "site"}
+    held_sites = holds.held_sites(service)
+    rows = []
+    for summary in store.summaries([name for name in running if name in leases]):
+        lease = leases[summary.name]
+        stored = store.record(summary.name)
+        if stored and lease.acquisition == acquisition_of(load_record(stored)):
+            rows.append(_row(service, summary, lease, held.get(summary.name), held_sites))
+    return rows
+
+
+def _row(
+    service: Service, request: Spec | Summary, lease: Lease, hold: HoldRow | None, held_sites: list[str]
+) -> LeaseRow:
+    has_ended = request.status not in WITH_AGENT
+    left_s = seconds_left(service, request.name, lease)
     expires = time.time() + left_s
     if abs(expires - lease.expires) < _CLOCK_STEP_S:
         expires = lease.expires
-    standing = [each for each in lease.unrunnable if each.stands_at(spec.generation, spec.status)]
-    hold = holds.hold_on(service, spec)
+    standing = [each for each in lease.unrunnable if each.stands_at(request.generation, request.status)]
     return LeaseRow(
-        request=spec.name,
+        request=request.name,
         agent=lease.agent,
         claimed=lease.claimed,
         expires=expires,
@@ -142,16 +167,8 @@ def shown_lease(service: Service, request: Request) -> LeaseRow | None:
         note=lease.note,
         unrunnable=[UnrunnableRow(agent=each.agent, reason=each.reason, since=each.since) for each in standing],
         hold=hold["reason"] if hold else None,
-        held_sites=holds.held_sites(service),
+        held_sites=held_sites,
     )
-
-
-def running_leases(service: Service) -> list[LeaseRow]:
-    """Return the lease of every request that an agent has claimed and not finished."""
-    running = service.store.find(Query({"status": sorted(WITH_AGENT)}))
-    leased = {document.key for document in service.store.documents_with_keys(LEASE_KIND, running)}
-    rows = (shown_lease(service, service.load(name)) for name in running if name in leased)
-    return [row for row in rows if row]
 
 
 def _stale(request: Request, lease: Lease | None) -> Clash:

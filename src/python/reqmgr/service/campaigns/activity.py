@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 
 from reqmgr.model.replies.campaigns import ActivityRow, CauseRow, HourRow, SiteRow
+from reqmgr.model.spec import Spec
 from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.recovery.exit_codes import Cause
 from reqmgr.recovery.facts import AttemptResult
@@ -56,9 +58,13 @@ def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> Non
                 tallies = service.attempts.tallies(name, _FACTS)
         except FamilyTooLarge:
             continue  # It names more nodes or sites than fit in memory, and the others must still be shown.
-        totals.usage.add(service.load(name).spec, tallies)
+        totals.usage.add(tallies, partial(_spec_of, service, name))
         for task, tally in tallies.items():
             totals.add_task(tally, is_first_task=task == first_task)
+
+
+def _spec_of(service: Service, name: str) -> Spec:
+    return service.load(name).spec
 
 
 def _cause_rows(totals: _Totals) -> list[CauseRow]:

@@ -9,6 +9,7 @@ from prometheus_client import Counter, Gauge
 
 from reqmgr.model.problems import Unavailable
 from reqmgr.service.controller.duty import Duty
+from reqmgr.service.core.giving_way import in_the_background
 from reqmgr.store.interface import Query
 
 _log = logging.getLogger("reqmgr")
@@ -43,7 +44,8 @@ class DutyLoop(threading.Thread):
         _FAILURES.labels(self._duty.name)
         while not self._service.stopping.is_set() and self._service.is_writer:
             try:
-                self._make_pass()
+                with in_the_background():
+                    self._make_pass()
                 self._report_success()
                 if not self._due:
                     self._wait_for_work()
