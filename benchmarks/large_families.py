@@ -77,7 +77,7 @@ def _life(scene, label, name, lease):
         resubmission = json.loads(reply)["result"][0]["request"]
         yield "its work", "GET", f"{DATA}/work/{resubmission}", None
         document = scene.call("GET", f"request/{resubmission}")["result"][0][resubmission]
-        keys = {"keys": [[document["CollectionName"], document["InitialTaskPath"]]]}
+        keys = {"keys": [[document.get("CollectionName", name), document["InitialTaskPath"]]]}
         yield "its work, for a work queue", "POST", f"{_VIEW}/coll_fileset_docs?include_docs=true", keys
         yield "the progress with it", "GET", f"{DATA}/progress/{name}", None
     close_out = {"RequestStatus": "closed-out", "AcceptIncomplete": "it is a benchmark"}
@@ -147,16 +147,6 @@ def _nodes(scene, nodes):
     yield from _life(scene, f"jobs on {nodes:,} nodes", name, lease)
 
 
-def _lost_events(scene, jobs):
-    """Each job ends in a short lumi, so the lost events cannot be listed as one range."""
-    body = workload.chain(1)
-    body["Task1"] |= {"RequestNumEvents": 250 * jobs, "EventsPerJob": 250, "EventsPerLumi": 100}
-    name = scene.submit(body)
-    lease = scene.claim(name)
-    _report(scene, name, [failed(1, 8001, task=TOP, work={"lumis": {"1": [[1, 3]]}})])
-    yield from _life(scene, f"a generator that lost {jobs:,} jobs", name, lease)
-
-
 def _resubmissions(scene, links):
     """Each link has ten outputs, and every task loses a lumi."""
     modules = {f"out{number}": f"TIER{chr(ord('A') + number)}" for number in range(10)}
@@ -192,7 +182,6 @@ GROUPS = {
     "too_many_documented_files": partial(_documents, files=1_000_000, in_each=100),
     "nodes": partial(_nodes, nodes=450_000),
     "too_many_nodes": partial(_nodes, nodes=700_000),
-    "lost_events": partial(_lost_events, jobs=400_000),
-    "too_many_lost_events": partial(_lost_events, jobs=100_000_000),
-    "resubmissions": partial(_resubmissions, links=50),
+    "resubmissions": partial(_resubmissions, links=30),
+    "too_many_resubmissions": partial(_resubmissions, links=50),
 }

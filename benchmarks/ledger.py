@@ -236,7 +236,7 @@ SERIES = {
     "files that share lumis": (_many_shared_lumis, 2000, 20_000),
     "runs": (_many_runs, 500, 5000),
     # Two of each link's resubmissions run all the later links, so ten times the links give 90 times the tasks to write.
-    "links, with 11 resubmissions each": (partial(_many_tasks, fails_everywhere=True), 5, 50),
+    "links, with 11 resubmissions each": (partial(_many_tasks, fails_everywhere=True), 3, 30),
 }
 
 

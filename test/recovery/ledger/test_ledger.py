@@ -363,5 +363,6 @@ def test_a_generators_numbering_agrees_with_making_its_events_one_by_one(total, 
     numbered = [event for work in works for event in range(work.first_event, work.first_event + work.events)]
     assert numbered == [event for lumi in sorted(chosen) for event in events_by_lumi[lumi]]
     assert numbering.count_events(lumis) == len(numbered)
+    assert len(works) / 3 <= numbering.count_parts(lumis) <= len(works)
     assert numbering.lumis.count() == len(events_by_lumi)
     assert all(numbering.with_lumis(Work((), {}, work.first_event, work.events)) == work for work in works)

@@ -27,9 +27,8 @@ LARGE_BYTES = 32 * 2**20
 class FamilyTooLarge(Invalid):
     """A call needs more of a family in memory than the server allows."""
 
-    def __init__(self, family: str, message: str) -> None:
+    def __init__(self, message: str) -> None:
         super().__init__(Problem("", "too-large", message))
-        self.family = family
 
 
 @dataclass(slots=True)
@@ -49,7 +48,7 @@ class Allowance:
             "none is lost; raise the setting family_memory_mb, or list the failed jobs with GET jobs/NAME, run their "
             "work in new requests, and close this one out with AcceptIncomplete"
         )
-        return FamilyTooLarge(self.family, message)
+        return FamilyTooLarge(message)
 
 
 _CURRENT: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
@@ -92,6 +91,6 @@ def borrow(size_bytes: int) -> None:
 
 def spend(size_bytes: int) -> None:
     """Count memory that is kept until the call ends, or refuse the call."""
+    borrow(size_bytes)
     if allowance := _CURRENT.get():
-        borrow(size_bytes)
         allowance.spent_bytes += size_bytes

@@ -5,7 +5,7 @@ over files or is split by events, their work is compared file by file and event 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -90,7 +90,7 @@ def _counted(piece: Piece) -> Piece:
     return piece
 
 
-def size_of_names(names: Sequence[str]) -> int:
+def size_of_names(names: Collection[str]) -> int:
     """Return about how many bytes of memory these names take."""
     return sum(map(getsizeof, names)) + _REFERENCE_BYTES * len(names)
 
@@ -100,11 +100,13 @@ def kept(pieces: Iterable[Piece]) -> list[Piece]:
     known: dict[tuple[str, ...], tuple[str, ...]] = {}
     listed = []
     for piece in pieces:
+        size_bytes = piece.size_bytes
         for places in (piece.locations, piece.sites):
             if places not in known:
-                allowance.spend(_COVERED_BYTES + size_of_names(places))
                 known[places] = places
-        listed.append(_counted(replace(piece, locations=known[piece.locations], sites=known[piece.sites])))
+                size_bytes += _COVERED_BYTES + size_of_names(places)
+        allowance.spend(size_bytes)
+        listed.append(replace(piece, locations=known[piece.locations], sites=known[piece.sites]))
     return listed
 
 

@@ -18,7 +18,6 @@ from reqmgr.schemas.values import choice
 
 MOST_FILES_BY_RANGES = 10_000_000  # This limit is for one job. What is done is kept file by file.
 MOST_VALUES_IN_A_BATCH = 3_000_000  # A batch of usual records reaches its 32 MB first.
-# A summary or a recovery holds all the missing work in memory, at about 200 bytes for a file and 600 for a range.
 MOST_FILES_IN_A_BATCH = 500_000
 MOST_FAILED_RANGES_IN_A_BATCH = 300_000
 MOST_SITES_IN_A_BATCH = 5000
@@ -26,7 +25,7 @@ MOST_ATTEMPTS_IN_A_BATCH = 200_000
 LARGEST_RECORD_MB = 2  # This is well inside what CouchDB takes as a document.
 
 _CHOICES = {"end": get_args(End), "phase": get_args(Phase)}
-_RUN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
+RUN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
 
 
 def batch_schema() -> JsonSchema:
@@ -122,7 +121,7 @@ def _normalise_lumis(work: Work) -> None:
     """Check the lumis, and sort and join their ranges in place, so that the same work is always spelt the same."""
     range_count = 0
     for run, ranges in list(work.lumis.items()):
-        if not _RUN_NUMBER.fullmatch(run):
+        if not RUN_NUMBER.fullmatch(run):
             raise Invalid(Problem("work.lumis", "invalid", f"expected a run number, got {quoted(run)}"))
         for first, last in ranges:
             if first > last:

@@ -5,7 +5,7 @@ has succeeded or failed for good, that decides. For the rest it matters only how
 agent reports this task.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -21,7 +21,6 @@ from reqmgr.recovery.work import (
     WorkSet,
     cut_pieces,
     keeps_lumis_whole,
-    kept,
     lumis_of,
     size_of_names,
     splits_lumis,
@@ -62,7 +61,7 @@ class Account:
     partly_unknown: LumiSet = field(default_factory=LumiSet)  # Each may have lost a part that no record names.
     partly_running: LumiSet = field(default_factory=LumiSet)  # Each may have a part that is yet to be reported.
     is_measured: bool = True  # It is false where something was inferred, or nothing is known.
-    input_pieces: Callable[[LumiSet], list[Piece]] = lambda _: []  # The known files that hold these lumis of its input.
+    input_pieces: Callable[[LumiSet], Iterable[Piece]] = lambda _: []  # The known files that hold these input lumis.
 
     @property
     def member(self) -> Member:
@@ -98,15 +97,19 @@ class Account:
             groups = self.reports.groups
         for group in groups:
             if lumis & group.lumis:
-                yield from cut_pieces(group.pieces, lumis)
+                if not group.lumis - lumis:
+                    group.make_room()
+                yield from cut_pieces(group.each_piece(), lumis)
                 lumis -= group.lumis
         if lumis:
-            pieces = list(cut_pieces(self.input_pieces(lumis), lumis))
-            yield from pieces
-            lumis -= lumis_of(pieces)
+            found = []
+            for piece in cut_pieces(self.input_pieces(lumis), lumis):
+                found.append(piece.lumis)
+                yield piece
+            lumis -= LumiSet.union(found)
         if lumis:
-            allowance.borrow(allowance.RANGE_OF_A_PIECE_BYTES * lumis.count_ranges())
-            yield from kept([Piece.of(Work(lumis=lumis.mask()), self.reports.task)])
+            allowance.borrow(2 * allowance.RANGE_OF_A_PIECE_BYTES * lumis.count_ranges())
+            yield Piece.of(Work(lumis=lumis.mask()), self.reports.task)
 
 
 def fill_account(account: Account, given: WorkSet, shared: LumiSet, circumstances: Circumstances) -> None:

@@ -9,6 +9,7 @@ A piece is a job's work, or a part of it. Work is "named" if its files, lumis or
 again. The ledger has no list of an input dataset's lumis, so it takes that input to be all lumis: an "endless" set.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,7 +28,17 @@ from reqmgr.recovery.ledger.accounts import (
 )
 from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
-from reqmgr.recovery.work import Piece, Unit, WorkSet, keeps_lumis_whole, kept, lumis_of, overlap_of, splits_lumis
+from reqmgr.recovery.work import (
+    Piece,
+    Unit,
+    WorkSet,
+    keeps_lumis_whole,
+    kept,
+    lumis_of,
+    overlap_of,
+    size_of_names,
+    splits_lumis,
+)
 
 CircumstancesOf = Callable[[TaskReports], Circumstances]
 
@@ -154,28 +165,28 @@ class AcdcChain:
     def list_pieces(self, work: WorkSet) -> list[Piece]:
         """Return work that the chain has lost, or knows nothing of, as pieces that an agent can run."""
         work = work.distinct()
-        pieces = list(work.pieces)
+        pieces = kept(self._numbered(work.pieces)) if self.task.type is TaskType.PRODUCTION else list(work.pieces)
         lumis = work.whole_lumis
         # A part of a job lists all the job's files, so it is cut down to those that nothing later answers for.
         answered_for = _whole_files(pieces)
         for account in reversed(self.accounts):
             own = lumis & (account.lost.whole_lumis | account.unknown.whole_lumis)
-            for piece in account.pieces_for_lumis(own):
+            for piece in kept(self._numbered(account.pieces_for_lumis(own))):
                 pieces.append(piece.without_files(answered_for) or piece)
                 if piece.unit is Unit.FILES:
                     answered_for.update(piece.files)
             lumis -= own
             if lumis and (given := self.given.get(account.member.name)):
-                answered_for |= _whole_files(given.pieces)
-        return list(self._numbered(self._without_files_taken(pieces)))
+                answered_for |= _whole_files(given.each_piece())
+        return self._without_files_taken(pieces)
 
-    def pieces_lost_by(self, account: Account) -> list[Piece]:
-        """Return all that one request lost, whether or not a resubmission has run it since."""
+    def pieces_lost_by(self, account: Account) -> Iterator[Piece]:
+        """Yield all that one request lost, whether or not a resubmission has run it since."""
         lost = account.lost.distinct()
         lumis = lost.whole_lumis
         if lumis.is_endless:
             lumis &= account.reports.overlay.lumis
-        return list(self._numbered([*lost.pieces, *account.pieces_for_lumis(lumis)]))
+        return self._numbered(itertools.chain(lost.pieces, account.pieces_for_lumis(lumis)))
 
     def _without_files_taken(self, pieces: list[Piece]) -> list[Piece]:
         """Return the pieces without the files that a resubmission has read, or is about to read again.
@@ -188,24 +199,21 @@ class AcdcChain:
         for account in self.accounts[1:]:
             if account.member.outputs_removed:
                 continue
-            read_whole = list(account.reports.succeeded.pieces)
+            taken |= _whole_files(account.reports.succeeded.each_piece())
             if not account.member.phase.has_ended:
-                read_whole += account.reports.retrying.pieces
-            taken |= _whole_files(read_whole)
-        kept = []
-        for piece in pieces:
-            # Records can contradict each other, and then the lumis decide.
-            kept.append(piece.without_files(taken) or piece)
-        return kept
+                taken |= _whole_files(account.reports.retrying.each_piece())
+            allowance.borrow(size_of_names(taken))
+        # Records can contradict each other, and then the lumis decide.
+        return [piece.without_files(taken) or piece for piece in pieces]
 
-    def _numbered(self, pieces: list[Piece]) -> Iterator[Piece]:
+    def _numbered(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         """Yield the pieces, with event numbers added to those of a generator that have only lumis."""
         numbering = self.accounts[0].reports.numbering
         for piece in pieces:
             lacks_events = self.task.type is TaskType.PRODUCTION and piece.first_event is None
             if lacks_events and numbering and numbering.includes(piece.work):
                 allowance.borrow(allowance.PIECE_BYTES * numbering.count_parts(piece.lumis))
-                yield from kept(Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
+                yield from (Piece.of(work, self.task, piece.sites) for work in numbering.number_events(piece.work))
             else:
                 yield piece
 
@@ -242,7 +250,7 @@ def _account_of_resubmission(
     resubmission: Resubmission, work: WorkSet, shared: LumiSet, circumstances: Circumstances
 ) -> Account:
     """Return the account of a resubmission's first task, whose input is the work that it was given."""
-    account = Account(resubmission.reports, input_pieces=lambda _: resubmission.given.pieces)
+    account = Account(resubmission.reports, input_pieces=lambda _: resubmission.given.each_piece())
     fill_account(account, work, shared, circumstances)
     if resubmission.perhaps_not_given and not resubmission.reports.has_attempts:
         doubtful = account.delivered.within(resubmission.perhaps_not_given)

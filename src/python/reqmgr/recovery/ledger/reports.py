@@ -50,8 +50,12 @@ class JobGroup:
     @cached_property
     def pieces(self) -> list[Piece]:
         """Return the work of every job that names its work."""
-        allowance.borrow(max(self._jobs.least_bytes(), allowance.PIECE_BYTES * (self._counted_jobs - self.unnamed)))
+        self.make_room()
         return kept(self.each_piece())
+
+    def make_room(self) -> None:
+        """Refuse the call before any job is read, if counts show that the work of them all would not fit."""
+        allowance.borrow(max(self._jobs.least_bytes(), allowance.PIECE_BYTES * (self._counted_jobs - self.unnamed)))
 
     def jobs_holding(self, lumis: LumiSet) -> Iterator[tuple[ReportedJob, Piece | None]]:
         """Yield each job that holds any of these lumis, or has none, with its work. It reads few others if it can."""

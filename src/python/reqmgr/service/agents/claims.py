@@ -15,6 +15,7 @@ from reqmgr.model.replies.agents import GrantedLease
 from reqmgr.model.sites import SiteLists
 from reqmgr.model.status import WITH_AGENT, route
 from reqmgr.model.totals import input_totals
+from reqmgr.recovery.allowance import FamilyTooLarge
 from reqmgr.schemas.leases import AGENT_MOVES, ClaimBody, RenewalBody
 from reqmgr.schemas.request import Arguments
 from reqmgr.service.agents import leases
@@ -35,12 +36,14 @@ _PAGE = 100
 def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
     """Hand an agent the next request that it can run. The request's new status and its lease are stored together."""
     write.caller.require_team(body.team)
+    passed_over: set[str] = set()
+    chosen: list[str] = []
 
     def decide() -> Outcome:
         for name in _candidates(service, body):
             draft = Draft(service)
             request = service.find(name)
-            if request is None:
+            if request is None or name in passed_over:
                 continue
             earlier_lease = leases.lease_of(service, request, draft)
             if not _is_claimable(service, request, earlier_lease, body):
@@ -51,12 +54,18 @@ def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
             lease = _new_lease(service, plan.after, body, earlier_lease)
             leases.put_lease(draft, name, _with_caller(lease, write))
             note_sighting(draft, body.team, body.agent, body.sites)
+            chosen.append(name)
             return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
         draft = Draft(service)
         note_sighting(draft, body.team, body.agent, body.sites)
         return Outcome([], draft=draft)
 
-    return _start_timers(service, transact(service, write, decide))
+    while True:
+        try:
+            return _start_timers(service, transact(service, write, decide))
+        except FamilyTooLarge:
+            # This resubmission cannot be given its work, and must not stand in the way of the team's other requests.
+            passed_over.add(chosen.pop())
 
 
 def renew(service: Service, write: Write, name: str, body: RenewalBody) -> WriteReply:

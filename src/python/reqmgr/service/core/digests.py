@@ -1,11 +1,15 @@
 """This module keeps each family's progress between calls. `service.ledger.standing` keeps it up to date."""
 
 import threading
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from reqmgr.recovery.ledger.progress import Progress
+
+# This is how long the ledger took to read, of which the present write has used a digest. It may have to be read again.
+DIGEST_TOOK_S = ContextVar("digest_took_s", default=0.0)
 
 
 class Stamp(NamedTuple):

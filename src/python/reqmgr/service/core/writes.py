@@ -26,6 +26,7 @@ from reqmgr.model.warnings import warning_rows
 from reqmgr.service.core import previews
 from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.digests import DIGEST_TOOK_S
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import check_claims
 from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
@@ -142,10 +143,11 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
     `decide` must store nothing itself. It runs again if what it read has changed before the commit.
     """
     started = time.thread_time()
+    DIGEST_TOOK_S.set(0)
     with suppress(Conflict), service.committer.turns.take():
         return _attempt(service, write, decide)
     # Having lost one race, a quick write queues so that it cannot lose again. A slow one would hold up all the others.
-    is_quick = time.thread_time() - started < _QUICK_DECISION_S
+    is_quick = time.thread_time() - started + DIGEST_TOOK_S.get() < _QUICK_DECISION_S
     with service.write_lock if is_quick and not write.dry_run else nullcontext():
         for _ in range(_TRIES):
             with suppress(Conflict):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import msgspec
 
 from reqmgr.model.attempt import Work
-from reqmgr.model.problems import Invalid, Problem
 from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.members import ReportedJob
 from reqmgr.recovery.packed import Packed, Part
@@ -71,5 +70,5 @@ def record_given(draft: Draft, name: str, pieces: Sequence[Piece]) -> None:
                 f"the work that this write hands out is past the limit of {LARGEST_MB} MB, compressed; recover fewer "
                 "tasks at once, or list the failed jobs with GET jobs/NAME and run their work in new requests"
             )
-            raise Invalid(Problem("", "too-large", message))
+            raise allowance.FamilyTooLarge(message)
     draft.put(KIND, name, msgspec.json.encode(_GivenWork(packed.last_items, packed.parts)))

@@ -134,7 +134,7 @@ def _foreign_collection(family: Family, spec: Spec) -> str | None:
     """Return the resubmission's collection if an operator has named one from outside the family."""
     assert spec.recovery is not None
     collection = spec.recovery.collection
-    if collection in family.requests or parent_of_collection(collection) == spec.recovery.parent:
+    if collection in family.ledger.members or parent_of_collection(collection) == spec.recovery.parent:
         return None
     return collection
 

@@ -12,6 +12,7 @@ from reqmgr.model.cut import cuts_work, since_assignment
 from reqmgr.model.imports import before_import, lacks_failed_work
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.record import Layer, LayerKind, Record, moved_to
+from reqmgr.model.spec import Spec
 from reqmgr.model.status import ABORTED, ARCHIVED, CANCELLED, COMPLETED, ENDING, FORCED
 from reqmgr.model.totals import input_totals
 from reqmgr.recovery import allowance
@@ -20,6 +21,7 @@ from reqmgr.recovery.ledger.family import Ledger
 from reqmgr.recovery.ledger.members import Member, OutputFile, Phase, ReportedJob, ReportedJobs
 from reqmgr.recovery.usage import COST_FACTS, usage_of
 from reqmgr.recovery.verdicts import Job, Verdict
+from reqmgr.schemas.attempts import RUN_NUMBER
 from reqmgr.service.core.allowances import limited_memory
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.digests import Stamp
@@ -29,13 +31,16 @@ from reqmgr.service.ledger.given import read_given
 from reqmgr.store.interface import Query
 
 _VALUE_BYTES = 60
+_OUTPUT_BYTES = 500
 
 
 @dataclass(frozen=True)
 class Family:
-    """This is an original request and its resubmissions, as they were read, with their ledger."""
+    """This is an original request and its resubmissions, as they were read, in their ledger.
 
-    requests: dict[str, Request]
+    Their records are not kept, since each takes as much memory as the whole of the original.
+    """
+
     ledger: Ledger
     stamps: tuple[Stamp, ...]
 
@@ -56,18 +61,23 @@ def load_family(service: Service, root: str) -> Family:
     """Read the family of this original request, inside a block of `limited_memory` that lasts while it is used."""
     kept = service.digests.by_root.get(root)
     if kept and kept.progress.too_large and kept.stamps == current_stamps(service, root):
-        raise FamilyTooLarge(root, kept.progress.too_large)
+        raise FamilyTooLarge(kept.progress.too_large)
     names = _names(service, root)
     allowance.spend(sum(size_of_record(service, name) for name in names))
-    found = []
+    members = []
+    stamps = []
     for request in filter(None, map(service.find, names)):
-        allowance.spend(allowance.TASK_BYTES * len(request.spec.tasks))
-        found.append(request)
-    requests = _parents_first(found)
-    # The stamps are taken before the evidence is read, so evidence that arrives meanwhile makes them out of date.
-    stamps = sorted(_stamp(service, each.record.name, each.record.revision) for each in requests)
-    ledger = Ledger([_read_member(service, request) for request in requests])
-    return Family({request.record.name: request for request in requests}, ledger, tuple(stamps))
+        allowance.spend(size_of_spec(request.spec, len(request.spec.tasks)))
+        # The stamp is taken before the evidence is read, so evidence that arrives meanwhile makes it out of date.
+        stamps.append(_stamp(service, request.record.name, request.record.revision))
+        members.append(_read_member(service, request))
+    return Family(Ledger(_parents_first(members)), tuple(sorted(stamps)))
+
+
+def size_of_spec(spec: Spec, tasks: int) -> int:
+    """Return about how many bytes of memory a member takes that has this spec's links, and runs so many tasks."""
+    outputs = sum(len(link.outputs) for link in spec.links.values())
+    return allowance.TASK_BYTES * tasks + _OUTPUT_BYTES * outputs
 
 
 def size_of_record(service: Service, name: str) -> int:
@@ -131,12 +141,12 @@ def _names(service: Service, root: str) -> list[str]:
     return service.store.find(Query({"family": [root]}))
 
 
-def _parents_first(requests: list[Request]) -> list[Request]:
+def _parents_first(members: list[Member]) -> list[Member]:
     """Return the requests with each parent before its resubmissions.
 
     The order of creation is not enough, since clocks can go back and requests can be imported.
     """
-    return sorted(requests, key=lambda request: request.spec.recovery.depth if request.spec.recovery else 0)
+    return sorted(members, key=lambda member: member.spec.recovery.depth if member.spec.recovery else 0)
 
 
 def _stamp(service: Service, name: str, revision: int) -> Stamp:
@@ -254,7 +264,7 @@ def _outputs_of(record: Attempt) -> list[OutputFile] | None:
     """Return the attempt's files, or None unless each one says which module wrote it and which lumis it holds."""
     outputs = []
     for file in record.output_files:
-        if not (file.step and file.module and file.lumis):
+        if not (file.step and file.module and file.lumis and all(map(RUN_NUMBER.fullmatch, file.lumis))):
             return None
         outputs.append(OutputFile(file.step, file.module, Work((file.lfn,), file.lumis, events=file.events)))
     if not outputs or len(outputs) != len(record.outputs or ()):

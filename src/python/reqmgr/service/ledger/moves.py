@@ -14,6 +14,7 @@ from reqmgr.recovery.ledger.members import Phase
 from reqmgr.recovery.ledger.progress import DatasetProgress, State
 from reqmgr.schemas.campaign import read_fraction
 from reqmgr.service.core.context import Request, Service
+from reqmgr.service.core.digests import DIGEST_TOOK_S
 from reqmgr.service.core.holders import Holder, holder_of
 from reqmgr.service.core.ownership import held_by_family, next_free_version, shares_datasets
 from reqmgr.service.ledger.loading import Family, has_ended, outputs_were_removed, read_family, still_holds
@@ -64,6 +65,7 @@ def _clear_close_out(service: Service, moved: Request, accepts_incomplete: bool)
     if service.store.revision(root) is None:
         return Clearance()  # It is planned and not yet stored, so nothing can have been reported of it.
     digest = digest_of(service, root)
+    DIGEST_TOOK_S.set(digest.took_s)
     original = service.load(root)
     refusals = []
     warnings = []
@@ -160,12 +162,13 @@ def _kept_datasets(service: Service, family: Family, assigned: Request) -> Itera
     for name, member in family.ledger.members.items():
         if member.spec.status not in CANCELLED:
             continue
-        was_given_to_nobody = holder_of(service, family.requests[name].record) is Holder.NOBODY
+        request = service.load(name)
+        was_given_to_nobody = holder_of(service, request.record) is Holder.NOBODY
         if was_given_to_nobody and member.phase is not Phase.FINISHED and not (member.attempts or member.documents):
             continue
         for dataset in sorted(wanted.intersection(family.ledger.datasets_written_by(member))):
             wanted.remove(dataset)
-            yield _dataset_taken(service, dataset, family.requests[name], assigned)
+            yield _dataset_taken(service, dataset, request, assigned)
 
 
 def _dataset_taken(service: Service, dataset: str, owner: Request, assigned: Request) -> Problem:

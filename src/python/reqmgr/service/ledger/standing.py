@@ -95,7 +95,7 @@ def show_progress(service: Service, name: str) -> ProgressRow:
     """Return the progress of the family that this request belongs to."""
     progress = digest_of(service, service.load(name).record.root).progress
     if progress.too_large:
-        raise FamilyTooLarge(progress.request, progress.too_large)
+        raise FamilyTooLarge(progress.too_large)
     return ProgressRow(
         request=progress.request,
         state=progress.state,

@@ -108,7 +108,7 @@ def list_collection(service: Service, collection: str, as_input: bool) -> Iterat
 def _readers_of(family: Family, collection: str) -> dict[str, Member]:
     """Return, by task, the resubmission whose work is listed in this collection."""
     readers = {}
-    is_own_collection = collection not in family.requests
+    is_own_collection = collection not in family.ledger.members
     for member in family.ledger.members.values():
         recovery = member.spec.recovery
         if recovery is None or recovery.collection != collection:
@@ -147,7 +147,7 @@ def _given_work(service: Service, family: Family, resubmission: Member) -> Itera
     spec = resubmission.spec
     assert spec.recovery is not None
     chain = chain_for(family, spec)
-    parent = family.requests[spec.recovery.parent].spec
+    parent = family.ledger.members[spec.recovery.parent].spec
     fileset = _Fileset(spec.recovery.collection, parent, parent.tasks[spec.top.name], {})
     if resubmission.given is None:
         given = _GivenWork(work_of(service, family, spec).__iter__)

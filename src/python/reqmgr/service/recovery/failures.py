@@ -132,15 +132,16 @@ def sample_reports(service: Service, requests: Sequence[str], task: str, blame: 
 
     A report has only its last attempt, and neither its work nor its outputs, which can take megabytes.
     """
-    by_cause = defaultdict(list)
+    by_cause: defaultdict[str | None, list[tuple[str, JobReport]]] = defaultdict(list)
     for request in requests:
         for sample in service.attempts.samples(request, task, SAMPLES):
             report = job_report(sample, blame)
             last = report["attempts"][-1]
             report["work"] = last["work"] = last["outputs"] = None
             report["attempts"] = [last]
-            by_cause[report["cause"]].append((request, report))
-    return [each for samples in by_cause.values() for each in samples[:SAMPLES]]
+            if len(by_cause[report["cause"]]) < SAMPLES:
+                by_cause[report["cause"]].append((request, report))
+    return [each for samples in by_cause.values() for each in samples]
 
 
 def job(service: Service, name: str, task: str, job_name: str) -> list[JobReport]:
@@ -202,7 +203,7 @@ def work_to_run(service: Service, name: str) -> Iterator[WorkJson]:
             pieces = kept(Piece.of(job.work or Work(), request.spec.top) for job in given)
         else:
             with read_family(service, request.record.root) as family:
-                pieces = work_of(service, family, family.requests[name].spec)
+                pieces = work_of(service, family, family.ledger.members[name].spec)
         allowance.borrow(_PLACE_BYTES * len(pieces))
         places = [(*_place_in_input(piece), position) for position, piece in enumerate(pieces)]
         sort_in_portions(places)

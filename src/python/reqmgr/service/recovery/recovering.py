@@ -27,7 +27,7 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
-from reqmgr.service.ledger.loading import Family, read_family, size_of_record
+from reqmgr.service.ledger.loading import Family, read_family, size_of_record, size_of_spec
 from reqmgr.service.recovery.collection_choice import can_use_collection_of, unassigned_resubmission
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
 from reqmgr.service.recovery.exit_codes import ExitCodes
@@ -58,7 +58,7 @@ def recover(service: Service, write: Write, name: str, body: Any) -> RecoverRepl
 
     def decide() -> Outcome:
         with read_family(service, root) as family:
-            write.check_revision(family.requests[name])
+            write.check_revision(service.load(name))
             return _Recovery(service, replace(write, if_match=None), family, options, exit_codes).decide()
 
     return cast(RecoverReply, transact(service, write, decide))
@@ -104,6 +104,7 @@ class _Recovery:
         for diagnosis in chosen:
             if diagnosis.pieces:
                 self._names_to_run |= names_run_from(diagnosis.parent.spec, diagnosis.task)
+        allowance.spend(sum(self._size_of_resubmission(each) for each in chosen if each.pieces))
         for diagnosis in reversed(chosen):
             self._recover(diagnosis)
         warnings = [*reversed(self._warnings), *self._left_waiting(chosen), *self._general_warnings(diagnoses)]
@@ -113,6 +114,14 @@ class _Recovery:
         work = previews.plan_of("", ([each.task.name, piece.work] for each in chosen for piece in each.pieces))
         plans = without_warnings_meant_for_others(self._plans[::-1], self._options)
         return Outcome(rows, plans, extra_keys, draft=self._draft, warnings=warnings, binds=[work])
+
+    def _size_of_resubmission(self, diagnosis: Diagnosis) -> int:
+        """Return about how much memory a resubmission takes. The family must still fit once it has this member too."""
+        parent = diagnosis.parent.spec
+        tasks = [diagnosis.task]
+        for task in tasks:
+            tasks += (parent.tasks[name] for name in task.children)
+        return size_of_record(self._service, parent.name) + size_of_spec(parent, len(tasks))
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())
@@ -187,15 +196,12 @@ class _Recovery:
         for obstacle in (*proposal.obstacles, *proposal.doubts):
             if overridden.isdisjoint(obstacle.lifted_by):
                 self._overrule(plan, obstacle, Lasts.WHILE_JOBS_MAY_START)
-        # The family must still fit once it has this member too.
-        record_bytes = size_of_record(self._service, diagnosis.parent.name)
-        allowance.spend(record_bytes + allowance.TASK_BYTES * len(plan.after.spec.tasks))
         self._learnt.learn_from_resubmission(plan.after.spec.top, task)
         self._add(self._hand_out(self._advance_status(plan), diagnosis), row, created=True)
 
     def _plan_with_learnt_sizes(self, diagnosis: Diagnosis, row: ProposalRow) -> Plan:
         """Plan the resubmission, and plan it again wherever it turns out to lack a size that the family has learnt."""
-        parent = self._family.requests[diagnosis.parent.name]
+        parent = self._service.load(diagnosis.parent.name)
         fixed = self._fixed_fields(diagnosis)
 
         def plan_it() -> Plan:
@@ -260,7 +266,7 @@ class _Recovery:
 
     def _plan_for_existing(self, member: Member) -> Plan:
         """Return a plan for a resubmission that exists, with the values that the caller has not given it before."""
-        request = self._family.requests[member.name]
+        request = self._service.load(member.name)
         plan = Plan.unchanged(request)
         own = self._callers_fields_for(request.spec, request.spec.top)
         new_values = {name: value for name, value in own.items() if not was_sent(request, name, value)}

@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -17,7 +18,7 @@ import msgspec
 
 from reqmgr.model.attempt import Entry
 from reqmgr.model.lumis import Mask, Overlay
-from reqmgr.model.portions import portions
+from reqmgr.model.portions import portions, sort_in_portions
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery import allowance
 from reqmgr.recovery.facts import KINDS, Fact, JobWithVerdict
@@ -161,13 +162,22 @@ class SqliteAttempts:
                 FROM json_each(?))
             SELECT DISTINCT job FROM wanted CROSS JOIN {spans}
             AND run = wanted_run AND first BETWEEN low - ? AND high AND last >= low"""
-        wanted = _encode([(int(run), *each) for run, ranges in lumis.items() for each in ranges]).decode()
         found: set[str] = set()
         for width_class, width in enumerate(derived.SPAN_WIDTHS):
-            if self._value(f"SELECT 1 FROM {spans} LIMIT 1", request, task, width_class):
-                found.update(job for (job,) in self._rows(search, wanted, request, task, width_class, width))
-        for page in self._read_in_pages(request, task, sorted(found)):
-            for entries in page.values():
+            if not self._value(f"SELECT 1 FROM {spans} LIMIT 1", request, task, width_class):
+                continue
+            wanted = ((int(run), *each) for run, ranges in lumis.items() for each in ranges)
+            while some := list(islice(wanted, _PAGE)):
+                values = (_encode(some).decode(), request, task, width_class, width)
+                with _reading(), self._lock, closing(self._db.execute(search, values)) as rows:
+                    while page := rows.fetchmany(_PAGE):
+                        found.update(job for (job,) in page)
+                        allowance.check(allowance.PIECE_BYTES * len(found))  # The caller keeps the work of each.
+        names = list(found)
+        del found
+        sort_in_portions(names)
+        for jobs in self._read_in_pages(request, task, names):
+            for entries in jobs.values():
                 yield from (job for job in jobs_in(entries) if job.verdict is Verdict.SUCCEEDED)
 
     def tallies(self, request: str, kinds: Collection[type[Fact]] = KINDS) -> dict[str, Tally]:
@@ -255,11 +265,8 @@ class SqliteAttempts:
     def _read_tallies(self, request: str, kinds: Collection[type[Fact]]) -> dict[str, Tally]:
         names = _json_list(kind.__name__ for kind in kinds)
         amounts: defaultdict[str, list[tuple[Fact, int]]] = defaultdict(list)
-        with _reading(), self._lock:
-            for task, kind, fact, amount in self._db.execute(
-                f"SELECT name, kind, fact, amount {_FACTS}", (request, names)
-            ):
-                amounts[task].append((_FACT_DECODERS[kind].decode(fact), amount))
+        for task, kind, fact, amount in self._rows(f"SELECT name, kind, fact, amount {_FACTS}", request, names):
+            amounts[task].append((_FACT_DECODERS[kind].decode(fact), amount))
         return {task: Tally(amounts[task]) for task in sorted(amounts)}
 
     def _lumi_steps(self, request: str, task: str, verdict: Verdict) -> Iterator[list[tuple[int, int, int]]]:
@@ -305,7 +312,9 @@ class SqliteAttempts:
         """Return the stored entries of each of these jobs, in the order given."""
         sql = f"SELECT job, entry FROM attempts WHERE task = {_TASK_ID} AND job IN (SELECT value FROM json_each(?))"
         found: dict[str, list[Entry]] = {job: [] for job in jobs}
-        for job, entry in self._rows(sql, request, task, _json_list(found)):
+        rows = self._rows(sql, request, task, _json_list(found))
+        allowance.check(allowance.DECODED_BYTES_PER_BYTE * max((len(entry) for _, entry in rows), default=0))
+        for job, entry in rows:
             found[job].append(_decode_entry(entry))
         return found
 
