@@ -1,6 +1,8 @@
 """This module logs one JSON object a line on standard error, each with the id of the call that it belongs to."""
 
 import logging
+import os
+import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -22,9 +24,20 @@ class _JsonLines(logging.Formatter):
         return orjson.dumps({name: value for name, value in line.items() if value is not None}).decode()
 
 
+class _StandardError(logging.Handler):
+    """This handler writes each line in one system call, and so needs no lock, for which a crowd of calls would queue."""
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        try:
+            os.write(sys.stderr.fileno(), f"{self.format(record)}\n".encode())
+        except Exception:
+            self.handleError(record)
+        return True
+
+
 def start_logging(level: str) -> None:
     """Send our log at this level, and the warnings of libraries, to standard error."""
-    handler = logging.StreamHandler()
+    handler = _StandardError()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("reqmgr").setLevel(level.upper())

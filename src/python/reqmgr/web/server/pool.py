@@ -43,11 +43,8 @@ class Pool:
         self._server = server
         self._limit = limit
         self._threads = ThreadPoolExecutor(limit + 64, "http")
-        self._changed = threading.Condition(threading.Lock())
-        # Every open connection is in one of these, oldest first, with the time at which it got there.
-        self._silent: dict[Connection, float] = {}  # It has not made a call yet.
-        self._idle: dict[Connection, float] = {}
-        self._busy: dict[Connection, float] = {}
+        self._lock = threading.Lock()
+        self._opened: dict[Connection, float] = {}  # These are the open connections, oldest first, with their times.
 
     def start(self) -> None:
         """Do nothing, since threads start as they are needed."""
@@ -61,53 +58,44 @@ class Pool:
         else:
             connection.close()
 
-    def set_busy(self, connection: Connection, busy: bool) -> None:
-        """Note whether a call on the connection is being served."""
-        group = self._busy if busy else self._idle
-        with self._changed:
-            if self._remove(connection):
-                group[connection] = time.monotonic()
-
     def forget(self, connection: Connection) -> None:
         """Note that a connection has been closed."""
-        with self._changed:
-            self._remove(connection)
-            self._changed.notify_all()
+        with self._lock:
+            self._opened.pop(connection, None)
 
     def stop(self, timeout: float) -> None:
         """Give the calls that are under way `timeout` seconds to finish, then end every connection."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._busy, timeout)
-            for connection in (*self._silent, *self._idle, *self._busy):
-                connection.cut_off()
+        deadline = time.monotonic() + timeout
+        while any(connection.is_busy for connection in self._open_connections()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for connection in self._open_connections():
+            connection.cut_off()
         self._threads.shutdown()
 
-    def _remove(self, connection: Connection) -> bool:
-        for group in (self._busy, self._idle, self._silent):
-            if connection in group:
-                del group[connection]
-                return True
-        return False
+    def _open_connections(self) -> list[Connection]:
+        with self._lock:
+            return list(self._opened)
 
     def _admit(self, connection: Connection) -> bool:
-        with self._changed:
-            if len(self._silent) + len(self._idle) + len(self._busy) >= self._limit:
+        with self._lock:
+            if len(self._opened) >= self._limit:
                 quietest = self._quietest()
                 if quietest is None:
                     return False
-                self._remove(quietest)
+                del self._opened[quietest]
                 quietest.cut_off()
-            self._silent[connection] = time.monotonic()
+            self._opened[connection] = time.monotonic()
             return True
 
     def _quietest(self) -> Connection | None:
         """Return the connection that can best be spared, or None if all are busy."""
-        for connection, since in self._silent.items():
-            has_had_its_time = time.monotonic() - since > _TIME_TO_SPEAK_S
-            if has_had_its_time or len(self._silent) > len(self._idle):
-                return connection
-            break
-        return next(iter(self._idle), None)
+        silent = [connection for connection in self._opened if connection.last_active is None]
+        idle = [connection for connection in self._opened if connection.last_active and not connection.is_busy]
+        if silent:
+            has_had_its_time = time.monotonic() - self._opened[silent[0]] > _TIME_TO_SPEAK_S
+            if has_had_its_time or len(silent) > len(idle):
+                return silent[0]
+        return min(idle, key=lambda connection: connection.last_active or 0.0, default=None)
 
     def _serve(self, connection: Connection) -> None:
         try:
