@@ -49,3 +49,12 @@ def test_a_slow_write_does_not_hold_up_the_next(service):
     with ThreadPoolExecutor(2) as threads:
         replies = threads.map(lambda _: transact(service, WRITE, decide), range(2))
         assert sorted(reply["result"] for reply in replies) == [[0], [1]]
+
+
+def test_letting_others_decide_waits_for_the_turn_that_is_under_way(long_turns):
+    queue = turns.Turns()
+    with ThreadPoolExecutor(1) as thread, queue.take():
+        waiting = thread.submit(queue.let_others_decide)
+        eventually(queue._next_in_line.locked)
+        assert not waiting.done()
+    assert waiting.done()

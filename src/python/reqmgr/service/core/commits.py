@@ -81,6 +81,7 @@ class Committer:
         """Commit one group of the queued transactions, and then let any thread that still waits lead the next."""
         had_written = MAY_HAVE_WRITTEN.get()
         try:
+            self.turns.let_others_decide()  # They will join this group, which saves a commit.
             with self._write_lock:
                 self._commit_group(self._queue.copy())
         finally:

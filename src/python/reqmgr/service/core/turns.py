@@ -38,3 +38,8 @@ class Turns:
         """End this thread's turn, if it has one, because all that it has left to do is wait."""
         if is_over := _OWN_TURN_IS_OVER.get():
             is_over.set()
+
+    def let_others_decide(self) -> None:
+        """Wait until the writes that are in the queue now have had their turns."""
+        with self.take():
+            pass
