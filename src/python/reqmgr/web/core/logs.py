@@ -25,7 +25,7 @@ class _JsonLines(logging.Formatter):
 
 
 class _StandardError(logging.Handler):
-    """This handler writes each line in one system call, and so needs no lock, for which a crowd of calls would queue."""
+    """This handler writes each line in one system call. It has no lock, for which a crowd of calls would queue."""
 
     def handle(self, record: logging.LogRecord) -> bool:
         try:
