@@ -34,7 +34,7 @@ class HttpServer(wsgi.Server):
     """This server listens as soon as it is made, so that a port in use is found before the store is touched."""
 
     ConnectionClass = Connection
-    keep_alive_conn_limit = None  # The pool has the real one.
+    keep_alive_conn_limit = None  # type: ignore[assignment]  # The pool has the real one.
     max_request_header_size = HEAD_LIMIT
     expiration_interval = 0.2  # This is also how long a stop takes to be noticed.
 
