@@ -1,8 +1,9 @@
 """This module makes the layer in which a clone of an original request holds the values that its source has now."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from reqmgr.compiler.builders import build_shape
 from reqmgr.compiler.compile import compile_record

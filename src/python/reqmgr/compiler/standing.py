@@ -4,7 +4,8 @@ No warning is stored. Each is worked out again from the record, so it goes away 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from reqmgr.compiler.advice import memory_and_cores, size_that_stays, split_in_vain
 from reqmgr.compiler.campaign_losses import campaign_losses

@@ -2,12 +2,12 @@
 
 import hashlib
 import threading
-from dataclasses import fields
 from typing import Any
 from weakref import WeakValueDictionary
 
 import msgspec
 import orjson
+from msgspec.structs import asdict
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.model.record import FORMAT, Layer, LayerKind, OutputModule, Record
@@ -16,7 +16,6 @@ from reqmgr.model.relative import with_relative_values
 # These are stored only when they are set, so a layer that has none of them reads the same in every release.
 _OPTIONAL = ("reason", "replaces_totals", "exact", "undoes")
 _KINDS_SINCE_FORMAT_2 = (LayerKind.OUTPUTS_REMOVED, LayerKind.UNDO)
-_ALWAYS = tuple(field.name for field in fields(Layer) if field.name not in _OPTIONAL)
 
 # A lumi mask may take 70 MB. Every member of a family inherits it, and several threads may read one member at once.
 # So large records share their layers.
@@ -89,10 +88,10 @@ def _format_of(record: Record) -> int:
 
 
 def _dump_layer(layer: Layer) -> dict[str, Any]:
-    members = {name: getattr(layer, name) for name in _ALWAYS}
+    members = asdict(layer)
     for name in _OPTIONAL:
-        if value := getattr(layer, name):
-            members[name] = value
+        if not members[name]:
+            del members[name]
     return members
 
 

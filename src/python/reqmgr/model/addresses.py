@@ -1,6 +1,6 @@
 """Some parameters may name this very server, and they follow it when its address changes."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from reqmgr.model.record import Layer, Record
 

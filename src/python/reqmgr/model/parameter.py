@@ -1,7 +1,7 @@
 """This module says what the declaration of a parameter says. The declarations themselves are in `parameters`."""
 
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import Any
 
 from reqmgr.model.names import SITE, Form
@@ -40,7 +40,7 @@ class Stage(StrEnum):
     FINISHED = auto()
 
 
-class Reach(Enum):
+class Reach(StrEnum):
     """This says which tasks a single top-level value goes to. `compiler.reach` finds them in a request."""
 
     REQUEST = "the request as a whole"

@@ -4,9 +4,11 @@ Everything else is compiled from this.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from reqmgr.model.request_types import TYPES, RequestType
 
@@ -41,8 +43,7 @@ _FIRST_KINDS = CREATION_KINDS | {LayerKind.RESUBMISSION}
 _WRITTEN_WITH = {LayerKind.CLONE: LayerKind.COPY, LayerKind.ASSIGNMENT: LayerKind.CAMPAIGN}
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
-class Layer:
+class Layer(Struct, frozen=True, weakref=True):
     """A layer is what one write set.
 
     `sent` is the body as it came, and `values`, `links` and `tasks` are what it means.
@@ -55,9 +56,9 @@ class Layer:
     dn: str
     when: float
     status: str | None = None
-    values: Values = field(default_factory=dict)
-    links: Mapping[str, Values] = field(default_factory=dict)  # By `Task2`, `Step1` or `Skim1`.
-    tasks: Mapping[str, Values] = field(default_factory=dict)  # By task name.
+    values: Values = {}
+    links: Mapping[str, Values] = {}  # By `Task2`, `Step1` or `Skim1`.
+    tasks: Mapping[str, Values] = {}  # By task name.
     sent: Any = None
     reason: str | None = None  # The controller says here why it acted.
     replaces_totals: bool = False  # Its statistics stand in place of earlier ones, and are not added to them.
@@ -96,8 +97,7 @@ class OutputModule(NamedTuple):
     filter_name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True):
     """A record is all that is stored of one request."""
 
     name: str

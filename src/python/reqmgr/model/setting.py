@@ -1,7 +1,7 @@
 """A setting is a value in force, together with where it came from."""
 
 from collections.abc import Iterator, Mapping
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from reqmgr.model.links import wire_path
 from reqmgr.model.record import Layer, LayerKind
 
 
-class Origin(Enum):
+class Origin(StrEnum):
     """This says who or what gave a value. Every question of the form "did someone set this?" is answered from here."""
 
     DEFAULT = auto()  # Nobody set it.
@@ -34,7 +34,7 @@ def origin_of(layer: Layer) -> Origin:
     return _ORIGIN_BY_KIND.get(layer.kind, Origin.EDIT)
 
 
-class Scope(Enum):
+class Scope(StrEnum):
     """These are the ways in which a layer can give a value."""
 
     SINGLE = auto()  # One value at the top level: `Memory`.

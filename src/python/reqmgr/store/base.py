@@ -47,6 +47,7 @@ BATCH = 100
 
 _BYTES_AT_ONCE = 2**21
 _SWEEP_EVERY_S = 600
+_BODY = "SELECT body FROM entries JOIN bodies USING (id) WHERE key = ?"
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN entries ON entries.key = listed.value"
 _STARTING = "FROM entries WHERE key >= ?1 AND key < ?1 || x'ff' AND version IS NOT NULL"
 _KEYS_STARTING = f"SELECT key {_STARTING} ORDER BY key"
@@ -80,7 +81,8 @@ class TableStore(ABC):
 
     def record(self, name: str) -> bytes | None:
         self._catch_up()
-        return next((body for _, body in self._with_bodies("body", [REQUEST + name])), None)
+        record: bytes | None = self._tables.value(_BODY, REQUEST + name)
+        return record
 
     def request_documents(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         self._catch_up()

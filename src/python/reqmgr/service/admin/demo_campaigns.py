@@ -1,10 +1,11 @@
 """This module plays the demo's requests through the usual use cases, as people and an agent would have in past days."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from reqmgr.model.attempt import Work
 from reqmgr.model.auxiliary import CAMPAIGNS

@@ -2,8 +2,9 @@
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from reqmgr.formats.record_json import load_record
 from reqmgr.model.record import Layer, Record

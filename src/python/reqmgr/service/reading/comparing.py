@@ -1,6 +1,6 @@
 """This module compares two requests, or two revisions of one."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from reqmgr.compiler.compile import compile_record
 from reqmgr.compiler.diff import Change, changes

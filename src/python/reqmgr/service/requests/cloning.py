@@ -1,7 +1,8 @@
 """This module clones a request: it makes a fresh one with its source's present values and the caller's overrides."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from reqmgr.compiler.compile import new_resolver
 from reqmgr.compiler.copying import copy_for_clone

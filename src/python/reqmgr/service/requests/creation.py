@@ -4,11 +4,11 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from marshmallow import ValidationError
+from msgspec.structs import replace
 
 from reqmgr.compiler.compile import new_resolver
 from reqmgr.compiler.shape import Configs, CreationArguments

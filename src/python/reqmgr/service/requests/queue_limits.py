@@ -5,7 +5,8 @@ way to follow.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from reqmgr.compiler.diff import changes
 from reqmgr.model.links import wire_path

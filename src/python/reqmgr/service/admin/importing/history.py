@@ -3,8 +3,10 @@
 import heapq
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from reqmgr.model.record import Layer, LayerKind, Values
 from reqmgr.model.status import STARTED
