@@ -211,6 +211,14 @@ def _many_tasks(scene):
     submission = {"createRequest": body, "assignRequest": scene.assignment()}
     reply = yield "submit 4,900 tasks", "POST", f"{DATA}/submit", submission
     yield from _reads_of(json.loads(reply)["result"][0]["request"])
+    names = [scene.caller.create(body) for _ in range(40)]
+    yield "change 40 such requests in bulk", "POST", f"{DATA}/bulk", {"names": names, "set": {"Memory": 5000}}
+    for count in (10, 40):
+        change = {"ids": names[:count], "Memory": 6000}
+        yield f"change {count} in one transaction", "POST", f"{DATA}/request/multi_update", change
+    history = {"RequestStatus": "new", "RequestTransition": [{"Status": "new", "UpdateTime": 1_900_000_000}]}
+    entries = [{"document": body | history | {"RequestName": f"imported{number}"}} for number in range(60)]
+    yield "rehearse an import of 60", "POST", f"{DATA}/import?dry_run=true", {"requests": entries}
 
 
 GROUPS = {

@@ -53,6 +53,8 @@ def test_names_and_json_give_every_match_unless_a_page_is_asked_for(run, client,
         assert run(*listing, "--names").stdout.split() == names
         assert [row["name"] for row in json.loads(run(*listing, "--json").stdout)["result"]] == names
     assert run(*listing, "--names", "--limit", 2, "--page", 2).stdout.split() == names[2:4]
+    assert run("list", "--names").stdout.split()[:52] == names[::-1]
+    assert "0 of 0 requests" in run("list", "--names", "--campaign", unique()).stderr
     assert "50 of 52 requests" in run(*listing).stderr
 
 

@@ -10,7 +10,9 @@ from reqmgr.cli.filters import Filters, takes_filters
 from reqmgr.cli.terminal import print_json, print_line, print_table
 from reqmgr.client import Client
 from reqmgr.model.replies.requests import SummaryPage
+from reqmgr.model.status import STATUSES
 
+_NO_MATCH = "0 of 0 requests"
 _PAGE_SIZE = 50
 
 
@@ -48,8 +50,13 @@ def list_requests(
     """
     if states:
         filters = {**filters, "state": list(states)}
-    is_for_a_program = only_names or as_json
-    if is_for_a_program and limit is None and page_number is None:
+    wants_all = (only_names or as_json) and limit is None and page_number is None
+    if wants_all and not (as_json or states):
+        # Names alone need no family's ledger. This call finds nothing without a filter.
+        names = client.names(**{"status": list(STATUSES), **filters}, sort=sort)
+        print_line("\n".join(names) or _NO_MATCH, stderr=not names)
+        return
+    if wants_all:
         page = client.all_pages(**filters, sort=sort)
     else:
         limit = limit or _PAGE_SIZE
@@ -68,7 +75,7 @@ def list_requests(
     if len(rows) < page["total"]:
         print_line(f"{len(rows)} of {page['total']} requests; see --page and --limit", stderr=True)
     elif not rows:
-        print_line("0 of 0 requests", stderr=True)
+        print_line(_NO_MATCH, stderr=True)
 
 
 def _print_summaries(page: SummaryPage) -> None:

@@ -24,8 +24,8 @@ def _edges_of_union(starts: list[int], stops: list[int]) -> list[int]:
 
     It does not matter which stop belongs to which start, so no pair is made. A million pairs would take 60 MB.
     """
-    if len(starts) == 1:
-        return [starts[0], stops[0]]
+    if len(starts) <= 1:
+        return starts + stops
     sort_in_portions(starts)
     sort_in_portions(stops)
     edges: list[int] = []

@@ -51,7 +51,7 @@ def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> Non
     reported = [stamp.request for stamp in family.digest.stamps if stamp.attempts]
     if not reported:
         return
-    first_task = service.load(family.name).spec.top.name
+    first_task = family.digest.first_task or _spec_of(service, family.name).top.name
     for name in reported:
         try:
             with limited_memory(service, family.name):

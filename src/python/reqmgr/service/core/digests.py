@@ -30,6 +30,7 @@ class Digest:
     progress: Progress
     took_s: float = 0  # Reading the ledger took this long.
     last_report_at: float | None = None  # The latest attempt of any member arrived then.
+    first_task: str | None = None  # This is the original's. It is known if the ledger was read.
 
 
 @dataclass

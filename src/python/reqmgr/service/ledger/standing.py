@@ -56,7 +56,8 @@ def _make_digest(service: Service, root: str) -> Digest:
         digest = _read_digest(service, root)
     except FamilyTooLarge as refusal:
         digest = _digest_without_ledger(service, root, str(refusal))
-    digest = replace(digest, took_s=max(time.thread_time() - started, 1e-6))
+    first_task = service.load(root).spec.top.name
+    digest = replace(digest, first_task=first_task, took_s=max(time.thread_time() - started, 1e-6))
     with digests.lock:
         now = current_stamps(service, root)
         if differ_only_in_active_reports(digest.stamps, now, digest.active):
