@@ -44,11 +44,12 @@ class DutyLoop(threading.Thread):
         _FAILURES.labels(self._duty.name)
         while not self._service.stopping.is_set() and self._service.is_writer:
             try:
+                cursor_before = self._cursor
                 with in_the_background():
                     self._make_pass()
                 self._report_success()
                 if not self._due:
-                    self._wait_for_work()
+                    self._wait_for_work(saw_writes=self._cursor != cursor_before)
             except Exception as error:
                 self._report_outage(error)
                 self._service.stopping.wait(self._service.settings.controller_s)
@@ -113,11 +114,12 @@ class DutyLoop(threading.Thread):
         self._due.pop(name, None)
         self._due[name] = None
 
-    def _wait_for_work(self) -> None:
+    def _wait_for_work(self, saw_writes: bool) -> None:
         service = self._service
         deadline = min([time.monotonic() + service.settings.controller_s, *self._due_later.values()])
         pause_s = min(_SHORTEST_PAUSE_S, service.settings.controller_s)
-        if service.store.changes("now", 1)[1] == self._cursor:
+        # While writes keep coming the duty only pauses, since being woken by a write would delay its reply.
+        if not saw_writes and service.store.changes("now", 1)[1] == self._cursor:
             with service.written:
                 if not service.stopping.is_set():
                     service.written.wait(deadline - pause_s - time.monotonic())
