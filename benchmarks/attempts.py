@@ -59,7 +59,8 @@ def _timed(server, method, path, body=None):
 def _measure_store(folder, couch_url, total):
     with Server(folder, "--dev-user", "ops", *(("--couch-url", couch_url) if couch_url else ())) as server:
         name = steps.assigned(server.client, examples.rereco(), SiteWhitelist=SITES)
-        waiting, seconds = islice(_attempts(), total), 0
+        attempts = _attempts()
+        waiting, seconds = islice(attempts, total), 0
         while records := list(islice(waiting, BATCH)):
             seconds += _timed(server, "POST", f"attempts/{name}", orjson.dumps(records))[1]
         figures = {
@@ -75,6 +76,8 @@ def _measure_store(folder, couch_url, total):
         (summary,) = reply.json()["result"]
         if (summary["attempts"], summary["missing"]["lumi_count"]) != (total, 4 * summary["jobs"]["failed"]):
             raise RuntimeError("the summary does not add up")
+        _timed(server, "POST", f"attempts/{name}", orjson.dumps([next(attempts)]))
+        figures["summary after one more attempt, s"] = _timed(server, "GET", f"failures/{name}")[1]
         figures["failed jobs in it"] = summary["jobs"]["failed"]
         figures["recover them, s"] = _timed(server, "POST", f"recover/{name}")[1]
         figures["summary once there is a resubmission, s"] = _timed(server, "GET", f"failures/{name}")[1]

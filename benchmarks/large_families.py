@@ -169,7 +169,7 @@ def _resubmissions(scene, links):
 GROUPS = {
     "failed_jobs": partial(_failed_jobs, jobs=400_000),
     "too_many_failed_jobs": partial(_failed_jobs, jobs=800_000),
-    "failed_files": partial(_failed_files, files=800_000),
+    "failed_files": partial(_failed_files, files=600_000),
     "too_many_failed_files": partial(_failed_files, files=2_000_000),
     "failed_ranges": partial(_failed_ranges, ranges=600_000),
     "too_many_failed_ranges": partial(_failed_ranges, ranges=2_000_000),

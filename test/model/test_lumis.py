@@ -25,6 +25,7 @@ def test_operators_agree_with_plain_sets(one, other):
     expected = [plain_a | plain_b, plain_a & plain_b, plain_a - plain_b, plain_a | plain_b, plain_a & plain_b]
     assert [plain(each) for each in results] == expected
     assert all(each == LumiSet.of(each.mask()) for each in results)
+    assert (a.lies_within(b), a.lies_within(a | b)) == (plain_a <= plain_b, True)
     assert a.overlaps(b) == bool(plain_a & plain_b)
     assert a.count_ranges() == sum(map(len, a.mask().values()))
     assert a.count() == lumi_count(a.mask()) == len(plain_a)

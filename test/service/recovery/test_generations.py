@@ -163,9 +163,9 @@ def advance(service, name, status):
 
 
 def lumis_in_the_acdc_view(service, name):
-    listing, view = acdc_views.Listing(service, [name]), acdc_views.VIEWS["byCollectionName"]
-    ids = [row.id for row in listing.rows(view, acdc_views.Selection()).page]
-    files = (file for _, body in listing.documents(ids) for file in orjson.loads(body)["files"].values())
+    listing = acdc_views.Listing(service, acdc_views.VIEWS["byCollectionName"], [name], acdc_views.Selection())
+    rows = orjson.loads(orjson.dumps(list(listing.rows(with_documents=True))))
+    files = (file for row in rows for file in row["doc"]["files"].values())
     return {lumi for file in files for lumi in file["runs"][0]["lumis"]}
 
 

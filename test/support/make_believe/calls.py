@@ -90,6 +90,5 @@ class Calls:
         selection = Selection(keys=[key])
         chosen = acdc_views.view_named(view)
         collections = acdc_views.collections_in(view, selection)
-        listing = acdc_views.Listing(self._service, collections, chosen.is_read_by_the_queue)
-        ids = [row.id for row in listing.rows(chosen, selection).page]
-        return [orjson.loads(document) for _, document in listing.documents(ids)]
+        rows = acdc_views.Listing(self._service, chosen, collections, selection).rows(with_documents=True)
+        return [orjson.loads(orjson.dumps(row["doc"])) for row in rows]

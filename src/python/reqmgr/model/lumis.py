@@ -131,6 +131,16 @@ class RangeSet:
                 return True
         return False
 
+    def lies_within(self, other: Self) -> bool:
+        """Return whether the other set has all the numbers of this one. It is quickest where this is the smaller."""
+        many = other._edges
+        edges = iter(self._edges)
+        for start in edges:
+            low = bisect_right(many, start)
+            if not low & 1 or many[low] < next(edges):
+                return False
+        return True
+
     def _complement(self) -> Self:
         edges = [0, *self._edges, _PAST_EVERY_RUN]
         if edges[-2] == _PAST_EVERY_RUN:

@@ -22,6 +22,7 @@ from reqmgr.model.spec import Task, TaskType
 from reqmgr.model.splitting import cut_by
 from reqmgr.recovery import allowance
 
+NAME_IN_A_SET_BYTES = 60
 _REFERENCE_BYTES = 24  # This is what a name takes beside its own size: its place in a tuple, and its alignment.
 # These two are for the totals, as objects and then as JSON.
 _LISTED_RANGE_BYTES = 170
@@ -66,6 +67,13 @@ class Piece(Struct, frozen=True, gc=False):
         """Return about how much memory the piece takes, without its locations and sites."""
         ranges = allowance.RANGE_OF_A_PIECE_BYTES * self.lumis.count_ranges()
         return allowance.PIECE_BYTES + ranges + size_of_names(self.listed_files)
+
+    @property
+    def covered_bytes(self) -> int:
+        """Return about how much more memory the piece takes in a coverage."""
+        if self.unit is Unit.FILES:
+            return NAME_IN_A_SET_BYTES * len(self.files)
+        return _COVERED_BYTES * max(1, len(self.files))
 
     def cut_to(self, lumis: LumiSet) -> "Piece":
         """Return the piece with only these of its lumis. Nobody has counted the events of a part."""
@@ -192,7 +200,7 @@ class Coverage:
 
     def add(self, piece: Piece) -> None:
         """Count the piece as covered."""
-        self._size_bytes += _COVERED_BYTES * max(1, len(piece.files))
+        self._size_bytes += piece.covered_bytes
         allowance.borrow(self._size_bytes)
         if piece.files or piece.unit is not Unit.LUMIS:
             self._not_yet_in_any_file.append(piece.lumis)
@@ -309,7 +317,9 @@ def lumis_of(pieces: Iterable[Piece]) -> LumiSet:
 def cut_pieces(pieces: Iterable[Piece], lumis: LumiSet) -> Iterator[Piece]:
     """Yield the part of each piece that lies in these lumis."""
     for piece in pieces:
-        if common := piece.lumis & lumis:
+        if piece.lumis and piece.lumis.lies_within(lumis):
+            yield piece
+        elif common := piece.lumis & lumis:
             yield piece.cut_to(common)
 
 
@@ -331,10 +341,11 @@ def totals(pieces: Sequence[Piece], task: Task) -> MissingWork:
     """Add up pieces that do not overlap."""
     lumis = lumis_of(pieces)
     events = RangeSet.union(map(event_range, pieces)) if task.type is TaskType.PRODUCTION else RangeSet()
+    allowance.spend(_LISTED_RANGE_BYTES * (lumis.count_ranges() + events.count_ranges()))
+    allowance.borrow(NAME_IN_A_SET_BYTES * sum(len(piece.listed_files) for piece in pieces))
     files = list({file for piece in pieces for file in piece.listed_files})
+    allowance.spend(_LISTED_BYTES_PER_CHARACTER * sum(map(len, files)))
     sort_in_portions(files)
-    ranges = lumis.count_ranges() + events.count_ranges()
-    allowance.spend(_LISTED_RANGE_BYTES * ranges + _LISTED_BYTES_PER_CHARACTER * sum(map(len, files)))
     return {
         "jobs": len(pieces),
         "files": files,

@@ -256,7 +256,7 @@ class Settings:
     family_memory_mb: int = _jobs(
         kinds.whole_number(1, 10**7),
         "The most memory that one call may take for the records of a family. See [Limits](api.md#limits).",
-        default=370,
+        default=330,
     )
     staging_service: str | None = _jobs(
         kinds.LINE,

@@ -29,6 +29,7 @@ from reqmgr.recovery.ledger.accounts import (
 from reqmgr.recovery.ledger.members import Member
 from reqmgr.recovery.ledger.reports import JobGroup, TaskReports
 from reqmgr.recovery.work import (
+    NAME_IN_A_SET_BYTES,
     Piece,
     Unit,
     WorkSet,
@@ -175,6 +176,7 @@ class AcdcChain:
                 pieces.append(piece.without_files(answered_for) or piece)
                 if piece.unit is Unit.FILES:
                     answered_for.update(piece.files)
+                    allowance.borrow(NAME_IN_A_SET_BYTES * len(answered_for))
             lumis -= own
             if lumis and (given := self.given.get(account.member.name)):
                 answered_for |= _whole_files(given.each_piece())

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from reqmgr.recovery.allowance import Allowance, within
 from reqmgr.service.core.context import Service
+from reqmgr.service.core.memory import give_back_freed_memory
 
 
 @contextmanager
@@ -14,6 +15,7 @@ def limited_memory(service: Service, family: str) -> Iterator[None]:
 
         def wait_for_turn() -> None:
             turn.enter_context(service.large_call_lock)
+            give_back_freed_memory()
 
         with within(Allowance(family, service.settings.family_memory_mb, wait_for_turn)):
             yield

@@ -11,16 +11,16 @@ from reqmgr.model.attempt import Work
 from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.members import ReportedJob
 from reqmgr.recovery.packed import Packed, Part
-from reqmgr.recovery.work import Piece
+from reqmgr.recovery.work import Piece, Unit
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.draft import Draft
 
 KIND = "given-work"
 # An empty document of this kind says that an operator has asked for work that may be in a dataset already.
 FORCED_KIND = "given-unknown-work"
-LARGEST_MB = 32  # This is for all that one write hands out. All other writes wait while it is stored.
+LARGEST_MB = 24  # This is for all that one write hands out. All other writes wait while it is stored.
 # A piece takes this much more memory as a row of an ACDC view. What is handed out has to fit there too.
-_MORE_AS_A_ROW_BYTES = 200
+_MORE_AS_A_ROW_BYTES = 190
 
 
 class _GivenPiece(msgspec.Struct, omit_defaults=True):
@@ -59,7 +59,11 @@ def read_given(service: Service, name: str) -> Packed[ReportedJob] | None:
 
 def record_given(draft: Draft, name: str, pieces: Sequence[Piece]) -> None:
     """Record a resubmission's work with the draft's commit."""
-    allowance.spend(_MORE_AS_A_ROW_BYTES * len(pieces))
+    # From now on the ledger compares files with those that were lost, so it holds both.
+    compared = (piece for piece in pieces if piece.unit is not Unit.LUMIS)
+    allowance.spend(
+        _MORE_AS_A_ROW_BYTES * len(pieces) + sum(piece.size_bytes + piece.covered_bytes for piece in compared)
+    )
     room_bytes = LARGEST_MB * 2**20 - sum(len(edit.body or b"") for edit in draft.edits)
     packed = Packed(decode_piece)
     size_bytes = 0

@@ -39,7 +39,7 @@ _ENTRY_BYTES = 150  # This is what a table takes for a short name or a digest.
 FileEntries = dict[str, bytes]  # These are what agents have uploaded about files, as JSON, by file name.
 
 
-class _Fileset(NamedTuple):
+class Fileset(NamedTuple):
     """This is the place in a collection where the failures of one task are listed."""
 
     collection: str
@@ -51,8 +51,8 @@ class _Fileset(NamedTuple):
 class MadeHere(NamedTuple):
     """This is all that is needed to write out a document that nobody uploaded."""
 
-    fileset: _Fileset
-    piece: bytes
+    fileset: Fileset
+    piece: bytes | msgspec.Raw
 
 
 class Listed(NamedTuple):
@@ -125,7 +125,7 @@ def _lost_without_documents(ledger: Ledger, member: Member, skipped: dict[str, M
         account = ledger.account_of(member.name, task.name)
         if _has_documents_for_all(account):
             continue
-        fileset = _Fileset(member.name, member.spec, task, {})
+        fileset = Fileset(member.name, member.spec, task, {})
         documented = WorkSet(pieces=tuple(account.reports.in_acdc_documents.pieces)).coverage()
         for piece in ledger.chain_of(member.name, task.name).pieces_lost_by(account):
             for part in documented.remainder(piece):
@@ -148,7 +148,7 @@ def _given_work(service: Service, family: Family, resubmission: Member) -> Itera
     assert spec.recovery is not None
     chain = chain_for(family, spec)
     parent = family.ledger.members[spec.recovery.parent].spec
-    fileset = _Fileset(spec.recovery.collection, parent, parent.tasks[spec.top.name], {})
+    fileset = Fileset(spec.recovery.collection, parent, parent.tasks[spec.top.name], {})
     if resubmission.given is None:
         given = _GivenWork(work_of(service, family, spec).__iter__)
     else:
@@ -237,7 +237,7 @@ def _listed(key: str, document: Document | _Outline) -> Listed:
     return Listed(key, document.collection_name, document.fileset_name, len(document.files), document.timestamp)
 
 
-def _made_here(fileset: _Fileset, piece: Piece) -> Listed:
+def _made_here(fileset: Fileset, piece: Piece) -> Listed:
     work = piece.work
     task = fileset.task
     if lumi_count(work.lumis) > MOST_LUMIS or _listed_bytes(work) > LARGEST_DOCUMENT_MB * 2**20:

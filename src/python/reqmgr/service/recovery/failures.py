@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
 
 import msgspec
 from marshmallow import ValidationError
@@ -18,6 +17,7 @@ from reqmgr.model.status import LIVE
 from reqmgr.recovery import allowance
 from reqmgr.recovery.blame import BLAME_FACTS, Blame
 from reqmgr.recovery.ledger.family import Ledger
+from reqmgr.recovery.packed import Packed
 from reqmgr.recovery.suggestions import suggestions
 from reqmgr.recovery.summary import job_report, job_verdict, task_summary
 from reqmgr.recovery.tally import Tally
@@ -73,7 +73,8 @@ def summary_as_json(service: Service, name: str) -> bytes:
     key = (name, stamps, _is_under_lease(service, record))
     encoded = service.failure_summaries.get(key)
     if encoded is None:
-        encoded = msgspec.json.encode({"result": summary(service, name)})
+        with limited_memory(service, record.root):
+            encoded = msgspec.json.encode({"result": summary(service, name)})
         # WMStats may learn the exit codes of ACDC documents at any time.
         if not (service.settings.wmstats_url and any(stamp.document_changes for stamp in stamps)):
             service.failure_summaries.put(key, encoded, len(encoded) + _STAMP_BYTES * len(stamps))
@@ -207,8 +208,11 @@ def work_to_run(service: Service, name: str) -> Iterator[WorkJson]:
         allowance.borrow(_PLACE_BYTES * len(pieces))
         places = [(*_place_in_input(piece), position) for position, piece in enumerate(pieces)]
         sort_in_portions(places)
-        ordered = [pieces[place[-1]] for place in places]
-    return (cast(WorkJson, msgspec.structs.asdict(piece.work)) for piece in ordered)
+        # A slow client may still be reading it when the next large call begins.
+        ordered: Packed[WorkJson] = Packed(msgspec.json.decode)
+        for *_, position in places:
+            ordered.append(msgspec.json.encode(msgspec.structs.asdict(pieces[position].work)))
+    return iter(ordered)
 
 
 def _place_in_input(piece: Piece) -> tuple[tuple[str, ...], int, int]:

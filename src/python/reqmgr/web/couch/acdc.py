@@ -1,15 +1,18 @@
 """These routes serve the ACDC database: the failed work that WMCore's agents record, and its work queue reads."""
 
 from dataclasses import replace
+from itertools import islice
+
+import orjson
 
 from reqmgr.model.caller import Role
 from reqmgr.model.problems import Clash, NotFound, Problem
 from reqmgr.schemas.calls import Flag, Text, Whole
 from reqmgr.service.recovery import acdc
 from reqmgr.service.wmcore import acdc_views
-from reqmgr.web.core.replies import created
+from reqmgr.web.core.replies import created, joined
 from reqmgr.web.core.routes import BULK_BODY_LIMIT, Call, Reply, Routes
-from reqmgr.web.couch.viewing import DOCUMENTS_BODY, KEYS_BODY, VIEW_QUERY, selection_of, view_reply
+from reqmgr.web.couch.viewing import DOCUMENTS_BODY, KEYS_BODY, VIEW_QUERY, head_of_rows, selection_of
 
 routes = Routes()
 
@@ -57,12 +60,16 @@ def view(call: Call) -> Reply:
     chosen = acdc_views.view_named(call.path["view"])
     selection = selection_of(call)
     collections = acdc_views.collections_in(call.path["view"], selection)
-    listing = acdc_views.Listing(call.service, collections, chosen.is_read_by_the_queue)
     should_reduce = call.query["reduce"]
     if should_reduce is None:
         should_reduce = not call.query["include_docs"]
     if chosen.reduce is None or not should_reduce:
-        return view_reply(call, listing.rows(chosen, selection), selection, listing.documents, chosen.value)
+        listing = acdc_views.Listing(call.service, chosen, collections, selection)
+        rows = listing.rows(with_documents=call.query["include_docs"])
+        return joined(head_of_rows(listing.total, selection.skip), map(orjson.dumps, rows), b"]}")
     level = call.query.get("group_level", None if call.query["group"] else 0)
-    rows = listing.rows(chosen, replace(selection, skip=0, limit=None)).page
-    return {"rows": selection.page(acdc_views.reduced(rows, chosen.reduce, level))}
+    groups = acdc_views.Listing(call.service, chosen, collections, replace(selection, skip=0, limit=None)).reduced(
+        level
+    )
+    page = islice(islice(groups, selection.skip, None), selection.limit)
+    return joined(b'{"rows":[', map(orjson.dumps, page), b"]}")

@@ -1,7 +1,6 @@
 """This module reads the options of a CouchDB view, and answers with its rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -53,18 +52,9 @@ def selection_of(call: Call) -> Selection:
     )
 
 
-def view_reply(
-    call: Call,
-    found: Selected,
-    selection: Selection,
-    documents: DocumentReader,
-    value_of: Callable[[Row], Any] = attrgetter("value"),
-) -> Reply:
-    """Reply with the rows of a view. There may be a million, so each is written out only as it is sent."""
-    rows: Iterable[dict[str, Any]] = ({"id": row.id, "key": row.key, "value": value_of(row)} for row in found.page)
-    if call.query["include_docs"]:
-        rows = _with_documents(rows, documents([row.id for row in found.page]))
-    return joined(_head(found.total, selection.skip), map(orjson.dumps, rows), b"]}")
+def view_reply(call: Call, found: Selected, selection: Selection, documents: DocumentReader) -> Reply:
+    """Reply with the rows of a view."""
+    return _rows_reply(call, [row._asdict() for row in found.page], found.total, selection.skip, documents)
 
 
 def all_documents_reply(call: Call, rows: Iterator[Row], selection: Selection, documents: DocumentReader) -> Reply:
@@ -79,22 +69,27 @@ def all_documents_reply(call: Call, rows: Iterator[Row], selection: Selection, d
         listed.append(found[key] if is_found else {"key": key, "error": "not_found"})
     if selection.descending:
         listed.reverse()
-    wanted = documents if call.query["include_docs"] else None
-    return stream_rows(_head(len(listed), selection.skip), selection.page(listed), b"]}", wanted)
+    return _rows_reply(call, selection.page(listed), len(listed), selection.skip, documents)
 
 
 def stream_rows(head: bytes, rows: list[dict[str, Any]], tail: bytes, documents: DocumentReader | None) -> Reply:
     """Reply with rows between a head and a tail. With `documents`, each row gets its document."""
-    listed = _with_documents(rows, documents([row["id"] for row in rows if "id" in row])) if documents else rows
+    listed = _with_documents(rows, documents) if documents else rows
     return joined(head, map(orjson.dumps, listed), tail)
 
 
-def _head(total: int, skip: int) -> bytes:
+def head_of_rows(total: int, skip: int) -> bytes:
+    """Return the start of a view's reply, up to its first row."""
     return b'{"total_rows":%d,"offset":%d,"rows":[' % (total, min(skip, total))
 
 
-def _with_documents(rows: Iterable[dict[str, Any]], found: Iterator[tuple[str, bytes]]) -> Iterator[dict[str, Any]]:
+def _rows_reply(call: Call, page: list[dict[str, Any]], total: int, skip: int, documents: DocumentReader) -> Reply:
+    return stream_rows(head_of_rows(total, skip), page, b"]}", documents if call.query["include_docs"] else None)
+
+
+def _with_documents(rows: list[dict[str, Any]], documents: DocumentReader) -> Iterator[dict[str, Any]]:
     """Yield the rows, and give each that has an id its document, which is null if that has been deleted."""
+    found = documents([row["id"] for row in rows if "id" in row])
     next_id, next_document = next(found, (None, b""))
     for row in rows:
         if "id" not in row:

@@ -1,9 +1,7 @@
 """This module runs the HTTP server and the background work on CherryPy's bus, until the process is told to stop."""
 
-import ctypes
 import gc
 import logging
-import platform
 import signal
 import sys
 import threading
@@ -13,17 +11,17 @@ import cherrypy
 
 from reqmgr.service.controller.duties import Controller
 from reqmgr.service.core.context import Service
+from reqmgr.service.core.memory import share_freed_memory
 from reqmgr.web import application
 from reqmgr.web.server.httpd import HttpServer
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_M_ARENA_MAX = -8  # This is from glibc's malloc.h.
 _log = logging.getLogger("reqmgr")
 
 
 def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> None:
     """Serve until SIGTERM or SIGINT. Calls that are under way are finished first."""
-    _share_freed_memory()
+    share_freed_memory()
     cherrypy.config.update({"environment": "embedded"})
     cherrypy.log.error_log.setLevel(logging.WARNING)
     cherrypy.server.unsubscribe()  # Ours is listening already.
@@ -48,12 +46,6 @@ def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> 
         for stop_signal in _STOP_SIGNALS:
             signal.signal(stop_signal, signal.SIG_DFL)  # A second one ends the process at once.
         engine.exit()
-
-
-def _share_freed_memory() -> None:
-    """Let a thread use the memory that others have freed. glibc keeps it apart, so the peaks of calls add up."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _subscribe(httpd: HttpServer, service: Service) -> None:
