@@ -23,9 +23,8 @@ from reqmgr.agent.jobs.task_run import State, runs_jobs
 from reqmgr.client import Client, Refused
 from reqmgr.client.specs import UnreadableSpec
 from reqmgr.model.published import PublishedSpec
-from reqmgr.model.replies.agents import GrantedLease
+from reqmgr.model.replies.agents import GrantedLease, InputTotals
 from reqmgr.model.status import WITH_AGENT
-from reqmgr.model.totals import InputTotals
 from reqmgr.schemas.leases import LONGEST_NOTE
 
 LEASE_FILE = "lease.json"

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from reqmgr.client.transport import Transport, WriteOptions, segment
-from reqmgr.model.replies.agents import GrantedLease, LeaseRow
-from reqmgr.model.totals import InputTotals
+from reqmgr.model.replies.agents import GrantedLease, InputTotals, LeaseRow
 
 
 class AgentCalls(Transport):

@@ -1,17 +1,9 @@
 """Whoever cuts a request's work reports how much input it has."""
 
-from typing import TypedDict, cast
+from typing import cast
 
 from reqmgr.model.record import LayerKind, Record
-
-
-class InputTotals(TypedDict, total=False):
-    """This is the size of a request's input, by the names of WMCore's statistics."""
-
-    total_jobs: int
-    input_events: int
-    input_lumis: int
-    input_num_files: int
+from reqmgr.model.replies.agents import InputTotals
 
 
 def input_totals(record: Record) -> InputTotals:

@@ -10,7 +10,7 @@ from reqmgr.agent.inputs.splitting import InputToSplit, count_events
 from reqmgr.model.attempt import Work
 from reqmgr.model.lumis import LumiSet
 from reqmgr.model.published import Splitting
-from reqmgr.model.totals import InputTotals
+from reqmgr.model.replies.agents import InputTotals
 
 
 class FoundInput(NamedTuple):

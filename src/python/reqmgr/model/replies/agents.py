@@ -1,6 +1,15 @@
-"""These are the replies about claims and leases."""
+"""These are the replies about claims and leases, and the totals that a renewal may send."""
 
 from typing import TypedDict
+
+
+class InputTotals(TypedDict, total=False):
+    """This is the size of a request's input, by the names of WMCore's statistics."""
+
+    total_jobs: int
+    input_events: int
+    input_lumis: int
+    input_num_files: int
 
 
 class GrantedLease(TypedDict):
