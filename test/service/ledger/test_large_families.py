@@ -8,12 +8,9 @@ import requests
 from reqmgr.client import Refused
 from reqmgr.recovery import allowance
 from reqmgr.service.core.allowances import limited_memory
-from reqmgr.service.ledger import given
-from reqmgr.service.recovery.recovering import recover
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, summary_of, upload_acdc
 from support.families import TOP, call, claimed, merged, progress, ran_in_part, run, with_own_team
-from support.in_process import EXACT, running_service
 from support.server import Server
 from support.steps import advance, refusal
 
@@ -180,12 +177,15 @@ def test_a_summary_that_is_kept_follows_every_change(client):
     assert summary_of(client, name)["recoveries"] == [{"request": resubmission, "status": "new"}]
 
 
-def test_a_write_that_hands_out_too_much_is_refused(tmp_path, monkeypatch):
-    with Server(tmp_path, "--dev-user", "ops") as server:
-        name = ran_in_part(server.client)
-    monkeypatch.setattr(given, "LARGEST_MB", 0)
-    with running_service(tmp_path) as service, pytest.raises(allowance.FamilyTooLarge, match="fewer tasks"):
-        recover(service, EXACT, name, {"RequestStatus": "assigned"})
+def test_a_long_list_of_work_is_handed_out_whole_and_again_after_an_abort(either_server):
+    client = either_server.client
+    files = [f"/store/data/{number:0200}.root" for number in range(3000)]
+    records = [failed(job, 50660, work={"files": files[job::30], "lumis": {"1": [[job + 1] * 2]}}) for job in range(30)]
+    name = run(client, with_own_team(client), records, lumis=30)
+    for _ in range(2):
+        resubmission = client.recover(name, status="assigned").name
+        assert sorted(file for work in client.missing_work(resubmission) for file in work["files"]) == files
+        client.set_status(resubmission, "aborted")
 
 
 def test_large_calls_take_turns_and_small_ones_do_not_wait(service):

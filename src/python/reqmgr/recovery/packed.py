@@ -35,16 +35,20 @@ class Packed(Generic[T]):
 
     def append(self, encoded: bytes) -> int:
         """Add an item that is given as JSON, and return by how many bytes the list has grown or shrunk."""
-        before = self._last_bytes
         self.last_items.append(msgspec.Raw(encoded))
         self._last_bytes += len(encoded)
-        if self._last_bytes <= _PART_BYTES:
-            return len(encoded)
+        return len(encoded) + self.pack_if_over(_PART_BYTES)
+
+    def pack_if_over(self, most_bytes: int) -> int:
+        """Make a part of the last items if they are larger than this, and return by how much the size has changed."""
+        size_bytes = self._last_bytes
+        if size_bytes <= most_bytes:
+            return 0
         compressed = zlib.compress(msgspec.json.encode(self.last_items), level=1)
         self.parts.append(Part(len(self.last_items), compressed))
         self.last_items = []
         self._last_bytes = 0
-        return len(compressed) - before
+        return len(compressed) - size_bytes
 
     def __len__(self) -> int:
         return sum(part.items for part in self.parts) + len(self.last_items)

@@ -4,6 +4,7 @@ Deciding happens outside the write lock. Just before the commit, under the lock,
 compared with the store. If any of it has changed, nothing is stored and the write is decided again.
 """
 
+import hashlib
 from collections.abc import Callable, Hashable
 
 from reqmgr.service.core.context import Request, Service
@@ -19,6 +20,7 @@ class Draft:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.deletions: list[Deletion] = []
+        self.edits_ahead: list[DocumentEdit] = []
         self._revisions: dict[str, int | None] = {}
         self._versions: dict[tuple[str, str], int | None] = {}
         self._families: dict[str, list[str]] = {}
@@ -59,6 +61,15 @@ class Draft:
         replaces = self._version_read(kind, key)
         self._edits[kind, key] = DocumentEdit(kind, key, body, replaces)
         return Document(kind, key, (replaces or 0) + 1, body)
+
+    def put_ahead(self, kind: str, body: bytes) -> str:
+        """Store a document by itself just before the commit, and return its key, which follows from its content.
+
+        This keeps a large commit from holding up other writes. The document must mean nothing until another names it.
+        """
+        key = hashlib.sha256(body).hexdigest()
+        self.edits_ahead.append(DocumentEdit(kind, key, body, replaces=None))
+        return key
 
     def delete(self, kind: str, key: str) -> None:
         """Delete a document with the commit, if it exists."""

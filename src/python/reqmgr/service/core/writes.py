@@ -29,7 +29,7 @@ from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.digests import DIGEST_TOOK_S
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import check_claims
-from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, Receipt, Row
+from reqmgr.store.interface import MAY_HAVE_WRITTEN, Conflict, DocumentEdit, Receipt, Row
 
 LARGEST_TRANSACTION_MB = 64  # All other writes wait while it is stored.
 _TRIES = 8
@@ -247,6 +247,8 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
             raise Conflict
         _check_ownership(service, outcome, plans)
 
+    for edit in draft.edits_ahead:
+        _store_ahead(service, edit)
     rows = [row_of(plan.after, plan.stored.record.revision if plan.stored else None) for plan in plans]
     writes = draft.writes | _changed_by(plans) | {("receipt", receipt.key) for receipt in receipts}
     service.committer.commit(Transaction(rows, receipts, draft.edits, draft.deletions, check, draft.reads, writes))
@@ -255,6 +257,21 @@ def _carry_out(service: Service, write: Write, outcome: Outcome, receipt_key: st
     with service.written:
         service.written.notify_all()
     return reply
+
+
+def _store_ahead(service: Service, edit: DocumentEdit) -> None:
+    """Store a document in a transaction of its own, unless an earlier write has stored the same."""
+
+    def check() -> None:
+        if service.store.document_version(edit.kind, edit.key):
+            raise Conflict
+
+    touched: set[Hashable] = {("document", edit.kind, edit.key)}
+    try:
+        service.committer.commit(Transaction([], [], [edit], [], check, touched, touched))
+    except Conflict:
+        if not service.store.document_version(edit.kind, edit.key):
+            raise
 
 
 def plan_of_outcome(write: Write, outcome: Outcome) -> str:

@@ -1,6 +1,6 @@
 """This module keeps the record of the work that a resubmission was given.
 
-It is a document beside the request, and never changes.
+It is a document beside the request, and never changes. A long list is in parts, which that document names.
 """
 
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from reqmgr.model.attempt import Work
+from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.recovery import allowance
 from reqmgr.recovery.ledger.members import ReportedJob
 from reqmgr.recovery.packed import Packed, Part
@@ -18,9 +19,10 @@ from reqmgr.service.core.draft import Draft
 KIND = "given-work"
 # An empty document of this kind says that an operator has asked for work that may be in a dataset already.
 FORCED_KIND = "given-unknown-work"
-LARGEST_MB = 24  # This is for all that one write hands out. All other writes wait while it is stored.
+PART_KIND = "given-work-part"
+_MOST_BYTES_IN_PLACE = 2**14
 # A piece takes this much more memory as a row of an ACDC view. What is handed out has to fit there too.
-_MORE_AS_A_ROW_BYTES = 190
+_MORE_AS_A_ROW_BYTES = 150
 
 
 class _GivenPiece(msgspec.Struct, omit_defaults=True):
@@ -30,7 +32,12 @@ class _GivenPiece(msgspec.Struct, omit_defaults=True):
 
 class _GivenWork(msgspec.Struct, omit_defaults=True):
     pieces: list[msgspec.Raw]  # These come after those of the parts.
-    parts: list[Part] = []
+    parts: list[str] = []  # These are the keys of their documents.
+
+
+class _GivenPart(msgspec.Struct):
+    pieces: int
+    compressed: bytes
 
 
 _decode_piece = msgspec.json.Decoder(_GivenPiece).decode
@@ -38,7 +45,8 @@ _decode_piece = msgspec.json.Decoder(_GivenPiece).decode
 
 def encode_piece(piece: Piece) -> bytes:
     """Return a piece as JSON."""
-    return msgspec.json.encode(_GivenPiece(piece.work, piece.sites))
+    encoded = msgspec.json.encode(_GivenPiece(piece.work, piece.sites))
+    return memoryview(encoded).tobytes()  # The encoder's own buffer may be half as long again.
 
 
 def decode_piece(encoded: bytes | msgspec.Raw) -> ReportedJob:
@@ -54,7 +62,14 @@ def read_given(service: Service, name: str) -> Packed[ReportedJob] | None:
         return None
     allowance.spend(len(stored.body))
     work = msgspec.json.decode(stored.body, type=_GivenWork)
-    return Packed(decode_piece, work.parts, [piece.copy() for piece in work.pieces])
+    parts = []
+    for document in service.store.documents_with_keys(PART_KIND, work.parts) if work.parts else ():
+        allowance.spend(len(document.body))
+        part = msgspec.json.decode(document.body, type=_GivenPart)
+        parts.append(Part(part.pieces, part.compressed))
+    if len(parts) < len(work.parts):
+        raise Unavailable(Problem("", "store-failed", f"the store has lost a part of the work of {name}"))
+    return Packed(decode_piece, parts, work.pieces)
 
 
 def record_given(draft: Draft, name: str, pieces: Sequence[Piece]) -> None:
@@ -64,15 +79,13 @@ def record_given(draft: Draft, name: str, pieces: Sequence[Piece]) -> None:
     allowance.spend(
         _MORE_AS_A_ROW_BYTES * len(pieces) + sum(piece.size_bytes + piece.covered_bytes for piece in compared)
     )
-    room_bytes = LARGEST_MB * 2**20 - sum(len(edit.body or b"") for edit in draft.edits)
     packed = Packed(decode_piece)
-    size_bytes = 0
     for piece in pieces:
-        size_bytes += packed.append(encode_piece(piece))
-        if size_bytes * 4 // 3 > room_bytes:  # JSON has the parts in base 64.
-            message = (
-                f"the work that this write hands out is past the limit of {LARGEST_MB} MB, compressed; recover fewer "
-                "tasks at once, or list the failed jobs with GET jobs/NAME and run their work in new requests"
-            )
-            raise allowance.FamilyTooLarge(message)
-    draft.put(KIND, name, msgspec.json.encode(_GivenWork(packed.last_items, packed.parts)))
+        packed.append(encode_piece(piece))
+    packed.pack_if_over(_MOST_BYTES_IN_PLACE)
+    keys = []
+    while packed.parts:
+        body = msgspec.json.encode(_GivenPart(*packed.parts.pop(0)))
+        allowance.spend(len(body))
+        keys.append(draft.put_ahead(PART_KIND, body))
+    draft.put(KIND, name, msgspec.json.encode(_GivenWork(packed.last_items, keys)))

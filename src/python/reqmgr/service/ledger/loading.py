@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
 import orjson
 
 from reqmgr.model.attempt import Attempt, Work
@@ -31,7 +32,7 @@ from reqmgr.service.ledger.given import read_given
 from reqmgr.store.interface import Query
 
 _VALUE_BYTES = 60
-_OUTPUT_BYTES = 500
+_OUTPUT_BYTES = 600
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,19 @@ def load_family(service: Service, root: str) -> Family:
     kept = service.digests.by_root.get(root)
     if kept and kept.progress.too_large and kept.stamps == current_stamps(service, root):
         raise FamilyTooLarge(kept.progress.too_large)
-    names = _names(service, root)
-    allowance.spend(sum(size_of_record(service, name) for name in names))
+    layers: dict[int, Layer] = {}  # By their identity, since large records share theirs.
     members = []
     stamps = []
-    for request in filter(None, map(service.find, names)):
+    for request in filter(None, map(service.find, _names(service, root))):
+        for layer in (*request.record.inherited, *request.record.layers):
+            if id(layer) not in layers:
+                layers[id(layer)] = layer
+                allowance.spend(_size_of_layer(layer))
         allowance.spend(size_of_spec(request.spec, len(request.spec.tasks)))
         # The stamp is taken before the evidence is read, so evidence that arrives meanwhile makes it out of date.
         stamps.append(_stamp(service, request.record.name, request.record.revision))
         members.append(_read_member(service, request))
+    layers.clear()
     return Family(Ledger(_parents_first(members)), tuple(sorted(stamps)))
 
 
@@ -80,10 +85,9 @@ def size_of_spec(spec: Spec, tasks: int) -> int:
     return allowance.TASK_BYTES * tasks + _OUTPUT_BYTES * outputs
 
 
-def size_of_record(service: Service, name: str) -> int:
-    """Return about how many bytes of memory a request's record takes once it is decoded."""
-    stored = service.store.record(name) or b""
-    return len(stored) + _VALUE_BYTES * stored.count(b",")
+def _size_of_layer(layer: Layer) -> int:
+    encoded = msgspec.json.encode(layer, enc_hook=repr)
+    return len(encoded) + _VALUE_BYTES * encoded.count(b",")
 
 
 def current_stamps(service: Service, root: str) -> tuple[Stamp, ...]:

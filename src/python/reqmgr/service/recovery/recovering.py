@@ -27,7 +27,7 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.writes import ExtraKeys, Outcome, Plan, Write, transact
 from reqmgr.service.ledger import given
 from reqmgr.service.ledger.hand_out import depend_on_family, missing_pieces
-from reqmgr.service.ledger.loading import Family, read_family, size_of_record, size_of_spec
+from reqmgr.service.ledger.loading import Family, read_family, size_of_spec
 from reqmgr.service.recovery.collection_choice import can_use_collection_of, unassigned_resubmission
 from reqmgr.service.recovery.diagnosis import Diagnosis, diagnose
 from reqmgr.service.recovery.exit_codes import ExitCodes
@@ -121,7 +121,7 @@ class _Recovery:
         tasks = [diagnosis.task]
         for task in tasks:
             tasks += (parent.tasks[name] for name in task.children)
-        return size_of_record(self._service, parent.name) + size_of_spec(parent, len(tasks))
+        return size_of_spec(parent, len(tasks))
 
     def _specs(self) -> Iterator[Spec]:
         return (member.spec for member in self._ledger.members.values())

@@ -87,7 +87,7 @@ class Listing:
                 page, self.total = selected(self._all_rows(collections), selection, on_keeping=_count_row)
                 page.reverse()
                 while page:
-                    self._entries.append(msgspec.json.encode(page.pop().value))
+                    allowance.spend(self._entries.append(msgspec.json.encode(page.pop().value)))
         except FamilyTooLarge:
             if collections is not None:
                 raise
