@@ -74,6 +74,7 @@ class CouchNode(Couch):
         (self.folder / "vm.args").write_text(f"{_NO_BUSY_WAITING} {cluster_arguments}")
         (self.folder / "local.ini").write_text(
             f"[couchdb]\nsingle_node={'false' if cluster_arguments else 'true'}\n"
+            "file_compression=deflate_1\n"  # The snappy in conda-forge's build garbles texts that have short repeats.
             f"database_dir={self.folder}/data\nview_index_dir={self.folder}/data\n"
             f"[smoosh]\nstate_dir={self.folder}/data\n[log]\nlevel=warning\n"
             f"[chttpd]\nbind_address=127.0.0.1\nport={port}\n[admins]\nadmin={PASSWORD}\n"
