@@ -52,9 +52,12 @@ def test_a_slow_write_does_not_hold_up_the_next(service):
 
 
 def test_letting_others_decide_waits_for_the_turn_that_is_under_way(long_turns):
-    queue = turns.Turns()
-    with ThreadPoolExecutor(1) as thread, queue.take():
-        waiting = thread.submit(queue.let_others_decide)
+    queue, crowded = turns.Turns(), []
+    queue.on_joining = crowded.append
+    with ThreadPoolExecutor(2) as threads, queue.take():
+        waiting = threads.submit(queue.let_others_decide)
         eventually(queue._next_in_line.locked)
+        threads.submit(queue.let_others_decide)
+        assert eventually(lambda: len(crowded) == 3 and crowded) == [False, False, True]
         assert not waiting.done()
     assert waiting.done()

@@ -5,7 +5,7 @@ interpreter round, and every read and commit has to wait among them. Nothing rel
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -17,6 +17,8 @@ class Turns:
     """This is the queue of the writes that have yet to decide."""
 
     def __init__(self) -> None:
+        # A thread that joins the queue calls this first, and says whether another is waiting there already.
+        self.on_joining: Callable[[bool], None] = lambda is_crowded: None
         self._next_in_line = threading.Lock()
         self._is_over = threading.Event()
         self._is_over.set()
@@ -24,6 +26,7 @@ class Turns:
     @contextmanager
     def take(self) -> Iterator[None]:
         """Wait for a turn. It lasts until the block ends or calls `end_early`."""
+        self.on_joining(self._next_in_line.locked())
         is_over = threading.Event()
         with self._next_in_line:
             self._is_over.wait(_LONGEST_TURN_S)

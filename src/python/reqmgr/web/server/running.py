@@ -14,6 +14,7 @@ from reqmgr.service.core.context import Service
 from reqmgr.service.core.memory import share_freed_memory
 from reqmgr.web import application
 from reqmgr.web.server.httpd import HttpServer
+from reqmgr.web.server.one_core import OneCore
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _log = logging.getLogger("reqmgr")
@@ -34,6 +35,8 @@ def serve(httpd: HttpServer, service: Service, on_ready: Callable[[], None]) -> 
     gc.set_threshold(20_000)
     # A short call lets go of the interpreter at every query. Beside a long call it waits this long to get it back.
     sys.setswitchinterval(0.001)
+    if sys.platform == "linux":
+        service.committer.turns.on_joining = OneCore().place_thread
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, signal.default_int_handler)
     try:
