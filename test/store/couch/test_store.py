@@ -1,6 +1,8 @@
 """What only the CouchDB store has: a role of writer, a copy, and a database to set up."""
 
 import math
+import random
+import re
 import sqlite3
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -204,6 +206,16 @@ def test_a_write_that_no_head_lists_is_committed_by_the_replica_that_saw_it_and_
     eventually(lambda: replica.revision("c"))
     replica.become_writer()
     assert [change.name for change in replica.changes(cursor, 10)[0]] == ["c"]
+
+
+def test_the_log_in_the_head_has_no_repeating_pattern(opened, url):
+    store, replica = opened(), opened(writer=False)
+    for length in (10, 100, 1000, 6000):
+        text = random.Random(length).randbytes(length).hex() * (30_000 // length)
+        document = Document("note", str(length), 1, f'"{text}"'.encode())
+        store.put_document(document, None)
+        assert not re.search(r"(.{9,15})\1{2}", Database(url).read("head").body["log"])
+        assert replica.document("note", document.key) == document
 
 
 def test_a_copy_is_read_again_only_if_another_release_has_used_it(opened, tmp_path, monkeypatch):

@@ -5,6 +5,8 @@ document by its id does not lag. So a commit is a write of the head with the cha
 of the head tells any process who the writer is and what was written last.
 """
 
+import hashlib
+
 import msgspec
 import orjson
 from isal import isal_zlib
@@ -31,6 +33,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
     checksum: int | None = None  # This adds up the sequence numbers of all live entries.
     stamp: str = ""  # By this the writer recognises its write when the answer is lost.
     log: bytes | None = None  # This has the committed documents that may not be under their own ids yet, compressed.
+    is_masked: bool = False  # The log has been through `_mask`.
     attachments: Json = msgspec.field(default={}, name="_attachments")  # Large ones are here instead, as `batch`.
     revision: str = msgspec.field(default="", name="_rev")
     conflicts: list[str] = msgspec.field(default=[], name="_conflicts")  # These revisions lost to this one.
@@ -50,7 +53,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
         as_json = b"[%b]" % b",".join(documents)
         if sum(map(len, documents)) > LARGEST_LOG_BYTES:
             return replace(head, attachments={"batch": {"content_type": "application/octet-stream", "data": as_json}})
-        return replace(head, log=isal_zlib.compress(as_json))
+        return replace(head, log=_mask(isal_zlib.compress(as_json)), is_masked=True)
 
     def emptied(self) -> "Head":
         """Return this head without the documents that it carries."""
@@ -60,7 +63,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
         """Return the documents that this head carries, oldest first."""
         documents: list[Json] | None = None
         if self.log:
-            documents = orjson.loads(isal_zlib.decompress(self.log))
+            documents = orjson.loads(isal_zlib.decompress(_mask(self.log) if self.is_masked else self.log))
         elif self.attachments:
             # The attachment is gone if a later head has replaced it, by when its documents are under their own ids.
             documents = database.read(HEAD, "batch", rev=self.revision).body
@@ -70,3 +73,13 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
         """Return whether the head names every entry that was written after this sequence number."""
         listed = sum(number > sequence for number, _ in self.recent)
         return listed == self.sequence - sequence
+
+
+def _mask(content: bytes) -> bytes:
+    """Return the bytes combined with fixed noise, which a second call takes off again.
+
+    Fault: some builds of CouchDB garble a short pattern that repeats many times, as it does in compressed documents.
+    Test: test_the_log_in_the_head_has_no_repeating_pattern.
+    """
+    noise = hashlib.shake_128(b"log").digest(len(content))
+    return (int.from_bytes(content) ^ int.from_bytes(noise)).to_bytes(len(content))
