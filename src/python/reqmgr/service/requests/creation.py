@@ -1,10 +1,11 @@
 """This module creates a request of any type but Resubmission, and has what clones and resubmissions share with that."""
 
+import random
 import re
-import secrets
 import time
-from collections.abc import Callable, Iterable
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import cycle
 from typing import Any
 
 from marshmallow import ValidationError
@@ -31,9 +32,6 @@ from reqmgr.service.requests.layering import Checked, check_new_layer
 
 LONGEST_NAME = 100  # This is what agents' databases hold.
 _NAME_OVERHEAD = len("__261231_235959_9999")
-# Names end in numbers that follow each other, so that none is used again in the second of its deletion.
-_SUFFIXES = 10_000
-_serial_numbers = count(secrets.randbelow(_SUFFIXES))
 
 # It returns the output modules of those configurations that exist.
 ConfigSource = Callable[[Service, Iterable[str]], Configs]
@@ -101,7 +99,16 @@ def new_name(write: Write, request_string: str | None, arguments: Arguments) -> 
         message = f"it has {len(request_string)} characters, and {room} fit in a request's name of {LONGEST_NAME}"
         arguments.problems.append(Problem("RequestString", "too-long", message))
     now = time.strftime("%y%m%d_%H%M%S", time.gmtime())
-    return f"{_login(write)}_{request_string}_{now}_{next(_serial_numbers) % _SUFFIXES}"
+    return f"{_login(write)}_{request_string}_{now}_{next(_suffixes())}"
+
+
+@cache
+def _suffixes() -> Iterator[int]:
+    """Return the numbers that end names. Each comes once in a round, so no name returns in the second of its deletion.
+
+    Their order is random, so that a server which restarts within a second does not run into a row of its earlier names.
+    """
+    return cycle(random.sample(range(10_000), 10_000))
 
 
 def defaults_layer(service: Service, write: Write, name: str, request_type: str) -> Layer:
