@@ -1,8 +1,17 @@
 """Causes for the failures of WMCore's agents, from documents in the shape that those leave in WMStats."""
 
+from dataclasses import replace
+
+import orjson
 import pytest
 import requests
 
+from reqmgr.service.core.writes import Outcome, transact
+from reqmgr.service.ledger import acdc_documents
+from reqmgr.service.recovery.failures import summary_as_json
+from reqmgr.store.interface import Document
+from support import in_process
+from support.attempts import acdc_document
 from support.couch import PASSWORD
 from support.examples import rereco
 from support.faulty_link import FaultyLink
@@ -101,6 +110,25 @@ def test_a_recovery_waits_out_an_outage_of_wmstats(client, ran, link):
     assert PASSWORD not in str(recovery.reply)
     link.is_down = False
     assert memory_of(client, client.recover(name)) == 11700
+
+
+def test_the_summary_of_documents_from_release_0_1_follows_wmstats(link, wmstats_url, tmp_path):
+    link.is_down = False
+    with in_process.running_service(tmp_path, wmstats_url=link.url) as service:
+        plan = in_process.advanced(service, in_process.created(service, rereco()), "completed")
+        stored = Outcome([], [replace(plan, stored=None)])
+        transact(service, in_process.WRITE, lambda: stored)
+        # That release stored a document without counting a change to its collection.
+        body = orjson.dumps(acdc_document(plan.name, [1]))
+        service.store.put_document(Document(acdc_documents.KIND, f"{plan.name}:1", 1, body), None)
+
+        def causes():
+            return orjson.loads(summary_as_json(service, plan.name))["result"][0]["causes"]
+
+        assert "memory" not in causes()
+        job = {"workflow": plan.name, "type": "jobsummary", "task": f"/{plan.name}/{TASK}", "state": "jobfailed"}
+        requests.post(wmstats_url, json=job | {"exitcode": 50660}, timeout=60).raise_for_status()
+        assert causes() == {"memory": 1}
 
 
 @pytest.mark.parametrize(

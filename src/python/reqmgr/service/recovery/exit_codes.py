@@ -28,6 +28,11 @@ class ExitCodes:
         self._read: dict[str, dict[str, list[ExitCodeCount]]] = {}
         self._outage: str | None = None
 
+    @property
+    def has_asked(self) -> bool:
+        """Return whether WMStats has been asked for anything, with or without an answer."""
+        return bool(self._read) or self._outage is not None
+
     def obstacles(self, chain: AcdcChain, failed_jobs: int) -> list[Obstacle]:
         """Return an obstacle if WMStats has the causes of the chain's failures, and could not be asked for them."""
         members = (account.member for account in chain.accounts)

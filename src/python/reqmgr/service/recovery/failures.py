@@ -57,13 +57,13 @@ def read_tallies(service: Service, ledger: Ledger, exit_codes: ExitCodes) -> def
     return by_task
 
 
-def summary(service: Service, name: str) -> list[TaskFailures]:
+def summary(service: Service, name: str, exit_codes: ExitCodes | None = None) -> list[TaskFailures]:
     """Summarise each task that has attempts or has lost work, in any member of this request's family.
 
     The limits and the suggestions are those of the request that is named, since `tune` applies them to it.
     """
     with read_family(service, service.load(name).record.root) as family:
-        return _summarise(service, family.ledger, name)
+        return _summarise(service, family.ledger, name, exit_codes or ExitCodes(service.settings))
 
 
 def summary_as_json(service: Service, name: str) -> bytes:
@@ -73,10 +73,11 @@ def summary_as_json(service: Service, name: str) -> bytes:
     key = (name, stamps, _is_under_lease(service, record))
     encoded = service.failure_summaries.get(key)
     if encoded is None:
+        exit_codes = ExitCodes(service.settings)
         with limited_memory(service, record.root):
-            encoded = msgspec.json.encode({"result": summary(service, name)})
+            encoded = msgspec.json.encode({"result": summary(service, name, exit_codes)})
         # WMStats may learn the exit codes of ACDC documents at any time.
-        if not (service.settings.wmstats_url and any(stamp.document_changes for stamp in stamps)):
+        if not exit_codes.has_asked:
             service.failure_summaries.put(key, encoded, len(encoded) + _STAMP_BYTES * len(stamps))
     return encoded
 
@@ -85,8 +86,8 @@ def _is_under_lease(service: Service, record: Record) -> bool:
     return record.status in LIVE and holder_of(service, record) is Holder.AGENT
 
 
-def _summarise(service: Service, ledger: Ledger, name: str) -> list[TaskFailures]:
-    tallies = read_tallies(service, ledger, ExitCodes(service.settings))
+def _summarise(service: Service, ledger: Ledger, name: str, exit_codes: ExitCodes) -> list[TaskFailures]:
+    tallies = read_tallies(service, ledger, exit_codes)
     documented = {task for member in ledger.members.values() for task in member.documents}
     summaries = []
     for task in ledger.original.spec.tasks:
