@@ -1,6 +1,7 @@
 """A family can gather more than one call may hold in memory. Here the limit is 1 MB; benchmarks/ has the real one."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
@@ -8,9 +9,13 @@ import requests
 from reqmgr.client import Refused
 from reqmgr.recovery import allowance
 from reqmgr.service.core.allowances import limited_memory
+from reqmgr.service.core.writes import Outcome, transact
+from reqmgr.store.interface import Conflict
 from support import examples
 from support.attempts import acdc_document, failed, succeeded, summary_of, upload_acdc
+from support.couch import eventually
 from support.families import TOP, call, claimed, merged, progress, ran_in_part, run, with_own_team
+from support.in_process import WRITE
 from support.server import Server
 from support.steps import advance, refusal
 
@@ -115,6 +120,18 @@ def test_whatever_a_family_gathers_counts(small, records):
     assert too_large(small.failures, name) == (400, "too-large")
 
 
+def test_activity_names_the_requests_that_it_leaves_out(small_server, small):
+    body = examples.rereco(Campaign="ManyNodes")
+    name = run(small, with_own_team(small, body), [succeeded(job, node=f"node{job}") for job in range(1, 2001)])
+    other = ran_in_part(small)
+    assert small.activity(name=other)["left_out"] == []
+    activity = small.activity(name=[name, other])
+    assert (activity["left_out"], sum(site["attempts"] for site in activity["sites"])) == ([name], 14)
+    assert name in small_server.cli("report", "--failures", "--family", name).stderr
+    page = f"{small_server.url}/reqmgr2/campaigns/ManyNodes"
+    eventually(lambda: "leave out 1 request" in requests.get(page).text, 60)
+
+
 def test_recorded_work_is_run_however_large_the_family_grows(small):
     name = ran_in_part(small)
     resubmission = small.recover(name, status="assigned").name
@@ -203,6 +220,29 @@ def test_large_calls_take_turns_and_small_ones_do_not_wait(service):
         assert (small_call.is_alive(), large_call.is_alive()) == (False, True)
     large_call.join(30)
     assert not large_call.is_alive()
+
+
+def test_a_write_that_is_decided_again_waits_for_a_large_call_without_the_write_lock(service):
+    has_lost_a_race = threading.Event()
+    is_deciding_again = threading.Event()
+
+    def decide():
+        if not has_lost_a_race.is_set():
+            has_lost_a_race.set()
+            raise Conflict
+        is_deciding_again.set()
+        with limited_memory(service, "other"):
+            allowance.spend(2**26)
+        return Outcome(["decided"])
+
+    with ThreadPoolExecutor(1) as thread:
+        with service.large_call_lock:
+            write = thread.submit(transact, service, WRITE, decide)
+            assert is_deciding_again.wait(30)
+            assert service.write_lock.acquire(timeout=10)
+            service.write_lock.release()
+            assert not write.done()
+        assert write.result(30)["result"] == ["decided"]
 
 
 def test_an_output_file_whose_run_is_no_number_spoils_no_ledger(client):

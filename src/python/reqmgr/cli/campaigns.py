@@ -72,6 +72,8 @@ def _print_failures(activity: ActivityRow) -> None:
         sites.append((row["site"], row["attempts"], *core_hours, failed or None))
     print_line()
     print_table(("Site", "Attempts", "Core-hours", "Wasted", "Failed attempts"), sites)
+    for name in activity["left_out"]:
+        print_line(f"These tables leave out {name}, whose records are past the setting family_memory_mb", stderr=True)
 
 
 def _hours(core_hours: float) -> str:

@@ -78,6 +78,7 @@ class ActivityRow(TypedDict):
     hours: list[HourRow]
     causes: list[CauseRow]
     sites: list[SiteRow]
+    left_out: list[str]  # The jobs of these requests are not counted, since their records are past the memory limit.
 
 
 class PastActRow(TypedDict):

@@ -26,6 +26,7 @@ class _Totals:
     hours: dict[int, HourRow] = field(default_factory=dict)
     # These count attempts by site and then by cause. A success has no cause.
     attempts: defaultdict[str | None, Counter[Cause | None]] = field(default_factory=lambda: defaultdict(Counter))
+    left_out: list[str] = field(default_factory=list)
 
     def add_task(self, tally: Tally, is_first_task: bool) -> None:
         for result, attempts in tally[AttemptResult].items():
@@ -44,7 +45,7 @@ def activity(service: Service, query: Query) -> ActivityRow:
     for family in families_to_report(service, query):
         _add_family(service, family, totals)
     hours = [totals.hours[start] for start in sorted(totals.hours)]
-    return ActivityRow(hours=hours, causes=_cause_rows(totals), sites=_site_rows(totals))
+    return ActivityRow(hours=hours, causes=_cause_rows(totals), sites=_site_rows(totals), left_out=totals.left_out)
 
 
 def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> None:
@@ -57,7 +58,9 @@ def _add_family(service: Service, family: FamilySummary, totals: _Totals) -> Non
             with limited_memory(service, family.name):
                 tallies = service.attempts.tallies(name, _FACTS)
         except FamilyTooLarge:
-            continue  # It names more nodes or sites than fit in memory, and the others must still be shown.
+            # It names more nodes or sites than fit in memory, and the others must still be shown.
+            totals.left_out.append(name)
+            continue
         totals.usage.add(tallies, partial(_spec_of, service, name))
         for task, tally in tallies.items():
             totals.add_task(tally, is_first_task=task == first_task)

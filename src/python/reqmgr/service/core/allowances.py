@@ -1,11 +1,29 @@
 """This module gives a call its allowance of memory for a family. Large calls take turns, so that they never add up."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 
 from reqmgr.recovery.allowance import Allowance, within
 from reqmgr.service.core.context import Service
 from reqmgr.service.core.memory import give_back_freed_memory
+
+_MAY_BE_LARGE = ContextVar("may_be_large", default=True)
+
+
+class _TurnedLarge(Exception):
+    """A call would have to wait for its turn among the large ones, where it must not."""
+
+
+@contextmanager
+def unless_large() -> Iterator[None]:
+    """Leave the block at the point where it would wait for its turn as a large call."""
+    token = _MAY_BE_LARGE.set(False)
+    try:
+        with suppress(_TurnedLarge):
+            yield
+    finally:
+        _MAY_BE_LARGE.reset(token)
 
 
 @contextmanager
@@ -14,6 +32,8 @@ def limited_memory(service: Service, family: str) -> Iterator[None]:
     with ExitStack() as turn:
 
         def wait_for_turn() -> None:
+            if not _MAY_BE_LARGE.get():
+                raise _TurnedLarge
             turn.enter_context(service.large_call_lock)
             give_back_freed_memory()
 

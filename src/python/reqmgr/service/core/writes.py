@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, cast
 
@@ -24,6 +24,7 @@ from reqmgr.model.replies.writes import ChangeRow, Move, ProblemRow, Skipped
 from reqmgr.model.replies.writes import WriteReply as WriteReply
 from reqmgr.model.warnings import warning_rows
 from reqmgr.service.core import previews
+from reqmgr.service.core.allowances import unless_large
 from reqmgr.service.core.commits import Transaction
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.digests import DIGEST_TOOK_S
@@ -148,10 +149,17 @@ def transact(service: Service, write: Write, decide: Callable[[], Outcome]) -> W
         return _attempt(service, write, decide)
     # Having lost one race, a quick write queues so that it cannot lose again. A slow one would hold up all the others.
     is_quick = time.thread_time() - started + DIGEST_TOOK_S.get() < _QUICK_DECISION_S
-    with service.write_lock if is_quick and not write.dry_run else nullcontext():
-        for _ in range(_TRIES):
-            with suppress(Conflict):
-                return _attempt(service, write, decide)
+    if is_quick and not write.dry_run:
+        # This time it may come upon a large family, as a claim does that goes on to the next request.
+        with unless_large(), service.write_lock:
+            return _attempt_until_stored(service, write, decide)
+    return _attempt_until_stored(service, write, decide)
+
+
+def _attempt_until_stored(service: Service, write: Write, decide: Callable[[], Outcome]) -> WriteReply:
+    for _ in range(_TRIES):
+        with suppress(Conflict):
+            return _attempt(service, write, decide)
     raise Clash(Problem("", "busy", "the request kept changing while this write was being checked; try again"))
 
 
