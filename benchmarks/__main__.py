@@ -32,6 +32,7 @@ from benchmarks.workload import CONFIGS
 from support.couch import CouchNode
 from support.peer import Peer
 
+_DEFAULT_COMPRESSION = "snappy"
 PARTS = (
     "floors",
     "latency",
@@ -80,13 +81,14 @@ def main(parts, peer_url, peer_couch, start_peer, size, sqlite_only, crowd_secon
     compileall.compile_dir(reqmgr.__path__[0], quiet=1)  # As installing a wheel does.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reqmgr-benchmark-")))
-        couch = stack.enter_context(CouchNode(folder / "couch"))
+        couch = stack.enter_context(CouchNode(folder / "couch", compression=_DEFAULT_COMPRESSION))
         if "floors" in parts:
             floors.report(floors.measure(folder, couch))
         if "latency" in parts:
             with ExitStack() as peers:
                 if start_peer:
-                    peer_couch = peers.enter_context(CouchNode(folder / "peer-couch")).url
+                    peer_node = CouchNode(folder / "peer-couch", compression=_DEFAULT_COMPRESSION)
+                    peer_couch = peers.enter_context(peer_node).url
                     peer_url = peers.enter_context(Peer(peer_couch, folder, CONFIGS)).url
                 medians = side_by_side.measure(folder, couch, peer_url, peer_couch)
             side_by_side.report(medians)

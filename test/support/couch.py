@@ -66,7 +66,8 @@ class Couch:
 class CouchNode(Couch):
     """A CouchDB process of the test's own, to stop, kill or freeze. It comes back on the same port."""
 
-    def __init__(self, folder, cluster_arguments="", env=None, wait=True):
+    def __init__(self, folder, cluster_arguments="", env=None, wait=True, compression="deflate_1"):
+        """CouchDB's own default compression is snappy, which in conda-forge's build garbles some texts."""
         self.folder, self._env = Path(folder), env or {}
         self.folder.mkdir(parents=True, exist_ok=True)
         port = free_port()
@@ -74,7 +75,7 @@ class CouchNode(Couch):
         (self.folder / "vm.args").write_text(f"{_NO_BUSY_WAITING} {cluster_arguments}")
         (self.folder / "local.ini").write_text(
             f"[couchdb]\nsingle_node={'false' if cluster_arguments else 'true'}\n"
-            "file_compression=deflate_1\n"  # The snappy in conda-forge's build garbles texts that have short repeats.
+            f"file_compression={compression}\n"
             f"database_dir={self.folder}/data\nview_index_dir={self.folder}/data\n"
             f"[smoosh]\nstate_dir={self.folder}/data\n[log]\nlevel=warning\n"
             f"[chttpd]\nbind_address=127.0.0.1\nport={port}\n[admins]\nadmin={PASSWORD}\n"
