@@ -1,12 +1,12 @@
 """Two revisions of one request, as a CouchDB cluster can leave them."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from reqmgr.model.status import CANCELLED, TRANSITIONS
 from reqmgr.service.core.conflicts import merge

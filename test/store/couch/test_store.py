@@ -5,10 +5,11 @@ import random
 import re
 import sqlite3
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 import couchdb.http
 import pytest
+import requests
+from msgspec.structs import replace
 
 from reqmgr.model.problems import Unavailable
 from reqmgr.store.couch import copy, writer
@@ -17,7 +18,7 @@ from reqmgr.store.couch.documents import to_document
 from reqmgr.store.couch.store import CouchStore
 from reqmgr.store.entries import request_entry
 from reqmgr.store.interface import Deletion, Document, Query
-from support.couch import eventually, free_port
+from support.couch import CouchNode, eventually, free_port
 from support.rows import as_writer, no_render, row
 
 
@@ -261,3 +262,16 @@ def test_a_node_that_is_down_is_passed_over(opened, url):
     store = opened(f"{dead}, {url}")
     store.commit([row("a")])
     assert opened(writer=False).find(Query()) == ["a"]
+
+
+def test_a_couchdb_that_garbles_texts_is_reported_and_a_sound_one_is_not(opened, tmp_path, caplog):
+    opened()
+    assert "garbles" not in caplog.text
+
+    with CouchNode(tmp_path / "node", compression="snappy") as node:
+        url = node.new_url()
+        opened(url).close()
+        text = f"before {'abc' * 30} and after it some other text"
+        requests.put(f"{url}/text", json={"text": text}, timeout=60).raise_for_status()
+        garbles = requests.get(f"{url}/text", timeout=60).json()["text"] != text
+    assert ("garbles" in caplog.text) == garbles

@@ -63,8 +63,9 @@ def _request_changes(before: Spec, after: Spec) -> Iterator[Change]:
 
 
 def _task_changes(before: Task | None, after: Task) -> Iterator[Change]:
-    old = task_facts(before) if before else {}
-    new = task_facts(after)
+    facts_of = _facts_beside_steps if before and before.steps == after.steps else task_facts
+    old = facts_of(before) if before else {}
+    new = facts_of(after)
     for name in new | old:
         if old.get(name) != new.get(name):
             yield Change(after.name, name, old.get(name), new.get(name))
@@ -72,6 +73,19 @@ def _task_changes(before: Task | None, after: Task) -> Iterator[Change]:
 
 def task_facts(task: Task) -> dict[str, Any]:
     """Return all that a task's jobs get, by the name that sets it. A StepChain's steps are told apart as Step.Field."""
+    facts = _facts_beside_steps(task)
+    if task.type in HOUSEKEEPING:
+        return facts
+    for step in task.steps:
+        step_facts = _shown_fields(step)
+        step_facts["OutputDatasets"] = [output.dataset for output in step.outputs]
+        if len(task.steps) > 1:
+            step_facts = {f"{step.link}.{name}": value for name, value in step_facts.items()}
+        facts.update(step_facts)
+    return facts
+
+
+def _facts_beside_steps(task: Task) -> dict[str, Any]:
     facts = _shown_fields(task)
     facts["JobExtraMatchRequirements"] = task.extra_requirements or None
     facts["Multicore"] = task.cores
@@ -84,16 +98,8 @@ def task_facts(task: Task) -> dict[str, Any]:
         facts.update(_shown_fields(task.dataset))
     if task.generation:
         facts.update(_shown_fields(task.generation))
-
     if task.type in HOUSEKEEPING:
         del facts["PrepID"]
-        return facts
-    for step in task.steps:
-        step_facts = _shown_fields(step)
-        step_facts["OutputDatasets"] = [output.dataset for output in step.outputs]
-        if len(task.steps) > 1:
-            step_facts = {f"{step.link}.{name}": value for name, value in step_facts.items()}
-        facts.update(step_facts)
     return facts
 
 

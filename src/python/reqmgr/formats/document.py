@@ -3,7 +3,7 @@
 Every value in it is read from the spec, so the two cannot disagree.
 """
 
-from datetime import UTC, datetime
+import time
 from typing import Any
 
 import orjson
@@ -39,7 +39,7 @@ def flat_document(record: Record, spec: Spec) -> Document:
         **parameter_fields(spec),
         "Requestor": first_layer.who,
         "RequestorDN": first_layer.dn,
-        "RequestDate": list(datetime.fromtimestamp(first_layer.when, UTC).timetuple()[:6]),
+        "RequestDate": list(time.gmtime(first_layer.when)[:6]),
         "RequestTransition": _status_transitions(record),
         "PriorityTransition": priorities,
         "InitialPriority": priorities[0]["Priority"],

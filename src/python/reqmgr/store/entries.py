@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import orjson
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable
@@ -24,8 +25,7 @@ CURRENT_OUTLINE = orjson.dumps({"rendered": RENDERING_VERSION}).removesuffix(b"}
 _log = logging.getLogger("reqmgr")
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """An entry is one request, receipt or document, or the mark that its deletion leaves."""
 
     key: str

@@ -6,9 +6,10 @@ import shutil
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
+
+from msgspec.structs import replace
 
 from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable

@@ -58,6 +58,9 @@ class _Request(cherrypy.Application.request_class):  # type: ignore[misc]
 
 def mount(service: Service) -> None:
     """Mount the application at the root of CherryPy's tree."""
+    # These tools are on by default. Handlers return bytes, and a final slash makes no difference to a route.
+    for tool in ("encode", "trailing_slash", "log_headers", "log_tracebacks"):
+        cherrypy.config.pop(f"tools.{tool}.on", None)
     application = cherrypy.Application(None, "", {"/": _configuration(service)})
     application.request_class = _Request
     # The tool log_call does this job. CherryPy's access log takes 34 µs a call even when it is written nowhere.
@@ -75,11 +78,6 @@ def _configuration(service: Service) -> dict[str, Any]:
         "response.headers.Content-Type": "application/json",
         "response.headers.X-Content-Type-Options": "nosniff",
         "response.headers.Server": "reqmgr",
-        # These four are on by default. Handlers return bytes, and a final slash makes no difference to a route.
-        "tools.encode.on": False,
-        "tools.trailing_slash.on": False,
-        "tools.log_headers.on": False,
-        "tools.log_tracebacks.on": False,
     }
 
     def use(point: str, tool: Callable[..., None], **arguments: Any) -> None:

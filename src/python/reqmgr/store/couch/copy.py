@@ -9,8 +9,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from reqmgr.formats.version import RENDERING_VERSION
 from reqmgr.model.problems import Problem, Unavailable

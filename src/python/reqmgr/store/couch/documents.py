@@ -3,10 +3,10 @@
 import base64
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from isal import isal_zlib
+from msgspec.structs import replace
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database

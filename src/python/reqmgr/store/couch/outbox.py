@@ -19,9 +19,8 @@ class Outbox(threading.Thread):
     def __init__(self, database: Database) -> None:
         super().__init__(name="couch-outbox", daemon=True)
         self.is_open = True
-        self.documents: list[
-            bytes
-        ] = []  # These are JSON. The writer adds at the end, and `flush` takes from the start.
+        # These are JSON. The writer adds at the end, and `flush` takes from the start.
+        self.documents: list[bytes] = []
         self._database = database
         self._sending = threading.Lock()
         self._is_full = threading.Event()

@@ -3,11 +3,12 @@
 Reads are answered from the process's own copy, once the head shows that it is current.
 """
 
+import logging
 import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from reqmgr.model.problems import Problem, Unavailable
@@ -22,6 +23,8 @@ from reqmgr.store.entries import Edit
 from reqmgr.store.interface import ANY_PROCESS_KINDS, NOT_THE_WRITER, Conflict, Document, Render, Stored
 
 _LONGEST_QUEUE_S = 15
+_PROBE = ("_local", "probe")
+_log = logging.getLogger("reqmgr")
 
 
 class CouchStore(TableStore):
@@ -35,6 +38,7 @@ class CouchStore(TableStore):
             super().__init__(resources.enter_context(open_copy(folder, database.name)))
             self._lock = threading.RLock()
             self._caught_up = 0.0
+            self._database = database
             self._direct = DirectDocuments(database)
             self._copy = Copy(database, self._tables, render)
             self._writer = Writer(database, self._copy)
@@ -48,6 +52,8 @@ class CouchStore(TableStore):
     def become_writer(self) -> None:
         with self._exclusive():
             self._writer.take_role()
+        with suppress(Unavailable):  # A CouchDB whose disk is full still serves reads.
+            _report_garbling(self._database)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -132,3 +138,13 @@ def _prepare(database: Database, create: bool) -> None:
     if is_new:
         first = Head(FORMAT, store=secrets.token_hex(4), writer=None, sequence=0, recent=[], checksum=0)
         database.write("PUT", HEAD, body=first)
+
+
+def _report_garbling(database: Database) -> None:
+    """Log an error if CouchDB changes a text that has short repeats. A build with a faulty snappy does so."""
+    text = "".join("0123456789abcdef"[:length] * 30 for length in range(1, 17))
+    earlier = database.read(*_PROBE).body or {}
+    database.write("PUT", *_PROBE, body=earlier | {"text": text})
+    stored = database.read(*_PROBE).body
+    if stored and stored["text"] != text:
+        _log.error("this CouchDB garbles some texts; set file_compression = none under [couchdb], and restart it")

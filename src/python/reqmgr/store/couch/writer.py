@@ -10,10 +10,9 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import msgspec
-from msgspec import structs
+from msgspec.structs import replace
 
 from reqmgr.model.problems import Problem, Unavailable
 from reqmgr.store.couch.connection import Database, Unconfirmed
@@ -61,7 +60,7 @@ class Writer:
         for _ in range(_TAKEOVER_TRIES):
             head = Head.read(self._database)
             with suppress(Conflict):
-                self._replace_head(structs.replace(head, writer=self._name))
+                self._replace_head(replace(head, writer=self._name))
                 if head.writer:
                     time.sleep(TRUST_S)
                 # On a cluster, a commit that raced with this write may have been stored too, and may have won.
@@ -100,7 +99,7 @@ class Writer:
             if sum(map(len, self._outbox.documents + documents)) > LARGEST_LOG_BYTES:
                 self._outbox.flush()
             head = self._head.after(stored, self._outbox.documents + documents, self._copy.checksum_with(stored))
-            self._head = structs.replace(head.emptied(), revision=self._replace_head(head))
+            self._head = replace(head.emptied(), revision=self._replace_head(head))
             self._outbox.add(documents)
             try:
                 self._copy.add_commit(stored, head)
@@ -119,7 +118,7 @@ class Writer:
             self.has_role = False
             with suppress(Conflict, Unavailable):
                 self._outbox.flush()
-                self._replace_head(structs.replace(self._head, writer=None))
+                self._replace_head(replace(self._head, writer=None))
 
     def _send_documents_of(self, head: Head) -> None:
         """Store the documents that a head carries under their own ids, and wait until CouchDB has them."""
@@ -141,7 +140,7 @@ class Writer:
 
     def _replace_head(self, head: Head) -> str:
         """Store the head and return its new revision. Raise `Conflict` if another write came first."""
-        sent = structs.replace(head, format=FORMAT, stamp=uuid.uuid4().hex, conflicts=[])
+        sent = replace(head, format=FORMAT, stamp=uuid.uuid4().hex, conflicts=[])
         may_be_stored = False
         # Sending it again is safe: of two equal writes on one revision, only one is stored.
         for _ in range(_SENDS):
