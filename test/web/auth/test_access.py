@@ -161,7 +161,6 @@ def test_an_agent_reads_only_the_families_in_which_it_has_held_a_lease(server, c
 
 
 def test_an_agent_claims_for_and_hears_of_only_the_teams_of_its_token(server, client):
-    assert refusal(client.create_token, "unlimited", "agent") == (400, {"teams": "required"})
     assert refusal(client.create_token, "limited", "ops", teams=["red"]) == (400, {"teams": "invalid"})
     agent = Client(server.url, client.create_token("two-teams", "agent", teams=["red", "dark blue"]))
     names = {team: assigned(client, rereco(), Team=team) for team in ("red", "dark blue", "green")}
@@ -204,3 +203,9 @@ def test_no_other_door_lets_ppd_assign(server, client):
     assert [refusal(door)[0] for door in doors] == [403] * len(doors)
     assert ppd.bulk(assignment, names=[name]).result[0]["errors"][0]["code"] == "forbidden"
     assert client.document(name)["RequestStatus"] == "assignment-approved"
+
+
+def test_an_agents_token_without_teams_claims_for_any(server, client):
+    agent = Client(server.url, client.create_token("any-team", "agent"))
+    name = assigned(client, rereco(), Team="violet")
+    assert agent.claim("violet", "a")["request"] == name

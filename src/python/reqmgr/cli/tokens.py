@@ -37,7 +37,7 @@ def token() -> None:
     show_default=True,
     help="ppd creates and approves; ops also assigns and closes out; admin does everything; agent only runs requests.",
 )
-@click.option("--team", "teams", multiple=True, help="The role agent needs the team that it may claim for. Repeatable.")
+@click.option("--team", "teams", multiple=True, help="Let an agent claim only for this team. Repeatable.")
 @click.option("--expires", metavar="DURATION", callback=_read_duration, help="Such as 12h or 90d. By default, never.")
 @talks_to_server
 def create(client: Client, name: str, role: str, teams: tuple[str, ...], expires: int | None, as_json: bool) -> None:

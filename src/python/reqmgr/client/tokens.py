@@ -17,7 +17,7 @@ class TokenCalls(Transport):
     def create_token(self, name: str, role: str, *, teams: Sequence[str] = (), expires_in_s: int | None = None) -> str:
         """Create a token and return its secret, which cannot be read again. It lasts until revoked, unless it expires.
 
-        The role is agent, reader, ppd, ops or admin. An agent needs the `teams` for which it may claim.
+        The role is agent, reader, ppd, ops or admin. An agent with `teams` may claim only for those.
         """
         body = {"name": name, "role": role, "teams": teams or None, "expires_in_s": expires_in_s}
         return str(self.write("POST", "token", body).result[0]["token"])

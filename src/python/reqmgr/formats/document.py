@@ -3,7 +3,7 @@
 Every value in it is read from the spec, so the two cannot disagree.
 """
 
-import time
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
@@ -39,7 +39,7 @@ def flat_document(record: Record, spec: Spec) -> Document:
         **parameter_fields(spec),
         "Requestor": first_layer.who,
         "RequestorDN": first_layer.dn,
-        "RequestDate": list(time.gmtime(first_layer.when)[:6]),
+        "RequestDate": list(datetime.fromtimestamp(first_layer.when, UTC).timetuple()[:6]),
         "RequestTransition": _status_transitions(record),
         "PriorityTransition": priorities,
         "InitialPriority": priorities[0]["Priority"],

@@ -16,7 +16,7 @@ class TokenRow(TypedDict):
 
     name: str
     role: str
-    teams: list[str]  # An agent's token may claim for these.
+    teams: list[str]  # An agent's token may claim only for these, if it has any.
     created: int
     created_by: str
     expires: int | None

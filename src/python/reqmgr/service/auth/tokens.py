@@ -80,8 +80,6 @@ def create_token(
     write.caller.require(Role.ADMIN, "creating a token")
     if name.lower() == ADMIN:
         raise Invalid(Problem("name", "reserved", "admin is the name of the token in the data folder"))
-    if ROLES[role] is Role.AGENT and not teams:
-        raise Invalid(Problem("teams", "required", "an agent's token has to name the team for which it may claim"))
     if ROLES[role] is not Role.AGENT and teams:
         raise Invalid(Problem("teams", "invalid", "only a token with the role agent can be limited to teams"))
     secret = new_secret(name)

@@ -16,7 +16,9 @@ _NEW_TOKEN = Object(
     {
         "name": Name(_NAME, "The login that the token gives.", required=True),
         "role": Choice(tokens.ROLES, required=True),
-        "teams": ListOf(Line(), "The role agent needs this: the teams for which it may claim.", most=20, or_one=True),
+        "teams": ListOf(
+            Line(), "An agent may claim only for these teams. Without this, for any.", most=20, or_one=True
+        ),
         "expires_in_s": Whole("How long it lasts. Without this, it lasts until it is revoked.", least=1, most=10**9),
     },
     title="Token",
