@@ -17,7 +17,7 @@ from support.couch import eventually
 from support.families import TOP, call, claimed, merged, progress, ran_in_part, run, with_own_team
 from support.in_process import WRITE
 from support.server import Server
-from support.steps import advance, refusal
+from support.steps import advance, refusal, standing
 
 VIEW = "/couchdb/acdcserver/_design/ACDC/_view"
 SCATTERED = {"lumis": {"1": [[2 * number + 101] * 2 for number in range(6000)]}}
@@ -152,6 +152,9 @@ def test_a_resubmission_that_cannot_get_its_work_holds_up_no_other_claim(small):
     other = with_own_team(small)
     small.update(other, {"Team": team})
     assert [grant["request"] for grant in call(small, "POST", "claim", {"team": team, "agent": "a2"})] == [other]
+    assert standing(small, waiting)[""] == "too-large"
+    small.set_status(waiting, "aborted")
+    assert "too-large" not in standing(small, waiting).values()
 
 
 def test_a_cancelled_family_past_the_limit_keeps_its_datasets_until_they_are_removed(small):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from reqmgr.formats.search import Summary
-from reqmgr.model.caller import Role
+from reqmgr.model.caller import CONTROLLER, Role
 from reqmgr.model.problems import Invalid, Problem
 from reqmgr.model.replies.agents import GrantedLease
 from reqmgr.model.sites import SiteLists
@@ -26,6 +26,7 @@ from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.holders import LEASE_KIND, Holder, acquisition_of, holder_of
 from reqmgr.service.core.sightings import note_sighting
 from reqmgr.service.core.writes import Outcome, Plan, Write, WriteReply, transact
+from reqmgr.service.requests.kept_warnings import KeptWarning, Lasts, keep_warnings, kept_warnings
 from reqmgr.service.requests.totals import totals_layer
 from reqmgr.service.requests.updates import plan_update
 from reqmgr.store.interface import Query
@@ -63,9 +64,12 @@ def claim(service: Service, write: Write, body: ClaimBody) -> WriteReply:
     while True:
         try:
             return _start_timers(service, transact(service, write, decide))
-        except FamilyTooLarge:
+        except FamilyTooLarge as refusal:
             # This resubmission cannot be given its work, and must not stand in the way of the team's other requests.
-            passed_over.add(chosen.pop())
+            name = chosen.pop()
+            passed_over.add(name)
+            if not write.dry_run:
+                _warn_of_passing_over(service, name, refusal)
 
 
 def renew(service: Service, write: Write, name: str, body: RenewalBody) -> WriteReply:
@@ -90,6 +94,20 @@ def renew(service: Service, write: Write, name: str, body: RenewalBody) -> Write
         return Outcome([_grant(service, plan.after, lease)], [plan], draft=draft)
 
     return _start_timers(service, transact(service, write, decide))
+
+
+def _warn_of_passing_over(service: Service, name: str, refusal: FamilyTooLarge) -> None:
+    """Keep with a request why claims pass it over. Agents claim all day, so this is stored only once."""
+    warning = Problem("", "too-large", f"no agent can be given its work: {refusal}")
+
+    def decide() -> Outcome:
+        draft = Draft(service)
+        request = service.load(name)
+        if warning not in kept_warnings(service, request):
+            keep_warnings(draft, request.record, [KeptWarning.of(warning, Lasts.WHILE_IT_AWAITS_AN_AGENT)])
+        return Outcome([], draft=draft)
+
+    transact(service, Write(CONTROLLER), decide)
 
 
 def _candidates(service: Service, body: ClaimBody) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""This module keeps the warnings that a record cannot show: those of an import, and those that a recovery overruled.
+"""This module keeps the warnings that a record cannot show: those of an import, a recovery or a claim.
 
 They are a document beside the request. Each says what ends it, and the document is never rewritten for that.
 """
@@ -13,7 +13,7 @@ from reqmgr.model.parameters import PARAMETERS
 from reqmgr.model.problems import Problem
 from reqmgr.model.record import Layer, Record
 from reqmgr.model.spec import Spec
-from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE
+from reqmgr.model.status import AWAITING_ASSIGNMENT, CANCELLED, LIVE, WITH_AGENT
 from reqmgr.service.core.context import Request, Service
 from reqmgr.service.core.draft import Draft
 from reqmgr.service.core.ownership import clashes_while_held
@@ -26,6 +26,7 @@ class Lasts(StrEnum):
     """This says for how long a warning is true, unless a later write replaces the value that it is about."""
 
     FOR_GOOD = "for-good"
+    WHILE_IT_AWAITS_AN_AGENT = "while-it-awaits-an-agent"
     WHILE_JOBS_MAY_START = "while-jobs-may-start"
     WHILE_IT_MAY_HAVE_OUTPUTS = "while-it-may-have-outputs"
     WHILE_THE_CLASH_DOES = "while-the-clash-does"
@@ -78,6 +79,8 @@ def _has_lasted(service: Service, request: Request, warning: KeptWarning) -> boo
     match warning.lasts:
         case Lasts.FOR_GOOD:
             return True
+        case Lasts.WHILE_IT_AWAITS_AN_AGENT:
+            return record.status in LIVE - WITH_AGENT
         case Lasts.WHILE_JOBS_MAY_START:
             return record.status in AWAITING_ASSIGNMENT | LIVE
         case Lasts.WHILE_IT_MAY_HAVE_OUTPUTS:
