@@ -83,6 +83,8 @@ def test_a_family_past_the_limit_never_looks_complete_and_spoils_no_list(small_s
     assert (page.status_code, "family_memory_mb" in page.text) == (200, True)
     for read in (small.failures, small.progress, small.recover):
         assert too_large(read, name) == (400, "too-large")
+    listed = small_server.cli("outputs", name)
+    assert (listed.returncode, "2 merged files" in listed.stderr, "Look in DBS" in listed.stderr) == (0, True, True)
 
     assert too_large(small.set_status, name, "closed-out") == (409, "unknown")
     written = small.update(name, {"RequestStatus": "closed-out", "AcceptIncomplete": "checked in DBS"})

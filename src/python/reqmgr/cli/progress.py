@@ -13,7 +13,7 @@ from reqmgr.cli.common import UNREACHABLE, dry_run_option, exit_code_of, talks_t
 from reqmgr.cli.confirming import confirm_and_write, yes_option
 from reqmgr.cli.terminal import console, counted, print_json, print_line, print_table, printable, shown_time
 from reqmgr.cli.writing import print_written
-from reqmgr.client import Client, ClientError, Written
+from reqmgr.client import Client, ClientError, Refused, Written
 from reqmgr.model.replies.progress import DatasetRow, ProgressRow
 
 # `wait` ends in these states of a family, with these exit codes. A request's status can be `failed` too.
@@ -189,5 +189,15 @@ def _list_outputs(client: Client, name: str, as_json: bool) -> None:
     if rows:
         print_table(("Request", "Dataset", "Events", "Removed", "File"), rows)
     print_line(counted(len(rows), "merged file"), stderr=True)
-    if not client.progress(name)["measured"]:
+    if not _is_measured(client, name):
         print_line("Only merges that were reported as attempts are listed. Look in DBS for any others.", stderr=True)
+
+
+def _is_measured(client: Client, name: str) -> bool:
+    """Return whether attempts are known to show all of a family's merges. They are not if it is too large to count."""
+    try:
+        return client.progress(name)["measured"]
+    except Refused as refusal:
+        if refusal.problems[0].code != "too-large":
+            raise
+        return False
