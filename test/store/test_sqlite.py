@@ -46,3 +46,13 @@ def test_the_work_of_a_selective_query_does_not_grow_with_the_store(tmp_path, mo
         small = work(store)
         store.commit(rows[100:])
         assert 0 < work(store) < 1.5 * small
+
+
+def test_the_first_commits_after_a_start_do_not_lengthen_the_log_and_its_filler_is_not_stored(tmp_path):
+    path, log = tmp_path / "store", tmp_path / "store-wal"
+    with closing(as_writer(SqliteStore(path, no_render))) as store:
+        size = log.stat().st_size
+        for number in range(30):
+            store.commit([row(f"r{number}")])
+        assert log.stat().st_size == size
+    assert path.stat().st_size < 2**20

@@ -20,6 +20,7 @@ from reqmgr.store.locks import try_lock
 from reqmgr.store.tables import IS_REQUEST, Tables
 
 _LEAST_FREE_BYTES = 2**20
+_AMPLE_FREE_BYTES = 100 * 2**20
 _ENTRY_COLUMNS = "version, written, sequence, body"
 _OUTDATED = f"""
 SELECT key FROM entries WHERE {IS_REQUEST} AND sequence > ?1 AND version IS NOT NULL
@@ -50,6 +51,9 @@ class SqliteStore(TableStore):
         if self._tables.note("store") is None:
             self._tables.save((), store=secrets.token_hex(4), sequence=0)
         self._render_outdated_requests()
+        if self._free_bytes() > _AMPLE_FREE_BYTES:
+            with suppress(Unavailable):  # A quota may be nearer than the end of the disk.
+                self._tables.grow_log()
 
     def _write(self, edits: Sequence[Edit]) -> None:
         if not self.is_writer:
@@ -84,8 +88,11 @@ class SqliteStore(TableStore):
 
     def check(self) -> None:
         with self._tables.transaction():
-            if shutil.disk_usage(self._tables.path.parent).free < _LEAST_FREE_BYTES:
+            if self._free_bytes() < _LEAST_FREE_BYTES:
                 raise Unavailable(Problem("", "store-full", "the disk that holds the store is full"))
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self._tables.path.parent).free
 
     def close(self) -> None:
         self._tables.close()

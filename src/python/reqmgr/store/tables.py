@@ -20,6 +20,7 @@ IS_REQUEST = f"key GLOB '{REQUEST}*'"
 IS_RECEIPT = f"key GLOB '{RECEIPT}*' AND version IS NOT NULL"
 
 _READERS = 4
+_FILLER_BYTES = 6 * 2**20  # SQLite keeps 2 MB of a write in memory, and starts its log anew after 4 MB.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -157,6 +158,15 @@ class Tables:
             for entry in entries:
                 _save(db, entry)
             db.executemany("REPLACE INTO notes VALUES (?, ?)", notes.items())
+
+    def grow_log(self) -> None:
+        """Lengthen the write-ahead log to its working size, by a large write that is rolled back.
+
+        SQLite starts with an empty log, and a commit that lengthens the file waits longer for the disk.
+        """
+        with self.transaction() as db:
+            db.execute("REPLACE INTO notes VALUES ('filler', zeroblob(?))", (_FILLER_BYTES,))
+            db.rollback()
 
     def clear(self) -> None:
         """Delete everything."""

@@ -28,5 +28,7 @@ class OneCore:
                 # Each crowd draws anew, so that two servers on one machine do not keep meeting on one core.
                 self._one_core = {random.choice(list(self._all_cores))}
             self._crowded_until = now + _CROWD_LASTS_S
+        if not self._one_core:
+            return  # There has been no crowd yet, so every thread has all the cores.
         with suppress(OSError):  # A container may have lost the core since the start.
             os.sched_setaffinity(0, self._one_core if now < self._crowded_until else self._all_cores)
