@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import requests
@@ -23,8 +24,8 @@ VIEW = "/couchdb/acdcserver/_design/ACDC/_view"
 SCATTERED = {"lumis": {"1": [[2 * number + 101] * 2 for number in range(6000)]}}
 
 
-def limited_server(folder):
-    (folder / "settings.toml").write_text("family_memory_mb = 1\n")
+def limited_server(folder, limit_mb=1):
+    (folder / "settings.toml").write_text(f"family_memory_mb = {limit_mb}\n")
     return Server(folder / "data", "--dev-user", "ops", "--config", str(folder / "settings.toml"))
 
 
@@ -106,6 +107,19 @@ def test_progress_is_still_counted_where_only_the_list_of_missing_work_is_too_lo
     assert too_large(small.failures, name) == (400, "too-large")
     assert too_large(small.send, "GET", f'{VIEW}/byCollectionName?key="{name}"') == (400, "too-large")
     assert [row["code"] for row in small.attention(name=name)] == ["missing-work"]
+
+
+def test_a_work_queue_can_read_the_largest_recovery_of_single_files_that_is_handed_out(tmp_path):
+    with limited_server(tmp_path, limit_mb=5) as server:
+        client = server.client
+        for jobs in range(8000, 0, -500):
+            name = run(client, with_own_team(client), [failed(job, 50660) for job in range(1, jobs + 1)], jobs)
+            with suppress(Refused):
+                client.recover(name, status="assigned")
+                break
+        assert 4000 < jobs < 8000
+        keys = {"keys": [[name, f"/{name}/{TOP}"]]}
+        assert len(client.send("POST", f"{VIEW}/coll_fileset_docs?reduce=false", keys).json()["rows"]) == jobs
 
 
 @pytest.mark.parametrize(

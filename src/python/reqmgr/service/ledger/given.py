@@ -21,8 +21,8 @@ KIND = "given-work"
 FORCED_KIND = "given-unknown-work"
 PART_KIND = "given-work-part"
 _MOST_BYTES_IN_PLACE = 2**14
-# A piece takes this much more memory as a row of an ACDC view. What is handed out has to fit there too.
-_MORE_AS_A_ROW_BYTES = 150
+# A piece takes about this much more memory as a row of the ACDC view from which a work queue reads it.
+_MORE_AS_A_ROW_BYTES = 400
 
 
 class _GivenPiece(msgspec.Struct, omit_defaults=True):
