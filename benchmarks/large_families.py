@@ -178,7 +178,7 @@ GROUPS = {
     "scattered_chain": partial(_scattered_successes, ranges=30_000, links=50),
     "shared_lumis": partial(_shared_lumis, files=300_000),
     "too_many_shared_lumis": partial(_shared_lumis, files=700_000),
-    "documents": partial(_documents, files=300_000, in_each=1),
+    "documents": partial(_documents, files=250_000, in_each=1),
     "too_many_documented_files": partial(_documents, files=1_000_000, in_each=100),
     "nodes": partial(_nodes, nodes=450_000),
     "too_many_nodes": partial(_nodes, nodes=700_000),
