@@ -103,11 +103,8 @@ def _counted_inside(link_prefix: str, steps_in_one_job: bool) -> frozenset[str]:
 
 def _comes_from_top_level(name: str, setting: Setting) -> bool:
     """Return whether a link has only ever inherited this value."""
-    if not PARAMETERS[name].by_task and setting.path != FieldPath(name):
+    if setting.scope is Scope.LINK:
         return False
-    earlier: Setting | None = setting
-    while earlier:
-        if earlier.scope is Scope.LINK:
-            return False
-        earlier = earlier.replaced
-    return True
+    if setting.replaced and any(each.scope is Scope.LINK for each in setting.replaced.history()):
+        return False
+    return PARAMETERS[name].by_task or setting.path == FieldPath(name)

@@ -72,7 +72,7 @@ class TaskMaker:
             children=children,
             link=node.link,
             dataset=_dataset(values) if node.name == self._first else None,
-            generation=self._generation(node, settings) if "RequestNumEvents" in values else None,
+            generation=self._generation(node, settings),
             input_step=node.input_step if parent else None,
             input_module=node.input_module,
             lumi_mask=self._lumi_mask(node),

@@ -61,7 +61,7 @@ class ReportedJobs(NamedTuple):
     overlay: Overlay | None = Overlay()  # It is None where only reading every job gives it.
     read: Callable[[], Iterable[ReportedJob]] = tuple
     read_near: Callable[[LumiSet], Iterable[ReportedJob]] | None = None  # It leaves out most jobs without these lumis.
-    least_bytes: Callable[[], int] = int  # The work of all the jobs takes at least this much memory.
+    least_bytes: Callable[[], int] = lambda: 0  # The work of all the jobs takes at least this much memory.
 
     @classmethod
     def of(cls, jobs: Iterable[ReportedJob]) -> "ReportedJobs":

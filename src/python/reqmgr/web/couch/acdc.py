@@ -68,8 +68,7 @@ def view(call: Call) -> Reply:
         rows = listing.rows(with_documents=call.query["include_docs"])
         return joined(head_of_rows(listing.total, selection.skip), map(orjson.dumps, rows), b"]}")
     level = call.query.get("group_level", None if call.query["group"] else 0)
-    groups = acdc_views.Listing(call.service, chosen, collections, replace(selection, skip=0, limit=None)).reduced(
-        level
-    )
+    all_rows = replace(selection, skip=0, limit=None)
+    groups = acdc_views.Listing(call.service, chosen, collections, all_rows).reduced(level)
     page = islice(islice(groups, selection.skip, None), selection.limit)
     return joined(b'{"rows":[', map(orjson.dumps, page), b"]}")
